@@ -1,0 +1,88 @@
+"""Bounding boxes, which number their cells so that a site becomes one sortable key."""
+
+import math
+from typing import NamedTuple
+
+from torch import Tensor
+
+from .geometry import Geometry, Size, format_size
+
+MAX_CELLS = 2**62
+MAX_COORDINATE = 2**44  # times the largest stride, this still fits 64 bits
+MAX_SITES = 2**31 - 1
+
+
+class Box(NamedTuple):
+    """Inclusive bounds for each column of the coordinates, the sample index first."""
+
+    low: Size
+    high: Size
+
+    @property
+    def extents(self) -> Size:
+        return tuple(max(high - low + 1, 1) for low, high in zip(self.low, self.high, strict=True))
+
+    @property
+    def is_empty(self) -> bool:
+        return any(high < low for low, high in zip(self.low, self.high, strict=True))
+
+    @property
+    def steps(self) -> Size:
+        """How much a key grows for one step along each column."""
+        extents = self.extents
+        return tuple(math.prod(extents[column + 1 :]) for column in range(len(extents)))
+
+    def checked(self) -> "Box":
+        if math.prod(self.extents) > MAX_CELLS:
+            raise ValueError(
+                f"the sites' bounding box, with any kernel's reach, is {format_size(self.extents)} "
+                "(samples first), beyond the limit of 2**62 cells; use larger voxels, fewer "
+                "samples in a batch, or crop the scene"
+            )
+        return self
+
+    def keys(self, coords: Tensor) -> Tensor:
+        return ((coords - coords.new_tensor(self.low)) * coords.new_tensor(self.steps)).sum(-1)
+
+    def coords(self, keys: Tensor) -> Tensor:
+        """The inverse of `keys`."""
+        cells = keys[:, None] // keys.new_tensor(self.steps) % keys.new_tensor(self.extents)
+        return cells + keys.new_tensor(self.low)
+
+    def union(self, other: "Box") -> "Box":
+        return Box(tuple(map(min, self.low, other.low)), tuple(map(max, self.high, other.high)))
+
+    def clipped(self, size: Size | None) -> "Box":
+        if size is None:
+            return self
+        return Box(
+            (self.low[0], *(max(low, 0) for low in self.low[1:])),
+            (
+                self.high[0],
+                *(min(high, n - 1) for high, n in zip(self.high[1:], size, strict=True)),
+            ),
+        )
+
+    def finer(self, geometry: Geometry) -> "Box":
+        """The cells that the windows of this box's cells cover."""
+        axes = list(zip(self.low, self.high, [(0, 1, 0), *geometry.axes()], strict=True))
+        return Box(
+            tuple(low * s - p for low, _, (_, s, p) in axes),
+            tuple(high * s - p + span for _, high, (span, s, p) in axes),
+        )
+
+    def coarser(self, geometry: Geometry) -> "Box":
+        """The cells whose windows touch this box."""
+        axes = list(zip(self.low, self.high, [(0, 1, 0), *geometry.axes()], strict=True))
+        return Box(
+            tuple(-((span - p - low) // s) for low, _, (span, s, p) in axes),
+            tuple((high + p) // s for _, high, (_, s, p) in axes),
+        )
+
+
+class IndexedCoords(NamedTuple):
+    """Distinct int64 coordinates `[N, 1 + D]`, with what a search through them needs."""
+
+    coords: Tensor
+    order: Tensor | None  # the rows in coordinate order; None if they are in it already
+    box: Box  # holds every site, not always tightly

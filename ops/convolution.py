@@ -1,0 +1,225 @@
+"""Submanifold, strided and transposed convolution."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .coordinates import require_tensor
+from .custom_op import custom_op
+from .dispatch import BACKENDS, eager, run
+from .geometry import MAX_DIM, Geometry, PerAxis, Size, per_axis, whole_number
+from .precision import cast
+from .resampling import Route, route_down, route_in_place, route_up
+from .tensor import SparseTensor, on_sites
+
+
+@eager
+def submanifold_conv(
+    x: SparseTensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> SparseTensor:
+    """Torch's convolution with `padding="same"`, computed at the input's sites only.
+
+    `weight` is `[out_channels, in_channels / groups, *kernel_size]`.
+
+    >>> x = SparseTensor.from_dense(torch.tensor([[[1.0, 2.0, 0.0, 3.0]]]))
+    >>> submanifold_conv(x, torch.tensor([[[1.0, 10.0, 100.0]]])).features.flatten()
+    tensor([210.,  21.,  30.])
+    """
+    kernel_size = _kernel_size(weight)
+    geometry = Geometry.centred(len(kernel_size), kernel_size, dilation)
+    return convolve(x, route_in_place(x, geometry), weight, bias, groups)
+
+
+@eager
+def conv(
+    x: SparseTensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    target: SparseTensor | None = None,
+) -> SparseTensor:
+    """Torch's convolution at every window that holds an active site, or at `target`'s sites.
+
+    `weight` is `[out_channels, in_channels / groups, *kernel_size]`.
+    """
+    kernel_size = _kernel_size(weight)
+    geometry = Geometry.of(len(kernel_size), kernel_size, stride, padding, dilation)
+    return convolve(x, route_down(x, geometry, target), weight, bias, groups)
+
+
+@eager
+def conv_transpose(
+    x: SparseTensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    generative: bool = False,
+    output_padding: PerAxis = 0,
+    target: SparseTensor | None = None,
+) -> SparseTensor:
+    """Torch's transposed convolution, at the sites that `x` was downsampled from.
+
+    `target` names other sites. `generative` makes every site that the kernel reaches, on a grid
+    that `output_padding` enlarges.
+    `weight` is `[in_channels, out_channels / groups, *kernel_size]`.
+    """
+    kernel_size = _kernel_size(weight)
+    geometry = Geometry.of(len(kernel_size), kernel_size, stride, padding, dilation)
+    growth = grid_growth(geometry, generative, output_padding)
+    return convolve(x, route_up(x, geometry, target, growth), weight, bias, groups)
+
+
+def grid_growth(geometry: Geometry, generative: bool, output_padding: PerAxis) -> Size | None:
+    """The checked `output_padding` of a generative convolution; None for any other."""
+    growth = per_axis("output_padding", output_padding, geometry.dim, least=0)
+    if any(growth) and not generative:
+        raise ValueError("output_padding needs generative=True; other sites bring their own size")
+    return growth if generative else None
+
+
+def convolve(
+    x: SparseTensor, route: Route, weight: Tensor, bias: Tensor | None, groups: int
+) -> SparseTensor:
+    """Convolve along a route; a reversed route takes the weights of a transposed convolution."""
+    kernel_map, transposed = route.kernel_map, route.reverse
+    features = _autocast(x.features, weight)
+    _check_parameters(features, weight, bias, groups, transposed, kernel_map.volume)
+
+    def compute(backend: str, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return _convolution(
+            features,
+            weight,
+            bias,
+            kernel_map.plan(backend, transposed),
+            kernel_map.gradient_plan(backend, transposed, features),
+            kernel_map.rows(transposed),
+            groups,
+            transposed,
+            kernel_map.is_own_reverse,
+            backend,
+        )
+
+    return on_sites(run("convolution", compute, features, weight, bias), route.sites, route.parent)
+
+
+def _kernel_size(weight: Tensor) -> Size:
+    require_tensor("weight", weight)
+    if not 3 <= weight.dim() <= 2 + MAX_DIM:
+        raise ValueError(
+            f"weight must have two channel axes and 1 to {MAX_DIM} kernel axes, "
+            f"got shape {list(weight.shape)}"
+        )
+    return tuple(weight.shape[2:])
+
+
+def _autocast(features: Tensor, weight: Tensor) -> Tensor:
+    """Only the features are cast, so that weight gradients are summed and kept in float32."""
+    device = features.device.type
+    if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+        half = torch.get_autocast_dtype(device)
+        if features.dtype != torch.float64 and weight.dtype in (torch.float32, half):
+            return cast(features, half)
+    if features.dtype != weight.dtype:
+        raise TypeError(f"the features are {features.dtype}, but the weight is {weight.dtype}")
+    return features
+
+
+def _check_parameters(
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    groups: int,
+    transposed: bool,
+    volume: int,
+) -> None:
+    groups = whole_number("groups", groups)
+    if weight.dim() < 3 or weight.numel() == 0 or weight.shape[2:].numel() != volume:
+        raise ValueError(f"a weight of shape {list(weight.shape)} does not fit {volume} offsets")
+    if weight.shape[0] % groups:
+        raise ValueError(f"groups={groups} must divide the weight's {weight.shape[0]} channels")
+    widths = (weight.shape[0], weight.shape[1] * groups)
+    inputs, outputs = widths if transposed else widths[::-1]
+    if features.shape[1] != inputs:
+        raise ValueError(f"expected {inputs} input channels, got {features.shape[1]}")
+    if weight.device != features.device:
+        raise ValueError(f"the weight is on {weight.device}, but the input on {features.device}")
+    if bias is not None:
+        require_tensor("bias", bias)
+        if (bias.shape, bias.dtype, bias.device) != ((outputs,), weight.dtype, weight.device):
+            raise ValueError(
+                f"expected a bias of shape [{outputs}], {weight.dtype}, on {weight.device}; "
+                f"got {list(bias.shape)}, {bias.dtype}, on {bias.device}"
+            )
+
+
+def _fake(features: Tensor, weight: Tensor, *arguments: Any) -> Tensor:
+    _, _, _, rows, groups, transposed, _, _ = arguments
+    return features.new_empty(rows, weight.shape[1] * groups if transposed else weight.shape[0])
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    features, weight, _, plan, reverse, _, *ctx.settings = inputs
+    ctx.save_for_backward(features, weight, plan, reverse)
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    features, weight, plan, reverse = ctx.saved_tensors
+    groups, transposed, is_own_reverse, backend = ctx.settings
+    grads: list[Tensor | None] = [None] * 10
+    grad = grad.contiguous()
+    if ctx.needs_input_grad[0]:
+        rows = features.shape[0]
+        settings = (groups, not transposed, is_own_reverse, backend)
+        grads[0] = _convolution(grad, weight, None, reverse, plan, rows, *settings)
+    if ctx.needs_input_grad[1]:
+        grads[1] = _convolution_weight_grad(features, grad, weight, plan, *ctx.settings)
+    if ctx.needs_input_grad[2]:
+        grads[2] = grad.sum(0, dtype=weight.dtype)
+    return tuple(grads)
+
+
+@custom_op(_fake, _backward, _save)
+def _convolution(
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    plan: Tensor,
+    reverse: Tensor | None,
+    rows: int,
+    groups: int,
+    transposed: bool,
+    is_own_reverse: bool,
+    backend: str,
+) -> Tensor:
+    mirrored = transposed and is_own_reverse
+    return BACKENDS[backend].convolve(
+        features, weight, bias, plan, rows, groups, transposed, mirrored
+    )
+
+
+@custom_op(lambda features, grad, weight, *_: weight.new_empty(weight.shape))
+def _convolution_weight_grad(
+    features: Tensor,
+    grad: Tensor,
+    weight: Tensor,
+    plan: Tensor,
+    groups: int,
+    transposed: bool,
+    is_own_reverse: bool,
+    backend: str,
+) -> Tensor:
+    result = BACKENDS[backend].weight_grad(features, grad, weight, plan, groups, transposed)
+    return result.flip(list(range(2, weight.dim()))) if transposed and is_own_reverse else result

@@ -1,0 +1,182 @@
+// Convolution along a plan. With the reversed plan and transposed weights it is the input gradient.
+#include "weights.h"
+
+namespace sl {
+namespace {
+
+// Adds Rows source rows times one offset's weights to their slots of the tile. The rows are read
+// where they lie, one value at a time, so there is no gather and any depth works.
+template <class T, int Rows, int Vectors>
+inline void multiply_rows(const T* features, int64_t stride, const int32_t* sources,
+                          const Slot* slots, const T* weights, int64_t depth, T* tile) {
+  constexpr int kWidth = Vectors * kLanes<T>;
+  const T* rows[Rows];
+  Vector<T> sums[Rows][Vectors];
+  SL_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    rows[row] = features + sources[row] * stride;
+    SL_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      sums[row][vector] = Vector<T>{};
+    }
+  }
+  int64_t input = 0;
+  do {
+    Vector<T> weight[Vectors];
+    SL_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      weight[vector] = load(weights + input * kWidth + vector * kLanes<T>);
+    }
+    SL_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const T value = rows[row][input];
+      SL_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        sums[row][vector] += value * weight[vector];
+      }
+    }
+  } while (++input < depth);
+  SL_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    T* target = tile + slots[row] * kWidth;
+    SL_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      store(target + vector * kLanes<T>, load(target + vector * kLanes<T>) + sums[row][vector]);
+    }
+  }
+}
+
+// Takes a run Rows pairs at a time, and what is left over with ever lower tiles.
+template <class T, int Rows, int Vectors>
+__attribute__((noinline)) void multiply_run(const T* features, int64_t stride, Run run,
+                                            const T* weights, int64_t depth, T* tile) {
+  for (; run.count >= Rows; run = {run.sources + Rows, run.slots + Rows, run.count - Rows}) {
+    multiply_rows<T, Rows, Vectors>(features, stride, run.sources, run.slots, weights, depth, tile);
+  }
+  if constexpr (Rows > 1) {
+    if (run.count > 0) {
+      multiply_run<T, Rows / 2, Vectors>(features, stride, run, weights, depth, tile);
+    }
+  }
+}
+
+template <class T>
+struct Convolution {
+  const Plan& plan;
+  const T* features;
+  int64_t inputs;
+  const T* weight;
+  const T* bias;
+  T* output;
+  int64_t outputs;
+  bool mirrored;
+
+  int64_t weight_offset(int64_t offset) const {
+    return mirrored ? plan.volume - 1 - offset : offset;
+  }
+
+  // Sums one panel of one tile in `sums`, which stays in cache, and writes each output row once.
+  template <int Vectors>
+  void tile_panel(int64_t tile, const Panel& panel, const WeightLayout<T>& layout, const T* packed,
+                  T* sums) const {
+    constexpr int kWidth = Vectors * kLanes<T>;
+    T initial[kWidth] = {};
+    if (bias != nullptr) {
+      std::copy_n(bias + panel.first_output, panel.columns, initial);
+    }
+    const int64_t rows = plan.rows_in(tile);
+    for (int64_t slot = 0; slot < rows; ++slot) {
+      std::memcpy(sums + slot * kWidth, initial, sizeof initial);
+    }
+    for (int64_t offset = 0; offset < plan.volume; ++offset) {
+      multiply_run<T, tile_height(Vectors), Vectors>(
+          features + panel.first_input, inputs, plan.run(tile, offset),
+          packed + layout.packed_index(panel, weight_offset(offset), 0), layout.depth, sums);
+    }
+    for (int64_t slot = 0; slot < rows; ++slot) {
+      copy_columns<Vectors>(sums + slot * kWidth, panel.columns,
+                            output + plan.target_row(tile, slot) * outputs + panel.first_output);
+    }
+  }
+
+  void grouped(int64_t groups, bool transposed, int64_t threads) const {
+    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed);
+    const Buffer<T> packed(layout.packed_size);
+    layout.for_each_row(
+        threads, [&](const Panel& panel, int64_t offset, int64_t input, int64_t weight_index) {
+          T* row = &packed[layout.packed_index(panel, offset, input)];
+          store(row + (panel.vectors - 1) * kLanes<T>, Vector<T>{});
+          for (int64_t column = 0; column < panel.columns; ++column) {
+            row[column] = weight[weight_index + column * layout.output_step];
+          }
+        });
+    const int64_t panels = layout.panels.size();
+    const Scratch<T> sums(threads, plan.tile_rows * kPanelVectors * kLanes<T>);
+    parallel_for(plan.tiles() * panels, threads, [&](int64_t item, int64_t worker) {
+      const Panel& panel = layout.panels[item % panels];
+      with_constant<kPanelVectors>(panel.vectors, [&](auto vectors) {
+        tile_panel<vectors()>(item / panels, panel, layout, packed.data(), sums[worker]);
+      });
+    });
+  }
+
+  // One channel to a group: vectors run across the groups instead.
+  void depthwise(int64_t threads) const {
+    const int64_t channels = inputs;
+    const Buffer<T> packed(plan.volume * channels);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      for (int64_t offset = 0; offset < plan.volume; ++offset) {
+        packed[offset * channels + channel] = weight[channel * plan.volume + weight_offset(offset)];
+      }
+    }
+    parallel_for(plan.tiles(), threads, [&](int64_t tile, int64_t) {
+      for (int64_t slot = 0; slot < plan.rows_in(tile); ++slot) {
+        T* target = output + plan.target_row(tile, slot) * channels;
+        bias ? std::copy_n(bias, channels, target) : std::fill_n(target, channels, T{0});
+      }
+      for (int64_t offset = 0; offset < plan.volume; ++offset) {
+        const Run run = plan.run(tile, offset);
+        const T* factors = &packed[offset * channels];
+        for (int64_t pair = 0; pair < run.count; ++pair) {
+          const T* source = features + run.sources[pair] * channels;
+          T* target = output + plan.target_row(tile, run.slots[pair]) * channels;
+          SL_SIMD
+          for (int64_t channel = 0; channel < channels; ++channel) {
+            target[channel] += source[channel] * factors[channel];
+          }
+        }
+      }
+    });
+  }
+};
+
+}  // namespace
+
+SL_EXPORT int sl_convolve(int64_t element_bytes, void* plan_memory, const void* features,
+                          int64_t source_rows, int64_t inputs, const void* weight, int64_t volume,
+                          const void* bias, void* output, int64_t target_rows, int64_t outputs,
+                          int64_t groups, int64_t transposed, int64_t mirrored, int64_t threads) {
+  return guarded(element_bytes, [&](auto zero) {
+    using T = decltype(zero);
+    const Plan plan(plan_memory, source_rows, target_rows);
+    if (plan.volume != volume) {
+      throw std::invalid_argument("volume");
+    }
+    const Convolution<T> convolution{plan,
+                                     static_cast<const T*>(features),
+                                     inputs,
+                                     static_cast<const T*>(weight),
+                                     static_cast<const T*>(bias),
+                                     static_cast<T*>(output),
+                                     outputs,
+                                     mirrored != 0};
+    threads = threads_for(plan.pairs * (inputs + outputs), threads);
+    if (groups == inputs && groups == outputs) {
+      convolution.depthwise(threads);
+    } else {
+      convolution.grouped(groups, transposed, threads);
+    }
+  });
+}
+
+}  // namespace sl

@@ -1,0 +1,221 @@
+// Building plans: from two sets of sites, from an index, or by reversing another plan.
+#include <numeric>
+
+#include "keys.h"
+#include "plan.h"
+#include "simd.h"
+
+namespace sl {
+namespace {
+
+// A cursor steps over this many keys at once without a branch; as many end marks follow the keys.
+constexpr int kLookAhead = 4;
+// Offsets whose keys are consecutive share a cursor, up to this many.
+constexpr int kMostSharing = 4;
+
+// Sites in coordinate order, and the row of each.
+struct SortedKeys {
+  Buffer<Key> keys;
+  Buffer<int32_t> rows;
+  int64_t count;
+
+  SortedKeys(const int64_t* coords, const int64_t* order, int64_t sites, int64_t columns,
+             const Key* packing, int64_t threads)
+      : keys(sites + kLookAhead), rows(sites + 1), count(sites) {
+    parallel_chunks(count, threads_for(count, threads), [&](int64_t, int64_t begin, int64_t end) {
+      for (int64_t place = begin; place < end; ++place) {
+        rows[place] = order ? order[place] : place;
+        keys[place] = pack(coords + rows[place] * columns, columns, packing);
+      }
+    });
+    std::fill_n(keys.data() + count, kLookAhead, ~Key{0});
+    rows[count] = 0;
+  }
+
+  // The first place from `place` on whose key is at least `wanted`, by doubling steps.
+  int64_t seek(int64_t place, Key wanted) const {
+    int64_t step = kLookAhead;
+    while (place + step < count && keys[place + step] < wanted) {
+      place += step;
+      step *= 2;
+    }
+    const Key* last = keys.data() + std::min(place + step, count);
+    return std::lower_bound<const Key*>(keys.data() + place, last, wanted) - keys.data();
+  }
+};
+
+struct TilePairs {
+  std::vector<int32_t> sources;
+  std::vector<Slot> slots;
+};
+
+// Merges a tile's window origins with the source keys for `Sharing` consecutive offsets.
+template <int Sharing>
+void match(const SortedKeys& sites, const Key* origins, int64_t tile_rows, Key shift,
+           TilePairs& pairs, int64_t* counts) {
+  int32_t sources[Sharing][kMostTileRows];
+  Slot slots[Sharing][kMostTileRows];
+  int64_t found[Sharing] = {};
+  const Key* keys = sites.keys.data();
+  const int32_t* rows = sites.rows.data();
+  int64_t cursor = 0;
+  for (int64_t slot = 0; slot < tile_rows; ++slot) {
+    const Key wanted = origins[slot] + shift;
+    int64_t behind = 0;
+    SL_UNROLL
+    for (int ahead = 0; ahead < kLookAhead; ++ahead) {
+      behind += keys[cursor + ahead] < wanted;
+    }
+    cursor += behind;
+    if (__builtin_expect(keys[cursor] < wanted, false)) {
+      cursor = sites.seek(cursor, wanted);
+    }
+    // Every candidate is written and only a hit is kept: hits are too random to branch on.
+    int64_t place = cursor;
+    SL_UNROLL
+    for (int tap = 0; tap < Sharing; ++tap) {
+      const bool hit = keys[place] == wanted + tap;
+      sources[tap][found[tap]] = rows[place];
+      slots[tap][found[tap]] = slot;
+      found[tap] += hit;
+      place += hit;
+    }
+  }
+  SL_UNROLL
+  for (int tap = 0; tap < Sharing; ++tap) {
+    pairs.sources.insert(pairs.sources.end(), sources[tap], sources[tap] + found[tap]);
+    pairs.slots.insert(pairs.slots.end(), slots[tap], slots[tap] + found[tap]);
+    counts[tap] = found[tap];
+  }
+}
+
+void match_tile(const SortedKeys& sites, const Key* origins, int64_t tile_rows, const Key* shifts,
+                int64_t volume, TilePairs& pairs, int64_t* counts) {
+  pairs.sources.clear();
+  pairs.slots.clear();
+  for (int64_t offset = 0; offset < volume;) {
+    int64_t sharing = 1;
+    while (sharing < kMostSharing && offset + sharing < volume &&
+           shifts[offset + sharing] == shifts[offset] + sharing) {
+      ++sharing;
+    }
+    with_constant<kMostSharing>(sharing, [&](auto constant) {
+      match<constant()>(sites, origins, tile_rows, shifts[offset], pairs, counts + offset);
+    });
+    offset += sharing;
+  }
+}
+
+}  // namespace
+
+// Pairs a source with a target at an offset where source key = target key + shifts[offset].
+SL_EXPORT int sl_window_plan(const int64_t* source_coords, const int64_t* source_order,
+                             int64_t source_rows, const Key* source_packing,
+                             const int64_t* target_coords, const int64_t* target_order,
+                             int64_t target_rows, const Key* target_packing, int64_t columns,
+                             const Key* shifts, int64_t volume, Allocate allocate,
+                             int64_t threads) {
+  return guarded([&] {
+    threads = threads_for(target_rows * volume, threads);
+    const SortedKeys sources(source_coords, source_order, source_rows, columns, source_packing,
+                             threads);
+    PlanShape shape{source_rows, target_rows, volume, tile_rows_for(target_rows, 1), 0};
+    std::vector<int64_t> starts(shape.runs() + 1);
+    std::vector<TilePairs> tiles(shape.tiles());
+    parallel_for(shape.tiles(), threads, [&](int64_t tile, int64_t) {
+      Key origins[kMostTileRows];
+      for (int64_t slot = 0; slot < shape.rows_in(tile); ++slot) {
+        const int64_t place = tile * shape.tile_rows + slot;
+        const int64_t row = target_order ? target_order[place] : place;
+        origins[slot] = pack(target_coords + row * columns, columns, target_packing);
+      }
+      // Grown once for each thread, then copied at its exact size.
+      static thread_local TilePairs growing;
+      match_tile(sources, origins, shape.rows_in(tile), shifts, volume, growing,
+                 &starts[tile * volume + 1]);
+      tiles[tile] = growing;
+    });
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    shape.pairs = starts.back();
+    const Plan plan = Plan::create(shape, target_order, allocate);
+    std::copy(starts.begin(), starts.end(), plan.starts);
+    parallel_for(shape.tiles(), threads, [&](int64_t tile, int64_t) {
+      const TilePairs& pairs = tiles[tile];
+      std::copy(pairs.sources.begin(), pairs.sources.end(), plan.sources + starts[tile * volume]);
+      std::copy(pairs.slots.begin(), pairs.slots.end(), plan.slots + starts[tile * volume]);
+    });
+  });
+}
+
+// Gives each target row the one source row that `index` names.
+SL_EXPORT int sl_index_plan(const int64_t* index, int64_t target_rows, int64_t source_rows,
+                            Allocate allocate, int64_t) {
+  return guarded([&] {
+    const PlanShape shape{source_rows, target_rows, 1, tile_rows_for(target_rows, 1), target_rows};
+    const Plan plan = Plan::create(shape, nullptr, allocate);
+    for (int64_t tile = 0; tile < shape.tiles(); ++tile) {
+      plan.starts[tile] = tile * shape.tile_rows;
+      for (int64_t slot = 0; slot < shape.rows_in(tile); ++slot) {
+        const int64_t row = plan.starts[tile] + slot;
+        if (index[row] < 0 || index[row] >= source_rows) {
+          throw std::invalid_argument("index");
+        }
+        plan.sources[row] = index[row];
+        plan.slots[row] = slot;
+      }
+    }
+    plan.starts[shape.tiles()] = target_rows;
+  });
+}
+
+// Swaps sources and targets by a counting sort. Threads split the offsets, so they share no run.
+SL_EXPORT int sl_reverse_plan(void* plan_memory, const int64_t* source_order, Allocate allocate,
+                              int64_t threads) {
+  struct Place {
+    int32_t tile;
+    Slot slot;
+  };
+  return guarded([&] {
+    const Plan plan(plan_memory);
+    const int64_t rows = plan.source_rows;
+    const int64_t tile_rows = tile_rows_for(rows, plan.pairs / std::max<int64_t>(rows, 1));
+    const Plan reversed = Plan::create({plan.target_rows, rows, plan.volume, tile_rows, plan.pairs},
+                                       source_order, allocate);
+    const int64_t tiles = reversed.tiles();
+    const Buffer<Place> places(rows);
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      for (int64_t slot = 0; slot < reversed.rows_in(tile); ++slot) {
+        places[reversed.target_row(tile, slot)] = {static_cast<int32_t>(tile),
+                                                   static_cast<Slot>(slot)};
+      }
+    }
+    std::vector<int64_t> next(plan.volume * tiles);
+    const auto for_each_pair = [&](auto visit) {
+      parallel_for(plan.volume, threads_for(plan.pairs, threads), [&](int64_t offset, int64_t) {
+        for (int64_t tile = 0; tile < plan.tiles(); ++tile) {
+          const Run run = plan.run(tile, offset);
+          for (int64_t pair = 0; pair < run.count; ++pair) {
+            const Place place = places[run.sources[pair]];
+            visit(next[offset * tiles + place.tile], plan.target_row(tile, run.slots[pair]),
+                  place.slot);
+          }
+        }
+      });
+    };
+    for_each_pair([](int64_t& count, int64_t, Slot) { ++count; });
+    int64_t total = 0;
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      for (int64_t offset = 0; offset < plan.volume; ++offset) {
+        reversed.starts[tile * plan.volume + offset] = total;
+        total += std::exchange(next[offset * tiles + tile], total);
+      }
+    }
+    reversed.starts[reversed.runs()] = total;
+    for_each_pair([&](int64_t& pair, int64_t source, Slot slot) {
+      reversed.sources[pair] = source;
+      reversed.slots[pair++] = slot;
+    });
+  });
+}
+
+}  // namespace sl

@@ -1,0 +1,183 @@
+// Measuring, sorting and resampling sets of sites.
+#include <iterator>
+
+#include "keys.h"
+
+namespace sl {
+namespace {
+
+struct Division {
+  int64_t quotient;
+  int64_t remainder;
+};
+
+Division divide_down(int64_t value, int64_t divisor) {
+  if ((divisor & (divisor - 1)) == 0) {
+    return {value >> __builtin_ctzll(divisor), value & (divisor - 1)};
+  }
+  const int64_t quotient = value / divisor - (value % divisor < 0);
+  return {quotient, value - quotient * divisor};
+}
+
+// One column's window, and the range that its results must lie in. Mirrored in sites.py.
+struct Axis {
+  int64_t kernel_size;
+  int64_t stride;
+  int64_t padding;
+  int64_t dilation;
+  int64_t low;
+  int64_t extent;
+};
+
+// Lists the cells, counted from `axis.low`, that a window joins to `position`.
+int64_t reach_along(const Axis& axis, const Division* taps, bool transposed, int64_t position,
+                    Key* cells) {
+  const Key from = position;
+  int64_t count = 0;
+  if (transposed) {
+    for (int64_t tap = 0; tap < axis.kernel_size; ++tap) {
+      cells[count] = from * axis.stride - axis.padding + tap * axis.dilation - axis.low;
+      count += cells[count] < static_cast<Key>(axis.extent);
+    }
+    return count;
+  }
+  const Division padded = divide_down(from + axis.padding, axis.stride);
+  for (int64_t tap = axis.kernel_size - 1; tap >= 0; --tap) {
+    cells[count] = static_cast<Key>(padded.quotient) - taps[tap].quotient - axis.low;
+    count +=
+        (padded.remainder == taps[tap].remainder) & (cells[count] < static_cast<Key>(axis.extent));
+  }
+  return count;
+}
+
+// The sorted, distinct keys of all cells that these sites reach.
+std::vector<Key> reached_keys(const int64_t* coords, int64_t rows, int64_t columns,
+                              const Axis* axes, bool transposed) {
+  std::vector<Division> taps[kMostColumns];
+  int64_t volume = 1;
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t tap = 0; tap < axes[column].kernel_size; ++tap) {
+      taps[column].push_back(divide_down(tap * axes[column].dilation, axes[column].stride));
+    }
+    volume *= axes[column].kernel_size;
+  }
+  const Buffer<Key> cells(volume);
+  const Buffer<Key> window(volume);
+  // Nearby sites reach the same cells: this memory of recent keys spares the sort most repeats.
+  constexpr int kRecentBits = 12;
+  std::vector<Key> recent(1 << kRecentBits, ~Key{0});
+  std::vector<Key> keys(rows + volume);
+  int64_t found = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    int64_t count = 1;
+    window[0] = 0;
+    for (int64_t column = 0; column < columns; ++column) {
+      const int64_t choices = reach_along(axes[column], taps[column].data(), transposed,
+                                          coords[row * columns + column], cells.data());
+      for (int64_t index = count - 1; index >= 0; --index) {
+        const Key prefix = window[index] * axes[column].extent;
+        for (int64_t choice = 0; choice < choices; ++choice) {
+          window[index * choices + choice] = prefix + cells[choice];
+        }
+      }
+      count *= choices;
+    }
+    if (found + count > static_cast<int64_t>(keys.size())) {
+      keys.resize(2 * keys.size());
+    }
+    for (int64_t index = 0; index < count; ++index) {
+      Key& seen = recent[(window[index] * 0x9E3779B97F4A7C15) >> (64 - kRecentBits)];
+      keys[found] = window[index];
+      found += std::exchange(seen, window[index]) != window[index];
+    }
+  }
+  radix_sort(keys.data(), found, [](Key key) { return key; });
+  keys.erase(std::unique(keys.begin(), keys.begin() + found), keys.end());
+  return keys;
+}
+
+// Leaves the union of all the sorted parts in the first.
+void merge_parts(std::vector<std::vector<Key>>& parts) {
+  const int64_t count = parts.size();
+  for (int64_t gap = 1; gap < count; gap *= 2) {
+    parallel_for(divide_up(count - gap, 2 * gap), count, [&](int64_t pair, int64_t) {
+      std::vector<Key>& left = parts[2 * gap * pair];
+      const std::vector<Key> right = std::move(parts[2 * gap * pair + gap]);
+      std::vector<Key> both;
+      both.reserve(left.size() + right.size());
+      std::set_union(left.begin(), left.end(), right.begin(), right.end(),
+                     std::back_inserter(both));
+      left = std::move(both);
+    });
+  }
+}
+
+}  // namespace
+
+// Writes each column's least value, then each column's greatest. There is at least one row.
+SL_EXPORT int sl_bounds(const int64_t* coords, int64_t rows, int64_t columns, int64_t* bounds,
+                        int64_t threads) {
+  return guarded([&] {
+    parallel_for(columns, threads_for(rows, threads), [&](int64_t column, int64_t) {
+      int64_t low = coords[column];
+      int64_t high = low;
+      for (int64_t row = 1; row < rows; ++row) {
+        low = std::min(low, coords[row * columns + column]);
+        high = std::max(high, coords[row * columns + column]);
+      }
+      bounds[column] = low;
+      bounds[columns + column] = high;
+    });
+  });
+}
+
+SL_EXPORT int sl_sort_sites(const int64_t* coords, int64_t rows, int64_t columns,
+                            const Key* packing, Key* keys, int64_t* order, int64_t threads) {
+  struct Entry {
+    Key key;
+    int64_t row;
+  };
+  return guarded([&] {
+    const Buffer<Entry> entries(rows);
+    const int64_t chunks = threads_for(rows, threads);
+    parallel_chunks(rows, chunks, [&](int64_t, int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        entries[row] = {pack(coords + row * columns, columns, packing), row};
+      }
+    });
+    radix_sort(entries.data(), rows, [](const Entry& entry) { return entry.key; });
+    parallel_chunks(rows, chunks, [&](int64_t, int64_t begin, int64_t end) {
+      for (int64_t place = begin; place < end; ++place) {
+        keys[place] = entries[place].key;
+        order[place] = entries[place].row;
+      }
+    });
+  });
+}
+
+SL_EXPORT int sl_reach(const int64_t* coords, int64_t rows, int64_t columns, const Axis* axes,
+                       int64_t transposed, Allocate allocate, int64_t threads) {
+  return guarded([&] {
+    const int64_t chunks = threads_for(rows * columns * 2, threads);
+    std::vector<std::vector<Key>> parts(chunks);
+    parallel_chunks(rows, chunks, [&](int64_t chunk, int64_t begin, int64_t end) {
+      parts[chunk] = reached_keys(coords + begin * columns, end - begin, columns, axes, transposed);
+    });
+    merge_parts(parts);
+    const std::vector<Key>& keys = parts[0];
+    auto* reached =
+        static_cast<int64_t*>(allocate_result(allocate, keys.size() * columns * sizeof(int64_t)));
+    parallel_chunks(keys.size(), chunks, [&](int64_t, int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        Key key = keys[row];
+        for (int64_t column = columns - 1; column >= 0; --column) {
+          const int64_t cell = key % axes[column].extent;
+          key /= axes[column].extent;
+          reached[row * columns + column] = axes[column].low + cell;
+        }
+      }
+    });
+  });
+}
+
+}  // namespace sl

@@ -1,0 +1,204 @@
+// A convolution's weight gradient: chunks of tiles sum apart, then add up in a fixed order.
+#include "weights.h"
+
+namespace sl {
+namespace {
+
+// Pairs are taken in stretches short enough that their rows stay in the first-level cache while
+// every register tile passes over them.
+constexpr int64_t kStretch = 64;
+
+template <class T>
+struct PairRows {
+  const T* features;
+  const T* grads;
+};
+
+// Adds the outer products of a stretch of pairs to Rows input channels of one offset's gradient.
+template <class T, int Rows, int Vectors>
+inline void add_products(const PairRows<T>* pairs, int64_t count, int64_t input, T* gradient) {
+  constexpr int kWidth = Vectors * kLanes<T>;
+  Vector<T> sums[Rows][Vectors];
+  SL_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    SL_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      sums[row][vector] = Vector<T>{};
+    }
+  }
+  const PairRows<T>* const end = pairs + count;
+  do {
+    const T* values = pairs->features + input;
+    Vector<T> grad[Vectors];
+    SL_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      grad[vector] = load(pairs->grads + vector * kLanes<T>);
+    }
+    SL_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      SL_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        sums[row][vector] += values[row] * grad[vector];
+      }
+    }
+  } while (++pairs < end);
+  SL_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    T* target = gradient + (input + row) * kWidth;
+    SL_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      store(target + vector * kLanes<T>, load(target + vector * kLanes<T>) + sums[row][vector]);
+    }
+  }
+}
+
+template <class T, int Vectors>
+__attribute__((noinline)) void add_stretch(const PairRows<T>* pairs, int64_t count, int64_t depth,
+                                           T* gradient) {
+  constexpr int kRows = tile_height(Vectors);
+  int64_t input = 0;
+  for (; input + kRows <= depth; input += kRows) {
+    add_products<T, kRows, Vectors>(pairs, count, input, gradient);
+  }
+  if (input < depth) {
+    with_constant<kRows - 1>(depth - input, [&](auto rows) {
+      add_products<T, rows(), Vectors>(pairs, count, input, gradient);
+    });
+  }
+}
+
+template <class T>
+struct WeightGrad {
+  const Plan& plan;
+  const T* features;
+  int64_t inputs;
+  const T* grad;
+  int64_t outputs;
+  T* result;
+
+  // `grads` takes one panel of the tile's output gradient, padded and in slot order.
+  template <int Vectors>
+  void tile_panel(int64_t tile, const Panel& panel, const WeightLayout<T>& layout, T* grads,
+                  T* partial) const {
+    constexpr int kWidth = Vectors * kLanes<T>;
+    for (int64_t slot = 0; slot < plan.rows_in(tile); ++slot) {
+      store(grads + (slot + 1) * kWidth - kLanes<T>, Vector<T>{});
+      copy_columns<Vectors>(grad + plan.target_row(tile, slot) * outputs + panel.first_output,
+                            panel.columns, grads + slot * kWidth);
+    }
+    PairRows<T> pairs[kStretch];
+    for (int64_t offset = 0; offset < plan.volume; ++offset) {
+      const Run run = plan.run(tile, offset);
+      const int64_t stretches = divide_up(run.count, kStretch);
+      for (int64_t stretch = 0; stretch < stretches; ++stretch) {
+        const int64_t first = run.count * stretch / stretches;
+        const int64_t count = run.count * (stretch + 1) / stretches - first;
+        for (int64_t pair = 0; pair < count; ++pair) {
+          pairs[pair] = {features + run.sources[first + pair] * inputs + panel.first_input,
+                         grads + run.slots[first + pair] * kWidth};
+        }
+        add_stretch<T, Vectors>(pairs, count, layout.depth,
+                                partial + layout.packed_index(panel, offset, 0));
+      }
+    }
+  }
+
+  void grouped(int64_t groups, bool transposed, int64_t threads) const {
+    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed);
+    const int64_t panels = layout.panels.size();
+    // Panels share a partial sum, so wide layers need fewer copies of the weights.
+    const int64_t chunks =
+        std::clamp<int64_t>(plan.tiles(), 1, threads % panels == 0 ? threads / panels : threads);
+    const Scratch<T> partials(chunks, layout.packed_size);
+    const Scratch<T> grads(threads, plan.tile_rows * kPanelVectors * kLanes<T>);
+    parallel_for(chunks * panels, threads, [&](int64_t item, int64_t worker) {
+      const Panel& panel = layout.panels[item / chunks];
+      const int64_t chunk = item % chunks;
+      T* partial = partials[chunk];
+      std::fill(partial + panel.packed_start, partial + layout.packed_index(panel, plan.volume, 0),
+                T{0});
+      const int64_t end = first_tile(plan, chunk + 1, chunks);
+      for (int64_t tile = first_tile(plan, chunk, chunks); tile < end; ++tile) {
+        with_constant<kPanelVectors>(panel.vectors, [&](auto vectors) {
+          tile_panel<vectors()>(tile, panel, layout, grads[worker], partial);
+        });
+      }
+    });
+    layout.for_each_row(
+        threads, [&](const Panel& panel, int64_t offset, int64_t input, int64_t weight_index) {
+          const int64_t start = layout.packed_index(panel, offset, input);
+          T* total = partials[0] + start;
+          for (int64_t chunk = 1; chunk < chunks; ++chunk) {
+            for (int64_t column = 0; column < panel.vectors * kLanes<T>; column += kLanes<T>) {
+              store(total + column, load(total + column) + load(partials[chunk] + start + column));
+            }
+          }
+          for (int64_t column = 0; column < panel.columns; ++column) {
+            result[weight_index + column * layout.output_step] = total[column];
+          }
+        });
+  }
+
+  void depthwise(int64_t chunks) const {
+    const int64_t channels = inputs;
+    const Scratch<double> partials(chunks, plan.volume * channels);
+    const Scratch<T> run_sums(chunks, channels);
+    parallel_for(chunks, chunks, [&](int64_t chunk, int64_t) {
+      std::fill_n(partials[chunk], plan.volume * channels, 0.0);
+      T* sums = run_sums[chunk];
+      const int64_t end = first_tile(plan, chunk + 1, chunks);
+      for (int64_t tile = first_tile(plan, chunk, chunks); tile < end; ++tile) {
+        for (int64_t offset = 0; offset < plan.volume; ++offset) {
+          const Run run = plan.run(tile, offset);
+          std::fill_n(sums, channels, T{0});
+          for (int64_t pair = 0; pair < run.count; ++pair) {
+            const T* source = features + run.sources[pair] * channels;
+            const T* target = grad + plan.target_row(tile, run.slots[pair]) * channels;
+            SL_SIMD
+            for (int64_t channel = 0; channel < channels; ++channel) {
+              sums[channel] += source[channel] * target[channel];
+            }
+          }
+          for (int64_t channel = 0; channel < channels; ++channel) {
+            partials[chunk][offset * channels + channel] += sums[channel];
+          }
+        }
+      }
+    });
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      for (int64_t offset = 0; offset < plan.volume; ++offset) {
+        double total = 0;
+        for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+          total += partials[chunk][offset * channels + channel];
+        }
+        result[channel * plan.volume + offset] = total;
+      }
+    }
+  }
+};
+
+}  // namespace
+
+SL_EXPORT int sl_weight_grad(int64_t element_bytes, void* plan_memory, const void* features,
+                             int64_t source_rows, int64_t inputs, const void* grad,
+                             int64_t target_rows, int64_t outputs, void* result, int64_t volume,
+                             int64_t groups, int64_t transposed, int64_t threads) {
+  return guarded(element_bytes, [&](auto zero) {
+    using T = decltype(zero);
+    const Plan plan(plan_memory, source_rows, target_rows);
+    if (plan.volume != volume) {
+      throw std::invalid_argument("volume");
+    }
+    const WeightGrad<T> gradient{plan,    static_cast<const T*>(features),
+                                 inputs,  static_cast<const T*>(grad),
+                                 outputs, static_cast<T*>(result)};
+    threads = threads_for(plan.pairs * (inputs + outputs), threads);
+    if (groups == inputs && groups == outputs) {
+      gradient.depthwise(threads);
+    } else {
+      gradient.grouped(groups, transposed, threads);
+    }
+  });
+}
+
+}  // namespace sl

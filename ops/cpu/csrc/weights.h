@@ -1,0 +1,100 @@
+// Where a convolution's weights lie in torch's layout and in the kernels' packed one.
+#pragma once
+
+#include <vector>
+
+#include "plan.h"
+#include "simd.h"
+
+namespace sl {
+
+// A register tile is up to kPanelVectors vectors wide and as tall as the registers allow.
+constexpr int kPanelVectors = kVectorRegisters == 32 ? 4 : 2;
+
+// Eight rows keep two multiply-add units busy; more would run out of address registers.
+constexpr int tile_height(int vectors) { return std::min(8, kVectorRegisters * 3 / 4 / vectors); }
+
+// Output channels of one group that a register tile covers, padded to whole vectors.
+struct Panel {
+  int64_t first_input;   // column in the input features
+  int64_t first_output;  // column in the output features
+  int64_t columns;
+  int64_t vectors;
+  int64_t weight_start;  // of its first input and output channel, in torch's layout
+  int64_t packed_start;  // of its [volume][depth][vectors * lanes] block
+};
+
+template <class T>
+struct WeightLayout {
+  int64_t volume;
+  int64_t depth;  // input channels of a group
+  int64_t input_step;
+  int64_t output_step;
+  int64_t packed_size = 0;
+  std::vector<Panel> panels;
+
+  // Torch keeps [out, in / groups, volume], or [in, out / groups, volume] if transposed.
+  WeightLayout(int64_t inputs, int64_t outputs, int64_t groups, int64_t offsets, bool transposed)
+      : volume(offsets), depth(inputs / groups) {
+    const int64_t width = outputs / groups;
+    input_step = transposed ? width * volume : volume;
+    output_step = transposed ? volume : depth * volume;
+    const int64_t vectors = divide_up(width, kLanes<T>);
+    const int64_t count = divide_up(vectors, kPanelVectors);
+    for (int64_t group = 0; group < groups; ++group) {
+      int64_t column = 0;
+      for (int64_t index = 0; index < count; ++index) {
+        const int64_t share = vectors / count + (index < vectors % count);
+        const int64_t padded = share * kLanes<T>;
+        panels.push_back({group * depth, group * width + column, std::min(padded, width - column),
+                          share, group * depth * width * volume + column * output_step,
+                          packed_size});
+        packed_size += volume * depth * padded;
+        column += padded;
+      }
+    }
+  }
+
+  int64_t packed_index(const Panel& panel, int64_t offset, int64_t input) const {
+    return panel.packed_start + (offset * depth + input) * panel.vectors * kLanes<T>;
+  }
+
+  // Calls body(panel, offset, input, index in torch's layout) for each packed row.
+  template <class Body>
+  void for_each_row(int64_t threads, Body body) const {
+    parallel_for(panels.size() * depth, threads_for(packed_size, threads),
+                 [&](int64_t item, int64_t) {
+                   const Panel& panel = panels[item / depth];
+                   const int64_t input = item % depth;
+                   for (int64_t offset = 0; offset < volume; ++offset) {
+                     body(panel, offset, input, panel.weight_start + input * input_step + offset);
+                   }
+                 });
+  }
+};
+
+// Copies a row of a panel, which is `Vectors` wide unless it is a group's last.
+template <int Vectors, class T>
+inline void copy_columns(const T* from, int64_t columns, T* to) {
+  if (columns == Vectors * kLanes<T>) {
+    std::memcpy(to, from, Vectors * kVectorBytes);
+  } else {
+    std::memcpy(to, from, columns * sizeof(T));
+  }
+}
+
+// The first tile of a chunk, when `chunks` chunks hold about equally many pairs.
+inline int64_t first_tile(const Plan& plan, int64_t chunk, int64_t chunks) {
+  if (chunk == chunks) {
+    return plan.tiles();
+  }
+  int64_t tile = 0;
+  while (tile < plan.tiles() &&
+         (plan.starts[tile * plan.volume] + plan.starts[(tile + 1) * plan.volume]) * chunks <
+             2 * plan.pairs * chunk) {
+    ++tile;
+  }
+  return tile;
+}
+
+}  // namespace sl

@@ -1,0 +1,112 @@
+"""What a backend implements. Arguments arrive checked, and all on one device.
+
+A *plan* is one direction of a kernel map: (source row, target row, offset) triples, laid out in
+one tensor however the backend likes. Only the backend that built a plan reads it. Every size
+that a kernel needs comes as an argument, so a device never has to be asked for one.
+
+Features may be float16 or bfloat16 beside float32 parameters. Sums are then taken in float32;
+features and their gradients keep the features' dtype, and other results take the parameters'.
+"""
+
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+from .box import Box, IndexedCoords
+from .geometry import Geometry
+
+
+class Norm(NamedTuple):
+    """leaky_relu((x - mean) / sqrt(variance + eps) * weight + bias, negative_slope)"""
+
+    mean: Tensor
+    variance: Tensor
+    weight: Tensor | None
+    bias: Tensor | None
+    eps: float
+    negative_slope: float
+
+
+class Backend(Protocol):
+    def bounds(self, coords: Tensor) -> Tensor:
+        """The least and greatest value in each column, `[2, 1 + D]`, of at least one row."""
+
+    def sort_sites(self, coords: Tensor, box: Box) -> tuple[Tensor, Tensor]:
+        """The keys in rising order, and the row of each. Equal keys keep their row order."""
+
+    def reach(self, coords: Tensor, geometry: Geometry, transposed: bool, box: Box) -> Tensor:
+        """The sorted coarse sites in `box` that meet these; the fine ones if `transposed`."""
+
+    def window_plan(
+        self, fine: IndexedCoords, coarse: IndexedCoords, geometry: Geometry, box: Box
+    ) -> Tensor:
+        """The plan from fine to coarse rows. `box` holds the fine sites and every window."""
+
+    def index_plan(self, index: Tensor, source_rows: int) -> Tensor:
+        """The plan of one offset in which target `i` has the source `index[i]`."""
+
+    def reverse_plan(
+        self, plan: Tensor, source_rows: int, target_rows: int, volume: int, order: Tensor | None
+    ) -> Tensor:
+        """Swap a plan's sources and targets. `order` lists its sources in coordinate order."""
+
+    def count_pairs(self, plan: Tensor) -> int: ...
+
+    def convolve(
+        self,
+        features: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        plan: Tensor,
+        rows: int,
+        groups: int,
+        transposed: bool,
+        mirrored: bool,
+    ) -> Tensor:
+        """`transposed` reads `weight` as `[in, out / groups, ...]`; `mirrored` flips its taps."""
+
+    def weight_grad(
+        self,
+        features: Tensor,
+        grad: Tensor,
+        weight: Tensor,
+        plan: Tensor,
+        groups: int,
+        transposed: bool,
+    ) -> Tensor: ...
+
+    def sum_pool(self, features: Tensor, plan: Tensor, rows: int) -> Tensor: ...
+
+    def max_pool(
+        self, features: Tensor, plan: Tensor, rows: int, floor_at_zero: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The maxima and, as int32, the source row of each. With no source: 0 and -1."""
+
+    def max_pool_grad(self, grad: Tensor, winners: Tensor, reverse: Tensor, rows: int) -> Tensor:
+        """Send each gradient to its winner."""
+
+    def max_pool_tied_grad(
+        self, grad: Tensor, features: Tensor, pooled: Tensor, reverse: Tensor
+    ) -> Tensor:
+        """Send each gradient, whole, to every source that equals the maximum."""
+
+    def moments(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Each channel's mean and biased variance over at least one row, in float32 or wider."""
+
+    def normalize(self, features: Tensor, norm: Norm) -> Tensor: ...
+
+    def normalize_affine_grads(
+        self, grad: Tensor, features: Tensor, norm: Norm
+    ) -> tuple[Tensor, Tensor]:
+        """The gradients of the weight and of the bias."""
+
+    def normalize_input_grad(
+        self,
+        grad: Tensor,
+        features: Tensor,
+        norm: Norm,
+        weight_grad: Tensor,
+        bias_grad: Tensor,
+        row_share: float,
+    ) -> Tensor:
+        """`row_share` is one over the rows behind the statistics, or 0 if those are fixed."""

@@ -1,0 +1,190 @@
+"""Features on the active sites of a grid."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .coordinates import first_row, require_tensor
+from .dispatch import eager
+from .geometry import MAX_DIM, PerAxis, Size, format_size, per_axis
+from .precision import FLOAT_TYPES
+from .sites import Parent, Sites
+
+
+class SparseTensor:
+    """A batch of grids that are zero except at their active sites.
+
+    Args:
+        features: `[N, C]`, one row for each site.
+        coords: `[N, 1 + D]` distinct integers, the sample index first. Their order is kept.
+        spatial_size: the grid's size. Without one it is unbounded, and coordinates may be negative.
+        batch_size: needed only if the last samples may be empty.
+
+    >>> x = SparseTensor(torch.tensor([[5.0]]), torch.tensor([[0, 2]]), spatial_size=4)
+    >>> x.to_dense()
+    tensor([[[0., 0., 5., 0.]]])
+    """
+
+    __slots__ = ("__weakref__", "_features", "_parent", "_sites")
+    _features: Tensor
+    _sites: Sites
+    _parent: Parent | None
+
+    @eager
+    def __init__(
+        self,
+        features: Tensor,
+        coords: Tensor,
+        spatial_size: PerAxis | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        self._sites = Sites.of(coords, spatial_size, batch_size)
+        self._features = _checked(features, self._sites)
+        self._parent = None
+
+    @staticmethod
+    @eager
+    def from_dense(dense: Tensor) -> "SparseTensor":
+        """Keep the sites of `[batch, channels, *size]` at which any channel is not zero."""
+        require_tensor("dense", dense)
+        if not 3 <= dense.dim() <= 2 + MAX_DIM:
+            raise ValueError(
+                f"expected a dense [batch, channels, *size] tensor with 1 to {MAX_DIM} spatial "
+                f"axes, got shape {list(dense.shape)}"
+            )
+        coords = (dense != 0).any(1).nonzero()
+        features = dense.movedim(1, -1)[coords.unbind(1)]
+        return SparseTensor(features, coords, dense.shape[2:], dense.shape[0])
+
+    @property
+    def features(self) -> Tensor:
+        return self._features
+
+    @property
+    def coords(self) -> Tensor:
+        """`[N, 1 + D]`, int64. Read only: kernel maps are cached on them."""
+        return self._sites.coords
+
+    @property
+    def spatial_size(self) -> Size | None:
+        return self._sites.grid.spatial_size
+
+    @property
+    def batch_size(self) -> int:
+        return self._sites.grid.batch_size
+
+    @property
+    def dim(self) -> int:
+        """The number of spatial axes."""
+        return self._sites.dim
+
+    @property
+    def device(self) -> torch.device:
+        return self._features.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._features.dtype
+
+    @eager
+    def with_features(self, features: Tensor) -> "SparseTensor":
+        """Other features on the same sites, which keep their cached kernel maps."""
+        return on_sites(_checked(features, self._sites), self._sites, self._parent)
+
+    @eager
+    def to(self, *args: Any, **kwargs: Any) -> "SparseTensor":
+        """As `Tensor.to`. The coordinates follow to a device, and stay integers."""
+        features = self._features.to(*args, **kwargs)
+        if features.device == self.device:
+            return self.with_features(features)
+        sites = self._sites.to(features.device)
+        parent = self._parent and self._parent.to(features.device)
+        return on_sites(_checked(features, sites), sites, parent)
+
+    def cpu(self) -> "SparseTensor":
+        return self.to("cpu")
+
+    def cuda(self, device: torch.device | int | None = None) -> "SparseTensor":
+        return self.to(self._features.cuda(device).device)
+
+    def detach(self) -> "SparseTensor":
+        return self.with_features(self._features.detach())
+
+    def pin_memory(self) -> "SparseTensor":
+        return self.with_features(self._features.pin_memory())
+
+    @eager
+    def to_dense(self, spatial_size: PerAxis | None = None) -> Tensor:
+        """`[batch, channels, *size]`. An unbounded grid ends at its last site, or at this size."""
+        positions = self.coords[:, 1:]
+        if spatial_size is None and self.spatial_size is not None:
+            size = self.spatial_size
+        else:
+            if spatial_size is None:
+                ends = (
+                    positions.amax(0).clamp(min=0) + 1 if len(positions) else positions.new_ones(())
+                )
+                spatial_size = ends.tolist()
+            size = per_axis("spatial_size", spatial_size, self.dim)
+            outside = (positions < 0) | (positions >= positions.new_tensor(size))
+            if outside.any():
+                raise ValueError(
+                    f"a dense grid of size {format_size(size)} starts at 0 and cannot hold every "
+                    f"site: {first_row(outside, self.coords)}, with the sample index first"
+                )
+        dense = self._features.new_zeros(self.batch_size, self._features.shape[1], *size)
+        dense.movedim(1, -1)[self.coords.unbind(1)] = self._features
+        return dense
+
+    def __add__(self, other: "SparseTensor") -> "SparseTensor":
+        """Add by coordinate; see `sparselight.ops.add`."""
+        from .combine import add
+
+        return add([self, other]) if isinstance(other, SparseTensor) else NotImplemented
+
+    def __repr__(self) -> str:
+        return (
+            f"SparseTensor(sites={self._sites.count}, channels={self._features.shape[1]}, "
+            f"dim={self.dim}, spatial_size={self.spatial_size}, batch_size={self.batch_size}, "
+            f"dtype={self.dtype}, device={self.device})"
+        )
+
+
+def on_sites(features: Tensor, sites: Sites, parent: Parent | None) -> SparseTensor:
+    """Wrap an operator's result, which needs no checks."""
+    tensor = SparseTensor.__new__(SparseTensor)
+    tensor._features, tensor._sites, tensor._parent = features, sites, parent
+    return tensor
+
+
+def unpack(x: SparseTensor, name: str = "the input") -> tuple[Tensor, Sites, Parent | None]:
+    """An operator's argument. The features are checked again: `resize_` can change them."""
+    if not isinstance(x, SparseTensor):
+        hint = "; SparseTensor.from_dense converts one" if isinstance(x, Tensor) else ""
+        raise TypeError(f"{name} must be a SparseTensor, got {type(x).__name__}{hint}")
+    return _checked(x._features, x._sites), x._sites, x._parent
+
+
+def check_features(features: Tensor) -> None:
+    require_tensor("features", features)
+    if features.dim() != 2 or features.shape[1] == 0 or features.layout != torch.strided:
+        raise ValueError(
+            "features must be a strided [N, C] matrix with at least one channel, "
+            f"got shape {list(features.shape)}"
+        )
+    if features.dtype not in FLOAT_TYPES:
+        raise TypeError(
+            f"features must be float32, float64, float16 or bfloat16, got {features.dtype}"
+        )
+
+
+def _checked(features: Tensor, sites: Sites) -> Tensor:
+    check_features(features)
+    if features.shape[0] != sites.count:
+        raise ValueError(f"got {features.shape[0]} rows of features for {sites.count} sites")
+    if features.device != sites.coords.device:
+        raise ValueError(
+            f"the features are on {features.device}, but the coordinates on {sites.coords.device}"
+        )
+    return features

@@ -1,0 +1,118 @@
+"""From points to sites."""
+
+import torch
+from torch import Tensor
+
+from .box import MAX_COORDINATE
+from .coordinates import as_coords, first_row, measure, require_tensor
+from .dispatch import eager
+from .geometry import MAX_DIM, PerAxis
+from .kernel_map import KernelMap
+from .pooling import max_along, mean_along, sum_along
+from .sites import Sites
+from .tensor import SparseTensor, check_features, on_sites
+
+REDUCTIONS = ("mean", "sum", "max", "min", "first", "last")
+
+VoxelSize = float | tuple[float, ...] | list[float] | Tensor
+
+
+@eager
+def voxelize(
+    points: Tensor,
+    features: Tensor,
+    voxel_size: VoxelSize,
+    batch: Tensor | None = None,
+    reduce: str = "mean",
+    *,
+    spatial_size: PerAxis | None = None,
+    batch_size: int | None = None,
+) -> tuple[SparseTensor, Tensor]:
+    """Put each point in the cell `floor(point / voxel_size)`, and merge the points of a cell.
+
+    Args:
+        points: `[P, D]`. Pass georeferenced coordinates as float64.
+        features: `[P, C]`; gradients flow back to them.
+        voxel_size: one size, or one for each axis.
+        batch: `[P]`, each point's sample. Without it there is one sample.
+        reduce: `mean`, `sum`, `max`, `min`, `first` or `last`.
+
+    Returns:
+        The sorted sites, and each point's row: `x.features[inverse]` is per point.
+
+    >>> x, inverse = voxelize(torch.tensor([[0.9], [0.1], [0.2]]), torch.eye(3), 0.5)
+    >>> x.coords.tolist(), inverse.tolist()
+    ([[0, 0], [0, 1]], [1, 0, 0])
+    """
+    cells = in_voxels(points, voxel_size).floor_().long()
+    coords = with_samples(cells, batch)
+    if batch is None and batch_size is None:
+        batch_size = 1
+    return merge_rows(features, coords, reduce, spatial_size, batch_size)
+
+
+def merge_rows(
+    features: Tensor,
+    coords: Tensor,
+    reduce: str,
+    spatial_size: PerAxis | None,
+    batch_size: int | None,
+) -> tuple[SparseTensor, Tensor]:
+    """`voxelize` for integer coordinates that have their sample index already."""
+    if reduce not in REDUCTIONS:
+        raise ValueError(f"unknown reduce {reduce!r}; expected one of {', '.join(REDUCTIONS)}")
+    check_features(features)
+    coords = as_coords(coords)
+    if (len(features), features.device) != (len(coords), coords.device):
+        raise ValueError(
+            f"got {len(features)} rows of features on {features.device} "
+            f"for {len(coords)} points on {coords.device}"
+        )
+    sites, inverse = Sites.merging(coords, *measure(coords, spatial_size, batch_size))
+    return on_sites(_reduce(features, inverse, sites.count, reduce), sites, None), inverse
+
+
+def in_voxels(points: Tensor, voxel_size: VoxelSize) -> Tensor:
+    """`points / voxel_size` in float64, checked."""
+    require_tensor("points", points)
+    if points.dim() != 2 or not 1 <= points.shape[1] <= MAX_DIM:
+        raise ValueError(
+            f"points must have shape [P, D] with D from 1 to {MAX_DIM}, got {list(points.shape)}"
+        )
+    size = torch.as_tensor(voxel_size, dtype=torch.float64, device="cpu")
+    if size.shape not in ((), points.shape[1:]) or not ((size > 0) & size.isfinite()).all():
+        raise ValueError(
+            f"voxel_size must be one positive number or {points.shape[1]}, got {size.tolist()}"
+        )
+    scaled = points.detach().double() / size.to(points.device)
+    if len(scaled) and not scaled.abs().max() < MAX_COORDINATE:
+        raise ValueError(
+            "points must be finite and within the limit of 2**44 voxels from the origin, but "
+            + first_row(~(scaled.abs() < MAX_COORDINATE), points)
+        )
+    return scaled
+
+
+def with_samples(cells: Tensor, batch: Tensor | None) -> Tensor:
+    """Put each point's sample index before its cell."""
+    if batch is None:
+        batch = cells.new_zeros(len(cells))
+    require_tensor("batch", batch)
+    if batch.shape != cells.shape[:1] or batch.is_floating_point() or batch.device != cells.device:
+        raise ValueError(
+            f"batch must hold {len(cells)} integers on {cells.device}, one for each point; "
+            f"got shape {list(batch.shape)}, {batch.dtype}, on {batch.device}"
+        )
+    return torch.cat([batch[:, None].long(), cells], dim=1)
+
+
+def _reduce(features: Tensor, inverse: Tensor, sites: int, reduce: str) -> Tensor:
+    if reduce in ("first", "last"):
+        rows = torch.arange(len(inverse), device=inverse.device)
+        pick = "amin" if reduce == "first" else "amax"
+        kept = rows.new_empty(sites).scatter_reduce_(0, inverse, rows, pick, include_self=False)
+        return features.index_select(0, kept)
+    members = KernelMap.of_index(inverse, sites)
+    if reduce == "min":
+        return -max_along(-features, members, True)
+    return {"mean": mean_along, "sum": sum_along, "max": max_along}[reduce](features, members, True)

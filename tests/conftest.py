@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from sparselight.ops.cpu import library
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kernels", help="a folder with another build of the CPU kernels")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "large: needs about 9 GB of memory")
+    if folder := config.getoption("--kernels"):
+        library.library_path = lambda isa: str(Path(folder).resolve() / f"kernels_{isa}.so")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("SPARSELIGHT_TEST_DATA")
+    if not folder:
+        pytest.skip("SPARSELIGHT_TEST_DATA does not name a folder of real data")
+    return Path(folder)
