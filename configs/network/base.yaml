@@ -1,0 +1,6 @@
+defaults:
+  - blocks@blocks: standard
+  - _self_
+
+norm: batch_norm
+act: relu

@@ -1,0 +1,261 @@
+"""From a spec to a module."""
+
+import inspect
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sparselight.ops.geometry import MAX_DIM, PerAxis, per_axis, whole_number
+
+from .. import nn
+from ..utils.spelling import unknown
+from .errors import located
+from .layers import build_layer, check_names, import_target
+from .limits import LIMITS, MAX_DEPTH, Budget
+from .place import Built, Flow, Place
+from .registry import MODIFIERS, find_layer, layer_names
+from .scope import Binding, Computed, Scope
+from .structures import STRUCTURES
+
+_HYDRA_KEYS = ("_recursive_", "_convert_")
+
+
+def build_network(
+    spec: Mapping[str, Any] | Sequence[Any],
+    *,
+    in_channels: int,
+    dim: int,
+    num_classes: int | None = None,
+    spatial_size: PerAxis | None = None,
+) -> nn.Sequential:
+    """Build the network that a spec describes; docs/networks.md has the language.
+
+    Args:
+        spec: parameters, `layers` and `blocks`, as plain containers or a composed config; or
+            just the list of layers.
+        in_channels: the input's width.
+        dim: the number of spatial axes.
+        num_classes: what `$num_classes` reads.
+        spatial_size: the input's size. With it, sizes are checked now, and `flatten` works.
+
+    >>> spec = {"width": 8, "layers": [{"submanifold_conv": "$width"}, "relu"]}
+    >>> build_network(spec, in_channels=3, dim=2)[0].weight.shape
+    torch.Size([8, 3, 3, 3])
+    """
+    with located("network"):
+        dim = whole_number("dim", dim, 1, MAX_DIM)
+        size = None if spatial_size is None else per_axis("spatial_size", spatial_size, dim)
+        flow = Flow(whole_number("in_channels", in_channels), dim, size)
+        parameters = _parameters(plain_spec(spec))
+        layers, blocks = parameters.pop("layers"), parameters.pop("blocks", None) or {}
+        if not isinstance(blocks, Mapping):
+            raise TypeError(f"blocks must map names to blocks, got {blocks!r}")
+        parameters["dim"] = dim
+        if num_classes is not None:
+            parameters["num_classes"] = whole_number("num_classes", num_classes)
+    scope = Scope(Budget())
+    scope.network.update({k: Binding(v, scope, flow.channels) for k, v in parameters.items()})
+    module, _ = Place("network.layers", scope, flow, _Steps(blocks).build).build(layers)
+    return module if isinstance(module, nn.Sequential) else nn.Sequential(module)
+
+
+def plain_spec(spec: Any) -> Any:
+    """Resolve a config into plain containers, without importing OmegaConf for those who lack it."""
+    omegaconf = sys.modules.get("omegaconf")
+    if omegaconf is None or not omegaconf.OmegaConf.is_config(spec):
+        return spec
+    return omegaconf.OmegaConf.to_container(spec, resolve=True, throw_on_missing=True)
+
+
+def _parameters(spec: Any) -> dict[str, Any]:
+    if isinstance(spec, list | tuple):
+        return {"layers": spec}
+    if not isinstance(spec, Mapping):
+        raise TypeError(f"expected a mapping with `layers`, or a list of steps; got {spec!r}")
+    if "defaults" in spec:
+        raise ValueError(
+            "`defaults` is for Hydra; compose the file with sparselight.configs.compose"
+        )
+    parameters = {key: value for key, value in spec.items() if key not in _HYDRA_KEYS}
+    if "_target_" in parameters:
+        return {"layers": [parameters]}
+    if parameters.get("layers") is None:
+        raise ValueError(
+            f"the spec needs `layers`; it has {', '.join(map(str, spec)) or 'nothing'}"
+        )
+    return parameters
+
+
+class _Steps:
+    """Builds each form that a step can take."""
+
+    def __init__(self, blocks: Mapping[str, Any]) -> None:
+        self.blocks = blocks
+
+    def build(self, written: Any, place: Place) -> Built:
+        with located(place.path):
+            place.scope.budget.spend("steps")
+            if place.depth > MAX_DEPTH:
+                raise ValueError(f"the limit on nested steps is {MAX_DEPTH} levels")
+            step, place = place.follow(written)
+            if step is None:
+                return Built(nn.Identity(), place.flow)
+            if isinstance(step, str):
+                return self._call(step, None, {}, place)
+            if isinstance(step, list | tuple):
+                return self._sequence(step, place)
+            if isinstance(step, Mapping):
+                return self._modified(step, place)
+            raise TypeError(f"a step is a name, a mapping or a list, got {step!r}")
+
+    def _sequence(self, steps: Sequence[Any], place: Place) -> Built:
+        sequence, flow = nn.Sequential(), place.flow
+        for index, written in enumerate(steps):
+            here = place.at(index, flow)
+            with located(here.path):
+                step, inner = here.follow(written)
+                modifiers = step if isinstance(step, Mapping) else {}
+                if step is None or not inner.value(modifiers.get("when", True)):
+                    continue
+                name = inner.value(modifiers.get("name"))
+                if name is not None:
+                    _check_key(name, sequence)
+            module, flow = inner.build(step)
+            sequence.add_module(name or str(index), module)
+        return Built(sequence, flow)
+
+    def _modified(self, step: Mapping[str, Any], place: Place) -> Built:
+        if not place.value(step.get("when", True)):
+            return Built(nn.Identity(), place.flow)
+        body = {key: value for key, value in step.items() if key not in MODIFIERS}
+        if "_target_" not in body and len(body) != 1:
+            raise ValueError(_explain_keys(list(body), [*self.blocks, *layer_names()]))
+        shared = place.value(step.get("shared", False))
+        if not isinstance(shared, bool):
+            raise TypeError(f"shared must be true or false, got {shared!r}")
+        if shared and "repeat" not in step:
+            raise ValueError("`shared` needs `repeat`: it makes the repeats one module")
+        if "repeat" not in step and "each" not in step:
+            return self._once(body, {}, place)
+
+        times = whole_number("repeat", place.value(step.get("repeat", 1)), 0, LIMITS["steps"])
+        sequence = nn.Sequential()
+        for extra in _rows(step["each"], place) if "each" in step else [{}]:
+            for _ in range(min(times, 1) if shared else times):
+                place.scope.budget.spend("steps")
+                if shared:
+                    module, flow = self._shared(body, extra, times, place)
+                else:
+                    module, flow = self._once(body, extra, place)
+                sequence.append(module)
+                place = replace(place, flow=flow)
+        return Built(sequence, place.flow)
+
+    def _shared(self, body: Mapping[str, Any], extra: Any, times: int, place: Place) -> Built:
+        budget, before = place.scope.budget, place.flow
+        used = budget.used["steps"]
+        module, after = self._once(body, extra, place)
+        budget.spend("steps", (times - 1) * (budget.used["steps"] - used + 1))
+        if times > 1 and (
+            after.channels != before.channels or before.kind not in (None, after.kind)
+        ):
+            raise ValueError(
+                "a shared step must give what it takes, but this one turns "
+                f"{before.channels} channels ({before.kind}) into {after.channels} ({after.kind})"
+            )
+        if before.windows is not None and after.windows is not None:
+            own = after.windows[len(before.windows) :]
+            after = replace(after, windows=before.windows + own * times)
+        return Built(nn.Repeat(module, times), after)
+
+    def _once(self, body: Mapping[str, Any], extra: Mapping[str, Any], place: Place) -> Built:
+        if "_target_" in body:
+            arguments = {k: v for k, v in body.items() if k not in ("_target_", *_HYDRA_KEYS)}
+            target = place.value(body["_target_"])
+            return build_layer(target, import_target(target), arguments, extra, place)
+        ((key, written),) = body.items()
+        name, _ = place.follow(key)
+        if isinstance(name, str):
+            return self._call(name, written, extra, place)
+        if written is not None or extra:
+            raise TypeError(f"{key} is given arguments, so it must be a name; got {name!r}")
+        return place.build(key)
+
+    def _call(self, name: str, written: Any, extra: Mapping[str, Any], place: Place) -> Built:
+        if name in self.blocks:
+            return self._block(name, written, extra, place)
+        if name in STRUCTURES:
+            return _structure(name, written, extra, place)
+        factory = find_layer(name)
+        if factory is None:
+            raise ValueError(unknown("layer", name, [*self.blocks, *layer_names()]))
+        return build_layer(name, factory, written, extra, place)
+
+    def _block(self, name: str, written: Any, extra: Mapping[str, Any], place: Place) -> Built:
+        block, caller, width = self.blocks[name], place.scope, place.flow.channels
+        if name in caller.blocks:
+            raise ValueError(f"the block is recursive: {' > '.join((*caller.blocks, name))}")
+        if not isinstance(block, Mapping) or "layers" not in block:
+            raise ValueError(f"blocks.{name} must be a mapping of parameters and `layers`")
+        if written is not None and not isinstance(written, Mapping):
+            value = place.value(written)
+            given = value if isinstance(value, Mapping) else {"channels": value}
+            written = {key: Computed(entry) for key, entry in given.items()}
+        arguments = {**(written or {}), **extra}
+        defaults = {key: value for key, value in block.items() if key != "layers"}
+        check_names(f"the block {name}", arguments, defaults)
+        scope = Scope(caller.budget, caller.network, blocks=(*caller.blocks, name))
+        scope.own.update({key: Binding(value, scope, width) for key, value in defaults.items()})
+        scope.own.update({key: Binding(value, caller, width) for key, value in arguments.items()})
+        inside = replace(place, path=f"{place.path} > blocks.{name}.layers", scope=scope)
+        return inside.build(block["layers"])
+
+
+def _structure(name: str, written: Any, extra: Mapping[str, Any], place: Place) -> Built:
+    _, *parameters = inspect.signature(STRUCTURES[name]).parameters.values()
+    names = [parameter.name for parameter in parameters]
+    # A lone step is a mapping too, but has none of the structure's argument names.
+    if written is not None and not (isinstance(written, Mapping) and set(written) & set(names)):
+        written = {names[0]: written}
+    arguments = {**(written or {}), **extra}
+    check_names(name, arguments, names)
+    for parameter in parameters:
+        if parameter.default is parameter.empty and parameter.name not in arguments:
+            raise ValueError(f"{name} needs the argument {parameter.name!r}")
+    return STRUCTURES[name](place.at(name), **arguments)
+
+
+def _rows(each: Any, place: Place) -> list[dict[str, Any]]:
+    """Zip the lists of an `each` into one mapping of arguments for each repetition."""
+    if not isinstance(each, Mapping) or not each:
+        raise TypeError(f"each must map arguments to lists of values, got {each!r}")
+    columns = {}
+    for key, written in each.items():
+        if isinstance(written, list | tuple):
+            columns[key] = list(written)
+        elif isinstance(values := place.value(written), list):
+            columns[key] = [Computed(value) for value in values]
+        else:
+            raise TypeError(f"each.{key} must be a list, got {values!r}")
+    lengths = {key: len(column) for key, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"the lists of `each` must have the same length, got {lengths}")
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _check_key(name: Any, sequence: nn.Sequential) -> None:
+    if not isinstance(name, str) or not name.replace("-", "_").isidentifier():
+        raise ValueError(f"a name is made of letters, digits and _, from a letter on; got {name!r}")
+    if name in dict(sequence.named_children()):
+        raise ValueError(f"duplicate name {name!r}")
+    if hasattr(sequence, name):
+        raise ValueError(f"the name {name!r} is taken by an attribute of torch modules")
+
+
+def _explain_keys(keys: list[Any], layers: list[str]) -> str:
+    strays = [key for key in keys if key not in layers and not str(key).startswith("$")]
+    message = f"a step names one layer or block, got {keys}"
+    if strays and len(strays) < len(keys):
+        return f"{message}: {unknown('key', strays[0], MODIFIERS)} (arguments go under the layer)"
+    return message

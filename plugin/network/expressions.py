@@ -1,0 +1,119 @@
+"""Arithmetic on `$parameters`. Only the syntax listed here is interpreted; nothing is executed."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+from ..utils.spelling import unknown
+
+_MAX_LENGTH = 300
+_MAX_MAGNITUDE = 2**63
+_MAX_ITEMS = 10_000
+_PREFIX = "parameter_"  # `$in` is no Python name
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.Not: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "len": len,
+    "min": min,
+    "max": max,
+    "sum": lambda values: sum(values),
+    "int": int,
+    "round": lambda value: round(value),
+}
+
+
+def parameter_name(text: Any) -> str | None:
+    """The `x` of a bare `$x`."""
+    match = re.fullmatch(r"\$(\w+)", text) if isinstance(text, str) else None
+    return match[1] if match else None
+
+
+def calculate(text: str, read: Callable[[str], Any]) -> Any:
+    """The value of an expression, in which `read` gives each `$name`.
+
+    >>> calculate("$widths[-1] // 2", {"widths": [16, 64]}.get)
+    32
+    """
+    if len(text) > _MAX_LENGTH:
+        raise ValueError(f"an expression has at most {_MAX_LENGTH} characters, got {len(text)}")
+    try:
+        tree = ast.parse(re.sub(r"\$(?=\w)", _PREFIX, text.strip()), mode="eval")
+    except SyntaxError as error:
+        raise ValueError(f"cannot read the expression {text!r}: {error.msg}") from None
+    try:
+        return _evaluate(tree.body, read)
+    except (TypeError, LookupError, ArithmeticError, SyntaxError) as error:
+        raise ValueError(f"cannot compute {text!r}: {error}") from None
+
+
+def _evaluate(node: ast.expr | None, read: Callable[[str], Any]) -> Any:
+    def value(child: ast.expr | None) -> Any:
+        return _evaluate(child, read)
+
+    match node:
+        case None:
+            return None
+        case ast.Constant(constant):
+            return constant
+        case ast.Name(name) if name.startswith(_PREFIX):
+            return read(name.removeprefix(_PREFIX))
+        case ast.Name(name):
+            raise SyntaxError(f"{name!r} is not allowed; write ${name} for a parameter")
+        case ast.List(items):
+            return [value(item) for item in items]
+        case ast.Subscript(container, index):
+            return value(container)[value(index)]
+        case ast.Slice(lower, upper, step):
+            return slice(value(lower), value(upper), value(step))
+        case ast.IfExp(condition, chosen, otherwise):
+            return value(chosen if value(condition) else otherwise)
+        case ast.BoolOp(op, operands):
+            for operand in operands:
+                if bool(result := value(operand)) == isinstance(op, ast.Or):
+                    break
+            return result
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](value(operand))
+        case ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](value(left), value(right))
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            return _arithmetic(op, value(left), value(right))
+        case ast.Call(ast.Name(name), arguments, []):
+            if name not in _FUNCTIONS:
+                raise SyntaxError(unknown("function", name, _FUNCTIONS))
+            return _FUNCTIONS[name](*map(value, arguments))
+    raise SyntaxError(f"{ast.unparse(node).replace(_PREFIX, '$')!r} is not allowed here")
+
+
+def _arithmetic(op: ast.operator, left: Any, right: Any) -> Any:
+    if isinstance(op, ast.Add) and isinstance(left, list) and isinstance(right, list):
+        if len(left) + len(right) > _MAX_ITEMS:
+            raise OverflowError("the list is too long")
+        return left + right
+    if not (isinstance(left, int | float) and isinstance(right, int | float)):
+        raise TypeError(f"expected two numbers, got {left!r} and {right!r}")
+    if isinstance(op, ast.Pow) and abs(right) > 64:
+        raise OverflowError("the power is too large")
+    result = _OPERATORS[type(op)](left, right)
+    if not abs(result) < _MAX_MAGNITUDE:
+        raise OverflowError("the result is too large")
+    # `$in / 2` should serve as a width.
+    return int(result) if isinstance(op, ast.Div) and result.is_integer() else result
