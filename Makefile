@@ -1,0 +1,59 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+PACKAGES := $(shell find plugin ops datamodules configs -name __init__.py)
+NATIVE := ops/CMakeLists.txt $(wildcard ops/cpu/csrc/*)
+CLANG_FORMATTED := $(shell find ops tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+
+.PHONY: setup train test test-sanitized test-wheel lint typecheck format bench
+.DELETE_ON_ERROR:
+
+setup: .venv/installed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Reinstalls after a change to the C++, and for a new package, which the install must map.
+.venv/installed: pyproject.toml $(NATIVE) $(PACKAGES) | $(BIN)/python
+	$(BIN)/pip install 'pip>=23.1' 'scikit-build-core>=1.2' cmake ninja --quiet
+	$(BIN)/pip install --no-build-isolation --editable '.[dev]' $(PIP_FLAGS)
+	touch $@
+
+train: setup
+	$(BIN)/python train.py $(ARGS)
+
+# Test workers share the cores, so threads must sleep while they wait instead of spinning.
+test test-sanitized: export OMP_WAIT_POLICY = PASSIVE
+
+test: setup
+	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+# The operator tests again, on kernels built with AddressSanitizer. Warnings are errors here.
+test-sanitized: setup
+	$(BIN)/cmake -S ops -B build/sanitized -G Ninja -DSPARSELIGHT_SANITIZE=ON -DSPARSELIGHT_WERROR=ON
+	$(BIN)/cmake --build build/sanitized
+	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	$(BIN)/python -m pytest -n 2 --kernels build/sanitized -m 'not large' tests/ops
+
+test-wheel: setup
+	$(BIN)/python -m pytest tests/check_wheel.py
+
+lint: typecheck
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CLANG_FORMATTED)
+
+typecheck: setup
+	rm -rf build/types && mkdir -p build/types/sparselight
+	ln -s "$(CURDIR)"/plugin/* "$(CURDIR)"/ops "$(CURDIR)"/datamodules "$(CURDIR)"/configs build/types/sparselight
+	$(BIN)/mypy
+
+format: setup
+	$(BIN)/ruff check --fix --quiet .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CLANG_FORMATTED)
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,2 @@
+_target_: sparselight.tasks.Classification
+label_smoothing: 0.1

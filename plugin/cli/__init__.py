@@ -1,0 +1,38 @@
+"""The `sparselight` command."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..utils.errors import ConfigError
+from ..utils.spelling import unknown
+from ..utils.table import format_table
+
+__all__ = ["main"]
+
+COMMANDS = {
+    "train": "train a network, as in: sparselight train network=resnet optimizer.lr=0.05",
+    "summary": "print a network's layers, as in: sparselight summary network=unet",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help"):
+        table = format_table([(f"  {name}", text) for name, text in COMMANDS.items()], 2)
+        print(f"usage: sparselight COMMAND [KEY=VALUE ...] [--help]\n\n{table}")
+        return 0
+    if command == "--version":
+        print(__version__)
+        return 0
+    try:
+        if command not in COMMANDS:
+            raise ConfigError(unknown("command", command, COMMANDS))
+        # Commands load on demand, since Lightning takes seconds to import.
+        status: int = importlib.import_module(f"{__name__}.{command}").run(arguments)
+    except ConfigError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    return status

@@ -1,0 +1,5 @@
+"""LightningModules."""
+
+from .classification import Classification
+
+__all__ = ["Classification"]

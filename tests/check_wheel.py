@@ -1,0 +1,64 @@
+"""The built wheel, in a new environment outside the checkout. `make test-wheel` runs this."""
+
+import json
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def run(*command, cwd):
+    result = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from the source distribution, so that is checked too."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, cwd=ROOT)
+    (path,) = folder.glob("*.whl")
+    return path
+
+
+@pytest.fixture(scope="module")
+def scripts(wheel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    run(sys.executable, "-m", "venv", folder, cwd=folder)
+    run(folder / "bin/pip", "install", "--no-deps", wheel, cwd=folder)
+    # Borrow the dependencies. A folder named in a .pth file does not have its own .pth files read,
+    # so the editable install stays out of sight.
+    (site,) = folder.glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    origin = run(
+        folder / "bin/python", "-c", "import sparselight; print(sparselight.__file__)", cwd=folder
+    )
+    assert origin.startswith(str(site))
+    return folder / "bin"
+
+
+def test_the_wheel_holds_the_package_and_nothing_else(wheel):
+    names = [n for n in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in n]
+    assert {name.split("/")[0] for name in names} == {"sparselight"}
+    assert {Path(name).suffix for name in names} - {""} == {
+        ".py",
+        ".yaml",
+        ".npz",
+        ".md",
+        ".so",
+        ".typed",
+    }
+    assert "-py3-none-" in wheel.name
+
+
+def test_the_default_run_reaches_its_accuracy(scripts, tmp_path):
+    printed = run(scripts / "sparselight", "train", cwd=tmp_path)
+    (metrics,) = tmp_path.glob("runs/*/metrics.json")
+    assert json.loads(metrics.read_text())["test/accuracy"] >= 0.985
+    assert "tensorboard --logdir" in printed

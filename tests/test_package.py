@@ -1,0 +1,42 @@
+import doctest
+import importlib
+from pathlib import Path
+
+import pytest
+import torch
+
+from helpers import run_python
+
+ROOT = Path(__file__).parent.parent
+FOLDERS = {"plugin": "sparselight"} | {
+    n: f"sparselight.{n}" for n in ("ops", "datamodules", "configs")
+}
+WITH_EXAMPLES = [
+    ".".join([package, *path.relative_to(ROOT / folder).with_suffix("").parts]).removesuffix(
+        ".__init__"
+    )
+    for folder, package in FOLDERS.items()
+    for path in sorted((ROOT / folder).rglob("*.py"))
+    if ">>> " in path.read_text()
+]
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_docstring_examples(name):
+    failed, attempted = doctest.testmod(importlib.import_module(name), extraglobs={"torch": torch})
+    assert attempted > failed == 0
+
+
+def test_layers_and_the_builder_load_no_training_framework():
+    loaded = run_python(
+        """
+import sys, torch, sparselight as sl
+network = sl.build_network([{"submanifold_conv": 2}, "batch_norm"], in_channels=1, dim=1)
+network(sl.SparseTensor.from_dense(torch.ones(1, 1, 3))).features.sum().backward()
+print(*sys.modules)
+""",
+        cwd=ROOT,
+    ).split()
+    assert "sparselight.nn" in loaded
+    unwanted = {"pytorch_lightning", "hydra", "omegaconf", "torch._dynamo", *FOLDERS}
+    assert not unwanted & set(loaded)
