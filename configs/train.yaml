@@ -16,6 +16,11 @@ format_version: 1
 seed: 0
 test: true  # turn off while choosing a recipe
 
+inspect:
+  counters: false  # log multiply-adds and hidden states per sample
+  compare: false  # check every compiled operator against its reference
+  timers: false  # print each layer's and operator's time
+
 hydra:
   run:
     dir: runs/${now:%Y-%m-%d_%H-%M-%S}

@@ -112,7 +112,8 @@ def convolve(
             backend,
         )
 
-    return on_sites(run("convolution", compute, features, weight, bias), route.sites, route.parent)
+    output = run("convolution", compute, features, weight, bias, pairs=kernel_map.pairs)
+    return on_sites(output, route.sites, route.parent)
 
 
 def _kernel_size(weight: Tensor) -> Size:

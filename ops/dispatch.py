@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import torch
 
@@ -16,6 +16,23 @@ R = TypeVar("R")
 
 BACKENDS: dict[str, Backend] = {"reference": reference, "cpu": cpu}
 
+Tensors = tuple[torch.Tensor | None, ...]
+
+
+class Call(NamedTuple):
+    """One operator call, as counters, timers and compare mode see it."""
+
+    operator: str
+    backend: str
+    tensors: Tensors  # none if the result is the backend's own affair, as a plan is
+    compute: Callable[..., Any]
+    pairs: Callable[[str], int] | None = None  # counts a convolution's, given the backend
+
+
+Proceed = Callable[[Tensors], Any]
+Observer = Callable[[Call, Proceed], Any]
+
+_observers: ContextVar[tuple[Observer, ...]] = ContextVar("sparselight_observers", default=())
 _chosen: ContextVar[str] = ContextVar("sparselight_backend", default="auto")
 
 
@@ -44,10 +61,37 @@ def backend_name(device: torch.device) -> str:
     return name
 
 
-def run(operator: str, compute: Callable[..., R], *tensors: torch.Tensor | None) -> R:
+def run(
+    operator: str,
+    compute: Callable[..., R],
+    *tensors: torch.Tensor | None,
+    pairs: Callable[[str], int] | None = None,
+) -> R:
     """Return `compute(backend name, *tensors)`. Every operator reaches its backend through here."""
     assert tensors[0] is not None, operator
-    return compute(backend_name(tensors[0].device), *tensors)
+    result: R = observed(Call(operator, backend_name(tensors[0].device), tensors, compute, pairs))
+    return result
+
+
+def observed(call: Call) -> Any:
+    return _pass_through(_observers.get(), call, call.tensors)
+
+
+def _pass_through(observers: tuple[Observer, ...], call: Call, tensors: Tensors) -> Any:
+    if not observers:
+        return call.compute(call.backend, *tensors)
+    proceed = functools.partial(_pass_through, observers[1:], call)
+    return observers[0](call._replace(tensors=tensors), proceed)
+
+
+@contextmanager
+def observing(observer: Observer | None) -> Iterator[None]:
+    """Pass every call through `observer(call, proceed)`; with None, hide calls from all of them."""
+    token = _observers.set(() if observer is None else (*_observers.get(), observer))
+    try:
+        yield
+    finally:
+        _observers.reset(token)
 
 
 def eager(function: Callable[P, R]) -> Callable[P, R]:

@@ -17,7 +17,11 @@ from .geometry import Geometry
 
 
 class Norm(NamedTuple):
-    """leaky_relu((x - mean) / sqrt(variance + eps) * weight + bias, negative_slope)"""
+    """leaky_relu((x - mean) * scale + bias, negative_slope), scale = weight / sqrt(variance + eps).
+
+    So that all backends put a value on the same side of the kink, the scale is worked out in
+    float64, and the gradient asks whether `(x - mean) * scale > -bias`, which no compiler can fuse.
+    """
 
     mean: Tensor
     variance: Tensor
@@ -25,6 +29,15 @@ class Norm(NamedTuple):
     bias: Tensor | None
     eps: float
     negative_slope: float
+
+
+class Response(NamedTuple):
+    """x / (k + alpha / size * sum of x ** 2 over `size` channels) ** beta"""
+
+    size: int
+    alpha: float
+    beta: float
+    k: float
 
 
 class Backend(Protocol):
@@ -110,3 +123,8 @@ class Backend(Protocol):
         row_share: float,
     ) -> Tensor:
         """`row_share` is one over the rows behind the statistics, or 0 if those are fixed."""
+
+    def local_response(self, x: Tensor, response: Response) -> Tensor:
+        """Across axis 1 of `[outer, channels, inner]`."""
+
+    def local_response_grad(self, grad: Tensor, x: Tensor, response: Response) -> Tensor: ...

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .box import IndexedCoords
-from .dispatch import BACKENDS
+from .dispatch import BACKENDS, Call, observed
 from .geometry import Geometry
 from .interface import Backend
 
@@ -30,6 +30,7 @@ class KernelMap:
         self._build = build
         self._source_order = source_order
         self._plans: dict[tuple[str, bool], Tensor] = {}
+        self._pairs: int | None = None
         self.source_rows = source_rows
         self.target_rows = target_rows
         self.volume = volume
@@ -67,8 +68,14 @@ class KernelMap:
             build = partial(self._reverse, self.plan(backend)) if key[1] else self._build
             # A plan made during inference may be saved for a gradient later.
             with torch.inference_mode(False):
-                self._plans[key] = build(BACKENDS[backend])
+                call = Call("kernel_map", backend, (), lambda name: build(BACKENDS[name]))
+                self._plans[key] = observed(call)
         return self._plans[key]
+
+    def pairs(self, backend: str) -> int:
+        if self._pairs is None:
+            self._pairs = BACKENDS[backend].count_pairs(self.plan(backend))
+        return self._pairs
 
     def gradient_plan(self, backend: str, reverse: bool, features: Tensor) -> Tensor | None:
         """The opposite plan, if a gradient will flow back to `features`."""

@@ -10,8 +10,8 @@ from .dispatch import BACKENDS, eager, run
 from .geometry import Geometry, PerAxis
 from .kernel_map import KernelMap
 from .precision import cast, wide_type, widen
-from .resampling import route_down
-from .tensor import SparseTensor, on_sites, unpack
+from .resampling import route_down, route_up
+from .tensor import SparseTensor, check_features, on_sites, unpack
 
 
 @eager
@@ -56,6 +56,33 @@ def avg_pool(
     else:
         pooled = mean_along(x.features, route.kernel_map, False)
     return on_sites(pooled, route.sites, route.parent)
+
+
+@eager
+def unpool(
+    x: SparseTensor,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    *,
+    target: SparseTensor | None = None,
+) -> SparseTensor:
+    """Give each site that `x` came from, or each of `target`, the sum of the windows over it."""
+    route = route_up(x, pool_geometry(unpack(x)[1].dim, kernel_size, stride, padding), target)
+    return on_sites(sum_along(x.features, route.kernel_map, True), route.sites, route.parent)
+
+
+@eager
+def broadcast(per_sample: Tensor, x: SparseTensor) -> SparseTensor:
+    """Copy each row of `[batch_size, C]` to all the sites that its sample has in `x`."""
+    _, sites, parent = unpack(x)
+    check_features(per_sample)
+    if (len(per_sample), per_sample.device) != (x.batch_size, x.device):
+        raise ValueError(
+            f"expected a row for each of {x.batch_size} samples on {x.device}, "
+            f"got {len(per_sample)} on {per_sample.device}"
+        )
+    return on_sites(sum_along(per_sample, sites.sample_map, False), sites, parent)
 
 
 @eager

@@ -1,6 +1,6 @@
 """Half-precision features are summed in float32."""
 
-from typing import overload
+from typing import Any, overload
 
 import torch
 from torch import Tensor
@@ -24,3 +24,9 @@ def widen(tensor: None) -> None: ...
 def widen(tensor: Tensor | None) -> Tensor | None:
     """A contiguous tensor of float32 or float64."""
     return None if tensor is None else cast(tensor, wide_type(tensor.dtype)).contiguous()
+
+
+def uses_tf32(dtype: torch.dtype) -> bool:
+    """Whether torch lets a GPU convolution of this dtype round its factors to TF32."""
+    cudnn: Any = torch.backends.cudnn
+    return dtype == torch.float32 and cudnn.conv.fp32_precision == "tf32"

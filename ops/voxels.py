@@ -44,32 +44,20 @@ def voxelize(
     >>> x.coords.tolist(), inverse.tolist()
     ([[0, 0], [0, 1]], [1, 0, 0])
     """
-    cells = in_voxels(points, voxel_size).floor_().long()
-    coords = with_samples(cells, batch)
+    cells = in_voxels(points, voxel_size).detach().floor_().long()
+    coords = as_coords(with_samples(cells, batch))
     if batch is None and batch_size is None:
         batch_size = 1
-    return merge_rows(features, coords, reduce, spatial_size, batch_size)
-
-
-def merge_rows(
-    features: Tensor,
-    coords: Tensor,
-    reduce: str,
-    spatial_size: PerAxis | None,
-    batch_size: int | None,
-) -> tuple[SparseTensor, Tensor]:
-    """`voxelize` for integer coordinates that have their sample index already."""
     if reduce not in REDUCTIONS:
         raise ValueError(f"unknown reduce {reduce!r}; expected one of {', '.join(REDUCTIONS)}")
     check_features(features)
-    coords = as_coords(coords)
     if (len(features), features.device) != (len(coords), coords.device):
         raise ValueError(
             f"got {len(features)} rows of features on {features.device} "
             f"for {len(coords)} points on {coords.device}"
         )
     sites, inverse = Sites.merging(coords, *measure(coords, spatial_size, batch_size))
-    return on_sites(_reduce(features, inverse, sites.count, reduce), sites, None), inverse
+    return on_sites(reduce_rows(features, inverse, sites.count, reduce), sites, None), inverse
 
 
 def in_voxels(points: Tensor, voxel_size: VoxelSize) -> Tensor:
@@ -84,7 +72,7 @@ def in_voxels(points: Tensor, voxel_size: VoxelSize) -> Tensor:
         raise ValueError(
             f"voxel_size must be one positive number or {points.shape[1]}, got {size.tolist()}"
         )
-    scaled = points.detach().double() / size.to(points.device)
+    scaled = points.double() / size.to(points.device)
     if len(scaled) and not scaled.abs().max() < MAX_COORDINATE:
         raise ValueError(
             "points must be finite and within the limit of 2**44 voxels from the origin, but "
@@ -106,7 +94,7 @@ def with_samples(cells: Tensor, batch: Tensor | None) -> Tensor:
     return torch.cat([batch[:, None].long(), cells], dim=1)
 
 
-def _reduce(features: Tensor, inverse: Tensor, sites: int, reduce: str) -> Tensor:
+def reduce_rows(features: Tensor, inverse: Tensor, sites: int, reduce: str) -> Tensor:
     if reduce in ("first", "last"):
         rows = torch.arange(len(inverse), device=inverse.device)
         pick = "amin" if reduce == "first" else "amax"

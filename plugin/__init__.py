@@ -4,17 +4,22 @@ from sparselight import ops
 from sparselight.ops import SparseTensor, backend, voxelize
 
 from . import nn
+from .inspection import BackendMismatch, compare_backends, count_costs, time_layers
 from .network import NetworkError, build_network, register_layer
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BackendMismatch",
     "NetworkError",
     "SparseTensor",
     "backend",
     "build_network",
+    "compare_backends",
+    "count_costs",
     "nn",
     "ops",
     "register_layer",
+    "time_layers",
     "voxelize",
 ]

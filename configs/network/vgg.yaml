@@ -3,19 +3,22 @@ defaults: [base, _self_]
 width: 32  # of the first level
 depth: 2  # convolutions in a level
 widths: [$width, 2 * $width, 3 * $width, 4 * $width]
-pool: {max_pool: {kernel_size: 3, stride: 2, padding: 1}}
+final_pool: false
+first: null  # a step before all the others
 
 layers:
+  - $first
   - {unit: '$widths[0]', repeat: $depth, name: stem}
   - level:
     each: {channels: '$widths[1:]'}
     name: levels
-  - global_avg_pool
+  - {pool: , when: $final_pool}
+  - collapse
   - {linear: $num_classes, name: head}
 
 blocks:
   level:
     channels: $in
     layers:
-      - $pool
+      - pool
       - {unit: $channels, repeat: $depth}

@@ -6,6 +6,8 @@ from .kernel_map import count_pairs as count_pairs
 from .kernel_map import index_plan as index_plan
 from .kernel_map import reverse_plan as reverse_plan
 from .kernel_map import window_plan as window_plan
+from .local_response import local_response as local_response
+from .local_response import local_response_grad as local_response_grad
 from .normalization import moments as moments
 from .normalization import normalize as normalize
 from .normalization import normalize_affine_grads as normalize_affine_grads

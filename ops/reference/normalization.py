@@ -39,7 +39,9 @@ def _standardized(features: Tensor, norm: Norm) -> Tensor:
 
 
 def _scale(norm: Norm) -> Tensor:
-    return (norm.variance + norm.eps).rsqrt() * (1 if norm.weight is None else norm.weight)
+    weight = torch.ones_like(norm.variance) if norm.weight is None else norm.weight
+    widest = torch.float32 if weight.is_mps else torch.float64
+    return (weight / (norm.variance.to(widest) + norm.eps).sqrt()).to(norm.variance.dtype)
 
 
 def _affine(features: Tensor, norm: Norm) -> Tensor:
@@ -47,4 +49,5 @@ def _affine(features: Tensor, norm: Norm) -> Tensor:
 
 
 def _inner_grad(grad: Tensor, features: Tensor, norm: Norm) -> Tensor:
-    return widen(grad).where(_affine(features, norm) > 0, widen(grad) * norm.negative_slope)
+    above = (widen(features) - norm.mean) * _scale(norm) > (0 if norm.bias is None else -norm.bias)
+    return widen(grad).where(above, widen(grad) * norm.negative_slope)

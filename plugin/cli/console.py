@@ -30,7 +30,8 @@ def format_metrics(metrics: Mapping[str, float]) -> str:
     def cell(key: str) -> str:
         if key not in metrics:
             return ""
-        return f"{metrics[key]:.2%}" if "accuracy" in key else f"{metrics[key]:.4f}"
+        value = metrics[key]
+        return format(value, ".2%" if "accuracy" in key else ",.0f" if value > 1000 else ".4f")
 
     rows = [[split, *(cell(f"{split}/{name}") for name in names)] for split in splits]
     return format_table([["", *names], *rows]) if rows else "Nothing was scored."

@@ -1,12 +1,19 @@
 """usage: sparselight summary [OVERRIDES]
 
-Prints the layers of the network that `sparselight train OVERRIDES` would train.
+Runs the network of `sparselight train OVERRIDES` on one training batch, and prints each layer's
+parameters and, per sample, its active sites and its multiply-adds beside those of a dense layer.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import nn
 
 from sparselight.configs import compose
 
+from ..inspection import count_costs
+from ..inspection.costs import Costs
+from ..nn import BatchNorm
 from ..runs.assemble import checking, make_data, make_network
 from ..utils.table import format_table
 
@@ -17,12 +24,37 @@ def run(arguments: Sequence[str]) -> int:
         return 0
     with checking("config"):
         config = compose(*arguments)
-    network = make_network(config, make_data(config))
-    rows = [("layer", "type", "parameters")]
-    for name, layer in network.named_modules():
-        if not list(layer.children()):
-            count = sum(parameter.numel() for parameter in layer.parameters())
-            rows.append((name, f"{type(layer).__name__}({layer.extra_repr()})", f"{count:,}"))
-    rows.append(("total", "", f"{sum(p.numel() for p in network.parameters()):,}"))
-    print(format_table(rows, 2))
+        torch.manual_seed(config.seed)
+    data = make_data(config)
+    network = make_network(config, data).eval()
+    inputs = next(iter(data.train_dataloader()))[0]
+    samples = len(inputs) if isinstance(inputs, torch.Tensor) else inputs.batch_size
+    with checking("network"), torch.no_grad(), count_costs() as costs:
+        network(inputs)
+    header = ("layer", "type", "channels", "parameters", "sites", "multiply-adds", "if dense")
+    print(format_table([header, *_rows(network, costs, samples)], 2))
+    share = costs.multiply_adds / max(costs.dense_multiply_adds, 1)
+    print(f"\nPer sample, on a batch of {samples}: {share:.1%} of the dense multiply-adds.")
     return 0
+
+
+def _rows(network: nn.Module, costs: Costs, samples: int) -> Iterator[tuple[str, ...]]:
+    def per_sample(*counts: int) -> list[str]:
+        return [f"{count / samples:,.0f}" if count else "" for count in counts]
+
+    layers = dict(network.named_modules())
+    for name, cost in costs.layers.items():
+        layer = layers.get(name)
+        if layer is None or not cost.channels:
+            continue
+        # A norm's child only holds its state.
+        if isinstance(layer, BatchNorm) or not list(layer.children()):
+            counts = per_sample(cost.sites, cost.multiply_adds, cost.dense_multiply_adds)
+            yield name, type(layer).__name__, str(cost.channels), _parameters(layer), *counts
+    totals = per_sample(0, costs.multiply_adds, costs.dense_multiply_adds)
+    yield "total", "", "", _parameters(network), *totals
+
+
+def _parameters(layer: nn.Module) -> str:
+    count = sum(parameter.numel() for parameter in layer.parameters())
+    return f"{count:,}" if count else ""

@@ -57,7 +57,11 @@ def build_network(
     scope = Scope(Budget())
     scope.network.update({k: Binding(v, scope, flow.channels) for k, v in parameters.items()})
     module, _ = Place("network.layers", scope, flow, _Steps(blocks).build).build(layers)
-    return module if isinstance(module, nn.Sequential) else nn.Sequential(module)
+    network = module if isinstance(module, nn.Sequential) else nn.Sequential(module)
+    if parameters.get("init") is not None:
+        with located("network.init"):
+            nn.initialize(network, parameters["init"])
+    return network
 
 
 def plain_spec(spec: Any) -> Any:
@@ -217,6 +221,8 @@ def _structure(name: str, written: Any, extra: Mapping[str, Any], place: Place) 
     names = [parameter.name for parameter in parameters]
     # A lone step is a mapping too, but has none of the structure's argument names.
     if written is not None and not (isinstance(written, Mapping) and set(written) & set(names)):
+        if not names:
+            raise ValueError(f"{name} takes no argument, got {written!r}")
         written = {names[0]: written}
     arguments = {**(written or {}), **extra}
     check_names(name, arguments, names)

@@ -108,6 +108,10 @@ def _arithmetic(op: ast.operator, left: Any, right: Any) -> Any:
         if len(left) + len(right) > _MAX_ITEMS:
             raise OverflowError("the list is too long")
         return left + right
+    if isinstance(op, ast.Mult) and isinstance(left, list) and isinstance(right, int):
+        if len(left) * right > _MAX_ITEMS or any(isinstance(item, list) for item in left):
+            raise OverflowError("the list is too long")
+        return left * right
     if not (isinstance(left, int | float) and isinstance(right, int | float)):
         raise TypeError(f"expected two numbers, got {left!r} and {right!r}")
     if isinstance(op, ast.Pow) and abs(right) > 64:

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch.nn import Module
 
-from ..nn import OnFeatures
+from ..nn import OnFeatures, Unflatten
 from ..nn.layer import Layer
 from ..nn.windows import windows_of
 from ..utils.spelling import unknown
@@ -23,7 +23,12 @@ _SCALARS: dict[str, tuple[type, ...]] = {
     "float": (int, float),
     "str": (str,),
 }
-_KINDS = {"sparse": "sparse", "grid": "a dense grid", "vector": "a dense vector"}
+_KINDS = {
+    "sparse": "sparse",
+    "grid": "a dense grid",
+    "vector": "a dense vector",
+    "list": "a list of branches, which `join` or `add` makes one",
+}
 
 
 def import_target(target: Any) -> Factory:
@@ -109,5 +114,7 @@ def _flow_after(name: str, module: Module, arguments: Mapping[str, Any], flow: F
     windows = None if own is None or flow.windows is None else (*flow.windows, *own)
     kind = getattr(module, "gives", None) or flow.kind
     after = replace(flow, channels=channels, kind=kind, windows=windows)
+    if isinstance(module, Unflatten):
+        after = replace(after, input_size=module.output_size, windows=())
     _ = after.size  # raises if the grid has shrunk to nothing
     return after

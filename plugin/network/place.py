@@ -23,6 +23,7 @@ class Flow:
     input_size: Size | None
     kind: Kind | None = None
     windows: tuple[Window, ...] | None = ()  # since the network's input
+    branches: tuple["Flow", ...] = ()  # the members of a list
 
     @property
     def size(self) -> Size | None:

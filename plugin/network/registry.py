@@ -8,25 +8,53 @@ from typing import TypeVar
 from torch.nn import Module
 
 from .. import nn
+from ..nn.normalization import BatchedLocalResponseNorm
 
 ENTRY_POINT_GROUP = "sparselight.layers"
 MODIFIERS = ("repeat", "shared", "each", "name", "when")
-STRUCTURE_NAMES = ("sequential", "residual", "concat", "add", "unet")
+STRUCTURE_NAMES = (
+    "sequential",
+    "residual",
+    "concat",
+    "add",
+    "branches",
+    "join",
+    "union",
+    "on_features",
+    "unet",
+)
 
 Factory = Callable[..., Module]
 F = TypeVar("F", bound=Factory)
 
 BUILT_IN: dict[str, Factory] = {
     "submanifold_conv": nn.SubmanifoldConv,
+    "depthwise_conv": nn.DepthwiseConv,
     "conv": nn.Conv,
     "conv_transpose": nn.ConvTranspose,
     "max_pool": nn.MaxPool,
     "avg_pool": nn.AvgPool,
+    "unpool": nn.Unpool,
     "global_avg_pool": nn.GlobalAvgPool,
     "global_max_pool": nn.GlobalMaxPool,
     "batch_norm": nn.BatchNorm,
+    "batch_norm_relu": nn.BatchNormReLU,
+    "batch_norm_leaky_relu": nn.BatchNormLeakyReLU,
+    "batch_norm_in_tensor": nn.BatchNormInTensor,
+    "layer_norm": nn.LayerNorm,
+    "group_norm": nn.GroupNorm,
+    "local_response_norm": BatchedLocalResponseNorm,
     "linear": nn.Linear,
+    "network_in_network": nn.NetworkInNetwork,
+    "affine_relu_linear": nn.AffineReLULinear,
+    "densenet_block": nn.DenseNetBlock,
+    "squeeze_excite": nn.SqueezeExcite,
+    "prune": nn.Prune,
+    "interpolate": nn.Interpolate,
+    "drop_channels": nn.DropChannels,
     "dropout": nn.Dropout,
+    "batchwise_dropout": nn.BatchwiseDropout,
+    "stop_gradient": nn.StopGradient,
     "identity": nn.Identity,
     "relu": nn.ReLU,
     "leaky_relu": nn.LeakyReLU,
@@ -39,6 +67,11 @@ BUILT_IN: dict[str, Factory] = {
     "to_dense": nn.ToDense,
     "from_dense": nn.FromDense,
     "flatten": nn.Flatten,
+    "unflatten": nn.Unflatten,
+    "dense_conv": nn.DenseConv,
+    "dense_conv_transpose": nn.DenseConvTranspose,
+    "dense_max_pool": nn.DenseMaxPool,
+    "dense_avg_pool": nn.DenseAvgPool,
 }
 
 _users: dict[str, Factory] = {}

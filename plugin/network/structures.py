@@ -34,13 +34,30 @@ def concat(place: Place, branches: Any) -> Built:
     return Built(nn.Concat(*modules), _joined(flows))
 
 
-def add(place: Place, branches: Any) -> Built:
+def add(place: Place, branches: Any = None) -> Built:
+    if branches is None:
+        return Built(nn.Add(), _added(_members(place)))
     modules, flows = zip(*_branches(place, branches), strict=True)
-    _check_alike(flows)
-    widths = [flow.channels for flow in flows]
-    if len(set(widths)) > 1:
-        raise ValueError(f"branches to add must have the same width, got {widths}")
-    return Built(nn.Sum(*modules), flows[0])
+    return Built(nn.Sum(*modules), _added(flows))
+
+
+def branches(place: Place, branches: Any) -> Built:
+    modules, flows = zip(*_branches(place, branches), strict=True)
+    return Built(nn.Branches(*modules), replace(place.flow, kind="list", branches=flows))
+
+
+def join(place: Place) -> Built:
+    return Built(nn.Join(), _joined(_members(place)))
+
+
+def union(place: Place) -> Built:
+    _check_alike(_members(place))
+    return Built(nn.Union(), place.flow)
+
+
+def on_features(place: Place, layers: Any) -> Built:
+    module, flow = replace(place, flow=replace(place.flow, kind="vector")).build(layers)
+    return Built(nn.OnFeatures(module), replace(place.flow, channels=flow.channels))
 
 
 def unet(place: Place, channels: Any, encode: Any, down: Any, up: Any, decode: Any = None) -> Built:
@@ -67,7 +84,8 @@ def unet(place: Place, channels: Any, encode: Any, down: Any, up: Any, decode: A
 
 
 STRUCTURES: dict[str, Callable[..., Built]] = {
-    structure.__name__: structure for structure in (sequential, residual, concat, add, unet)
+    structure.__name__: structure
+    for structure in (sequential, residual, concat, add, branches, join, union, on_features, unet)
 }
 
 
@@ -75,8 +93,21 @@ def _branches(place: Place, written: Any) -> list[Built]:
     steps, place = place.follow(written)
     if not isinstance(steps, list | tuple) or not steps:
         raise ValueError(f"expected a list of branches, got {steps!r}")
-    built = [place.at(index).build(step) for index, step in enumerate(steps)]
-    return built
+    return [place.at(index).build(step) for index, step in enumerate(steps)]
+
+
+def _members(place: Place) -> tuple[Flow, ...]:
+    if place.flow.kind != "list":
+        raise ValueError("this step takes the list that `branches` gives, but here is one value")
+    return place.flow.branches
+
+
+def _added(flows: Sequence[Flow]) -> Flow:
+    _check_alike(flows)
+    widths = [flow.channels for flow in flows]
+    if len(set(widths)) > 1:
+        raise ValueError(f"branches to add must have the same width, got {widths}")
+    return flows[0]
 
 
 def _joined(flows: Sequence[Flow]) -> Flow:

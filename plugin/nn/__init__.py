@@ -1,42 +1,94 @@
-"""Layers for sparse tensors."""
+"""Layers for sparse tensors. docs/layers.md lists them."""
 
 from .activation import ELU, GELU, SELU, LeakyReLU, ReLU, Sigmoid, SiLU, Tanh
-from .containers import Branches, Concat, Repeat, Residual, Sequential, Sum, UNet
-from .conversion import Flatten, FromDense, ToDense
-from .convolution import Conv, ConvTranspose, SubmanifoldConv
-from .normalization import BatchNorm
-from .pointwise import Dropout, Identity, Linear, OnFeatures
-from .pooling import AvgPool, GlobalAvgPool, GlobalMaxPool, MaxPool
+from .batch_builder import BatchBuilder
+from .blocks import DenseNetBlock, SqueezeExcite
+from .containers import Add, Branches, Concat, Join, Repeat, Residual, Sequential, Sum, UNet, Union
+from .conversion import Flatten, FromDense, ToDense, Unflatten
+from .convolution import Conv, ConvTranspose, DepthwiseConv, SubmanifoldConv
+from .dense import DenseAvgPool, DenseConv, DenseConvTranspose, DenseMaxPool
+from .initialization import initialize
+from .normalization import (
+    BatchNorm,
+    BatchNormInTensor,
+    BatchNormLeakyReLU,
+    BatchNormReLU,
+    GroupNorm,
+    LayerNorm,
+    LocalResponseNorm,
+)
+from .pointwise import (
+    AffineReLULinear,
+    BatchwiseDropout,
+    DropChannels,
+    Dropout,
+    Identity,
+    Linear,
+    NetworkInNetwork,
+    OnFeatures,
+    StopGradient,
+)
+from .pooling import AvgPool, GlobalAvgPool, GlobalMaxPool, MaxPool, Unpool
+from .selection import Interpolate, Prune
+from .spconv_weights import weight_from_spconv
 
 __all__ = [
     "ELU",
     "GELU",
     "SELU",
+    "Add",
+    "AffineReLULinear",
     "AvgPool",
+    "BatchBuilder",
     "BatchNorm",
+    "BatchNormInTensor",
+    "BatchNormLeakyReLU",
+    "BatchNormReLU",
+    "BatchwiseDropout",
     "Branches",
     "Concat",
     "Conv",
     "ConvTranspose",
+    "DenseAvgPool",
+    "DenseConv",
+    "DenseConvTranspose",
+    "DenseMaxPool",
+    "DenseNetBlock",
+    "DepthwiseConv",
+    "DropChannels",
     "Dropout",
     "Flatten",
     "FromDense",
     "GlobalAvgPool",
     "GlobalMaxPool",
+    "GroupNorm",
     "Identity",
+    "Interpolate",
+    "Join",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
+    "LocalResponseNorm",
     "MaxPool",
+    "NetworkInNetwork",
     "OnFeatures",
+    "Prune",
     "ReLU",
     "Repeat",
     "Residual",
     "Sequential",
     "SiLU",
     "Sigmoid",
+    "SqueezeExcite",
+    "StopGradient",
     "SubmanifoldConv",
     "Sum",
     "Tanh",
     "ToDense",
     "UNet",
+    "Unflatten",
+    "Union",
+    "Unpool",
+    "initialize",
+    "weight_from_spconv",
 ]

@@ -10,26 +10,45 @@ from torch import Tensor, nn
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
-from sparselight.ops.geometry import whole_number
+from sparselight.ops.geometry import PerAxis, Size, per_axis, whole_number
 
 from .activation import LeakyReLU, ReLU
+from .convolution import Convolution
+from .dense import DenseLayer
 from .layer import Layer
 from .normalization import BatchNorm
-from .windows import Window, windows_of
+from .windows import Window, input_size, windows_of
 
 
 class Sequential(Layer, nn.Sequential):
-    """Layers in a row. A batch norm and the (leaky) ReLU after it run as one operator."""
+    """Layers in a row. A batch norm and the (leaky) ReLU after it run as one operator.
 
-    def forward(self, x: Any) -> Any:
-        layers = list(self)
+    Keyword arguments of a call, such as `target` or `points`, go to the last layer.
+    """
+
+    def forward(self, input: Any, **for_last: Any) -> Any:
+        x, layers = input, list(self)
         while layers:
             layer = layers.pop(0)
             if layers and _can_fuse(layer, layers[0]):
                 x = layer(x, negative_slope=getattr(layers.pop(0), "negative_slope", 0.0))
             else:
-                x = layer(x)
+                x = layer(x) if layers else layer(x, **for_last)
         return x
+
+    def input_size(self, output_size: PerAxis) -> Size:
+        """The smallest input size that gives this size to the last spatial layer's output.
+
+        >>> from sparselight.nn import Conv, MaxPool
+        >>> Sequential(*[MaxPool(3, 2)] * 3, Conv(1, 1, 3, dim=2)).input_size(10)
+        (103, 103)
+        """
+        dims = (m.geometry.dim for m in self.modules() if isinstance(m, Convolution | DenseLayer))
+        dim = len(output_size) if isinstance(output_size, Sequence) else next(dims, 1)
+        windows = self.windows(dim)
+        if windows is None:
+            raise ValueError("a layer of this network does not say how it changes the size")
+        return input_size(windows, per_axis("output_size", output_size, dim))
 
     def windows(self, dim: int) -> list[Window] | None:
         return windows_of(self, dim)
@@ -107,6 +126,27 @@ class Sum(Branches):
         return add_values(super().forward(x))
 
 
+class Add(Layer):
+    """The sum of a list of tensors, by coordinate, on the union of their sites."""
+
+    def forward(self, values: Sequence[Any]) -> SparseTensor | Tensor:
+        return add_values(values)
+
+
+class Join(Layer):
+    """A list of tensors' channels side by side, by coordinate, on the union of their sites."""
+
+    def forward(self, values: Sequence[Any]) -> SparseTensor | Tensor:
+        return join_values(values)
+
+
+class Union(Layer):
+    """Each tensor of a list on the union of all their sites, with zeros where it had none."""
+
+    def forward(self, values: Sequence[SparseTensor]) -> list[SparseTensor]:
+        return ops.union(values)
+
+
 class UNet(Layer):
     """Encode, go down, come back up, join the skip before the result, and decode, at each level.
 
@@ -148,8 +188,14 @@ class UNet(Layer):
         return windows_of([*descent, self.encode[-1], *reversed(ascent)], dim)
 
 
+def _all_dense(values: Sequence[Any]) -> bool:
+    if not isinstance(values, list | tuple):
+        raise TypeError(f"expected a list of tensors, got {type(values).__name__}")
+    return bool(values) and all(isinstance(value, Tensor) for value in values)
+
+
 def add_values(values: Sequence[Any]) -> SparseTensor | Tensor:
-    if values and all(isinstance(value, Tensor) for value in values):
+    if _all_dense(values):
         if len({value.shape for value in values}) > 1:
             raise ValueError(f"cannot add the shapes {[list(value.shape) for value in values]}")
         total: Tensor = functools.reduce(operator.add, values)
@@ -158,6 +204,6 @@ def add_values(values: Sequence[Any]) -> SparseTensor | Tensor:
 
 
 def join_values(values: Sequence[Any]) -> SparseTensor | Tensor:
-    if values and all(isinstance(value, Tensor) for value in values):
+    if _all_dense(values):
         return torch.cat(list(values), dim=1)
     return ops.concat(values)

@@ -5,7 +5,7 @@ import math
 from torch import Tensor
 
 from sparselight.ops import SparseTensor
-from sparselight.ops.geometry import Size
+from sparselight.ops.geometry import PerAxis, Size, per_axis
 from sparselight.ops.tensor import unpack
 
 from .layer import Layer, features_of
@@ -32,6 +32,23 @@ class FromDense(Layer):
 
     def forward(self, x: SparseTensor | Tensor) -> SparseTensor:
         return x if isinstance(x, SparseTensor) else SparseTensor.from_dense(x)
+
+
+class Unflatten(Layer):
+    """A dense vector as a dense grid of `size`, a side or one for each axis."""
+
+    takes = ("vector",)
+    gives = "grid"
+
+    def __init__(self, in_channels: int, size: PerAxis = 1, *, dim: int) -> None:
+        super().__init__()
+        self.output_size = per_axis("size", size, dim)
+        self.out_channels, rest = divmod(in_channels, math.prod(self.output_size))
+        if rest:
+            raise ValueError(f"{in_channels} values do not fill a grid of size {self.output_size}")
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.reshape(len(x), self.out_channels, *self.output_size)
 
 
 class Flatten(Layer):

@@ -77,6 +77,23 @@ class SubmanifoldConv(Convolution):
         return convolve(x, route_in_place(x, self.geometry), self.weight, self.bias, self.groups)
 
 
+class DepthwiseConv(SubmanifoldConv):
+    """A submanifold convolution of each channel alone."""
+
+    def __init__(
+        self,
+        channels: int,
+        kernel_size: PerAxis = 3,
+        *,
+        dim: int,
+        dilation: PerAxis = 1,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(
+            channels, channels, kernel_size, dim=dim, dilation=dilation, groups=channels, bias=bias
+        )
+
+
 class Conv(Convolution):
     """Convolution at every window that holds an active site, or at the sites of `target`."""
 

@@ -9,8 +9,9 @@ from sparselight.ops import SparseTensor
 
 from .windows import Window
 
-# A SparseTensor, a dense `[batch, channels, *size]` tensor, or a dense `[batch, channels]` one.
-Kind = Literal["sparse", "grid", "vector"]
+# A SparseTensor, a dense `[batch, channels, *size]` tensor, a dense `[batch, channels]` one,
+# or the list that `Branches` gives.
+Kind = Literal["sparse", "grid", "vector", "list"]
 Value = TypeVar("Value", SparseTensor, Tensor)
 
 

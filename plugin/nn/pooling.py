@@ -39,10 +39,31 @@ class MaxPool(Pool):
 
 
 class AvgPool(Pool):
-    """The mean of each window's active inputs."""
+    """The mean of each window's active inputs; `count_inactive` divides by its volume instead."""
+
+    def __init__(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis | None = None,
+        padding: PerAxis = 0,
+        *,
+        count_inactive: bool = False,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding)
+        self.count_inactive = count_inactive
 
     def forward(self, x: SparseTensor) -> SparseTensor:
-        return ops.avg_pool(x, *self.window)
+        return ops.avg_pool(x, *self.window, count_inactive=self.count_inactive)
+
+
+class Unpool(Pool):
+    """Undo a downsampling: each earlier site gets the sum of the windows that cover it."""
+
+    def forward(self, x: SparseTensor, target: SparseTensor | None = None) -> SparseTensor:
+        return ops.unpool(x, *self.window, target=target)
+
+    def windows(self, dim: int) -> list[Window]:
+        return [Window(pool_geometry(dim, *self.window), up=True)]
 
 
 class GlobalPool(Layer):

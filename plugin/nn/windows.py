@@ -57,6 +57,24 @@ def output_size(windows: Sequence[Window], size: Size) -> Size:
     return size
 
 
+def input_size(windows: Sequence[Window], size: Size) -> Size:
+    lasting: list[Window] = []
+    for window in windows:
+        if window.up and window.growth is None and lasting and not lasting[-1].up:
+            lasting.pop()  # it returns to the size from before that window
+        else:
+            lasting.append(window)
+    wanted = size
+    for geometry, up, growth in reversed(lasting):
+        if growth is not None:
+            size = tuple(side - extra for side, extra in zip(size, growth, strict=True))
+        size = geometry.coarse_size(size) if up else geometry.fine_size(size)
+        size = tuple(max(side, 1) for side in size)
+    if output_size(windows, size) != wanted:
+        raise ValueError(f"no input size gives an output of size {format_size(wanted)}")
+    return size
+
+
 def _foreign_windows(module: nn.Module, dim: int) -> list[Window] | None:
     """Only a module's `forward` knows in what order it calls its children."""
     if isinstance(module, nn.Sequential):

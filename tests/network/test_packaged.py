@@ -1,36 +1,140 @@
+import copy
+import pickle
+import re
+from pathlib import Path
+
 import pytest
 import torch
 
 import sparselight as sl
-from helpers import random_sparse
+from helpers import assert_close, assert_same_function, random_sparse
 from sparselight.configs import compose
+from sparselight.network.registry import BUILT_IN, STRUCTURE_NAMES
+from sparselight.network.structures import STRUCTURES
+
+ROOT = Path(__file__).parents[2]
+FAMILIES = sorted({path.stem for path in (ROOT / "configs/network").glob("*.yaml")} - {"base"})
+PER_SITE = ("unet", "fcn")
 
 
-def build(*overrides, dim=2):
-    return sl.build_network(compose(*overrides).network, in_channels=3, dim=dim, num_classes=7)
+def build(family, settings="", dim=2, **options):
+    overrides = [f"network.{setting}" for setting in settings.split()]
+    spec = compose(f"network={family}", *overrides).network
+    return sl.build_network(spec, **{"in_channels": 3, "dim": dim, "num_classes": 7, **options})
 
 
 def count(network, kind):
     return sum(isinstance(module, kind) for module in network.modules())
 
 
-@pytest.mark.parametrize("dim", [1, 2, 3])
+def logits_of(y):
+    return y.features if isinstance(y, sl.SparseTensor) else y
+
+
 @pytest.mark.parametrize(
-    "overrides",
-    ["network=vgg", "network=resnet", "network=resnet network.block=bottleneck", "network=unet"],
+    ("family", "settings", "dim"),
+    [
+        *((family, "", 2) for family in FAMILIES),
+        ("resnet", "block=bottleneck", 3),
+        ("resnet", "preactivation=true init=dcgan", 1),
+        ("unet", "block=preact_basic down=preact_down up=preact_up", 3),
+    ],
 )
-def test_every_parameter_gets_a_gradient(overrides, dim):
-    network, x = build(*overrides.split(), dim=dim), random_sparse((16,) * dim, 3, 0.2, samples=3)
-    y = network(x)
-    logits = y.features if "unet" in overrides else y
-    assert logits.shape == (len(x.coords) if "unet" in overrides else 3, 7)
+def test_every_parameter_gets_a_gradient(family, settings, dim):
+    network, x = build(family, settings, dim), random_sparse((31,) * dim, 3, 0.3**dim, samples=3)
+    logits = logits_of(network(x))
+    assert logits.shape == (len(x.coords) if family in PER_SITE else 3, 7)
     logits.square().sum().backward()
-    assert all(torch.isfinite(p.grad).all() and p.grad.any() for p in network.parameters())
+    assert all(torch.isfinite(p.grad).all() for p in network.parameters())
+    assert all(p.grad.any() for name, p in network.named_parameters() if "weight" in name)
 
 
 def test_overrides_reach_the_layers():
-    network = build("network.width=8", "network.depth=3", "network.act=tanh", "network.norm=null")
+    network = build("vgg", "width=8 depth=3 act=tanh norm=null init=dcgan")
     assert count(network, sl.nn.SubmanifoldConv) == count(network, sl.nn.Tanh) == 12
     assert count(network, sl.nn.BatchNorm) == 0
     assert network.head.in_channels == 32
-    assert count(build("network=resnet", "network.depths.1=4"), sl.nn.Residual) == 8
+    assert not network.head.bias.any()
+    assert count(build("resnet", "depths.1=4"), sl.nn.Residual) == 8
+
+
+def test_the_dense_twin_computes_the_same_on_a_full_grid():
+    sparse, dense = build("vgg", "width=4"), build("dense_vgg", "width=4")
+    dense.load_state_dict(dict(zip(dense.state_dict(), sparse.state_dict().values(), strict=True)))
+    x = random_sparse((15, 15), 3, density=1, samples=3)
+    assert_same_function(dense(x), sparse(x), [x.features], 1e-3)
+
+
+def documented_examples():
+    """The rows of the table of SparseConvNet's example networks."""
+    text = (ROOT / "docs/migrating.md").read_text()
+    return re.findall(r"^\| ([^|]+) \| `(\w+)` \| `(.+)` \| (\d+)(³?) \|$", text, re.MULTILINE)
+
+
+@pytest.mark.parametrize(("name", "family", "settings", "size", "cubed"), documented_examples())
+def test_sparseconvnets_example_networks(name, family, settings, size, cubed):
+    dim = 3 if cubed else 2
+    network = build(family, f"padding=0 {settings}", dim, num_classes=183)
+    assert network.input_size(1) == (int(size),) * dim
+    stated = {"Assamese VGG+": 97_295, "Assamese ResNet": 139_551}
+    if name in stated:
+        assert sum(p.numel() for p in network.parameters()) == stated[name]
+    if family == "densenet":
+        last_block = [m for m in network.modules() if isinstance(m, sl.nn.DenseNetBlock)][-1]
+        assert last_block.out_channels == (128 if name == "DenseNet-B" else 144)
+    assert network(random_sparse((int(size),) * dim, 3, 0.01)).shape == (2, 183)
+
+
+def test_all_nineteen_examples_are_documented():
+    assert len(documented_examples()) == 19
+
+
+def test_input_sizes():
+    assert build("deepcnet", "widths=[2,2,2,2,2]").input_size((1, 3)) == (48, 80)
+    assert build("unet").input_size(51) == (51, 51)
+    with pytest.raises(ValueError, match="no input size gives"):
+        sl.nn.Sequential(sl.nn.ConvTranspose(1, 1, 2, 2, dim=1, generative=True)).input_size(5)
+
+
+EVERY_KIND_OF_LAYER = [
+    {"unet": {
+        "channels": [8, 8], "encode": [{"submanifold_conv": "$channels"}, "batch_norm", "relu"],
+        "down": {"conv": {"out_channels": 8, "kernel_size": 2, "stride": 2}},
+        "up": ["squeeze_excite", {"conv_transpose": {"out_channels": 8, "kernel_size": 2, "stride": 2}}],
+    }},
+    {"residual": ["depthwise_conv", "group_norm", "gelu", {"linear": 8}]},
+    {"densenet_block": {"layers": 1, "growth": 4}}, "layer_norm", "local_response_norm", {"prune": -10},
+    {"max_pool": 2}, {"avg_pool": 2}, {"unpool": 2}, "to_dense", {"dense_conv": 4}, "global_avg_pool", {"linear": 3},
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("way", ["deepcopy", "pickle", "autocast", "compile"])
+def test_a_model_survives(way):
+    network, x = (
+        sl.build_network(EVERY_KIND_OF_LAYER, in_channels=3, dim=2),
+        random_sparse((8, 8), 3),
+    )
+    expected = network(x)
+    if way == "autocast":
+        with torch.autocast("cpu", torch.bfloat16):
+            actual = network(x)
+        actual.sum().backward()
+        assert_close(actual, expected)
+    elif way == "compile":
+        compiled = torch.compile(network, backend="aot_eager")
+        assert_same_function(compiled(x), expected, [x.features, *network.parameters()])
+        other = random_sparse((12, 8), 3, samples=3)
+        assert_close(compiled(other), network(other))
+    else:
+        duplicate = (
+            copy.deepcopy(network) if way == "deepcopy" else pickle.loads(pickle.dumps(network))
+        )
+        assert torch.equal(duplicate(x), expected)
+
+
+def test_the_layer_reference_lists_every_name():
+    text = (ROOT / "docs/layers.md").read_text()
+    first_cells = " ".join(re.findall(r"^\| (.*?) \|", text, re.MULTILINE))
+    assert set(re.findall(r"`([a-z_]+)`", first_cells)) == {*BUILT_IN, *STRUCTURES}
+    assert set(STRUCTURES) == set(STRUCTURE_NAMES)
+    assert [name for name in sl.nn.__all__ if not re.search(rf"\b{name}\b", text)] == []

@@ -23,6 +23,12 @@ OPERATORS = {
     "batch_norm": lambda x, w, b: ops.batch_norm(
         x.features, None, None, w[:, 0, 0, 0], b, True, negative_slope=0.1
     ),
+    "unpool": lambda x, w, b: ops.unpool(ops.avg_pool(x, 3, 2), 3, 2),
+    "prune": lambda x, w, b: ops.conv(ops.prune(x, x.coords[:, 1] > 1), w),
+    "interpolate": lambda x, w, b: ops.interpolate(
+        x, w[0, 0].abs() + 1, 1, torch.tensor([0, 1, 1])
+    ),
+    "local_response_norm": lambda x, w, b: ops.local_response_norm(x, 2, alpha=1.0),
     "to_dense": lambda x, w, b: x.to_dense(),
     "voxelize": lambda x, w, b: sl.voxelize(x.coords[:, 1:], x.features, 2)[0],
 }

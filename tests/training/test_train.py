@@ -56,9 +56,21 @@ def test_other_recipes(train, overrides):
 def test_summary(capsys):
     assert main(["summary", "network.width=2", "network.depth=1"]) == 0
     convolutions = 9 * (3 * 2 + 2 * 4 + 4 * 6 + 6 * 8)
-    printed = capsys.readouterr().out
-    assert f"{convolutions + 2 * (2 + 4 + 6 + 8) + 8 * 10 + 10:,}" in printed.splitlines()[-1]
-    assert "SubmanifoldConv" in printed
+    dense = 9 * (3 * 2 * 31**2 + 2 * 4 * 16**2 + 4 * 6 * 8**2 + 6 * 8 * 4**2) + 8 * 10
+    lines = capsys.readouterr().out.replace(",", "").splitlines()
+    parameters, sparse, if_dense = map(int, lines[-3].split()[1:])
+    assert parameters == convolutions + 2 * (2 + 4 + 6 + 8) + 8 * 10 + 10
+    assert 0 < sparse < if_dense == dense
+    assert lines[1].split()[:4] == ["stem.0.0", "SubmanifoldConv", "2", "54"]
+
+
+def test_the_inspection_switches(train, capsys):
+    _, plain = train(name="plain")
+    _, metrics = train("inspect.counters=true", "inspect.compare=true", "inspect.timers=true")
+    assert metrics["test/loss"] == plain["test/loss"]
+    for split in ("train", "val", "test"):
+        assert metrics[f"{split}/multiply_adds"] > metrics[f"{split}/hidden_states"] > 10
+    assert "network.stem.0.0" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

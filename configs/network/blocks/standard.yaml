@@ -2,7 +2,7 @@ unit:
   channels: $in
   kernel_size: 3
   layers:
-    - submanifold_conv: {out_channels: $channels, kernel_size: $kernel_size, bias: false}
+    - $conv: {out_channels: $channels, kernel_size: $kernel_size, bias: false}
     - $norm
     - $act
 
@@ -25,7 +25,7 @@ basic:
   layers:
     - residual:
         - unit: $channels
-        - submanifold_conv: {out_channels: $channels, bias: false}
+        - $conv: {out_channels: $channels, bias: false}
         - $norm
     - $act
 
@@ -36,6 +36,51 @@ bottleneck:
     - residual:
         - unit: {channels: $inner, kernel_size: 1}
         - unit: $inner
-        - submanifold_conv: {out_channels: $channels, kernel_size: 1, bias: false}
+        - $conv: {out_channels: $channels, kernel_size: 1, bias: false}
         - $norm
     - $act
+
+preact_unit:
+  channels: $in
+  layers:
+    - $norm
+    - $act
+    - $conv: {out_channels: $channels, bias: false}
+
+preact_down:
+  channels: $in
+  layers:
+    - $norm
+    - $act
+    - conv: {out_channels: $channels, kernel_size: 2, stride: 2, bias: false}
+
+preact_up:
+  channels: $in
+  layers:
+    - $norm
+    - $act
+    - conv_transpose: {out_channels: $channels, kernel_size: 2, stride: 2, bias: false}
+
+preact_basic:
+  channels: $in
+  layers:
+    - residual: [preact_unit: $channels, preact_unit: $channels]
+
+strided:
+  channels: $in
+  stride: 2
+  layers:
+    - conv: {out_channels: $channels, kernel_size: 3, stride: $stride, padding: $padding, bias: false}
+
+pool:
+  layers:
+    - $pool: {kernel_size: $pool_size, stride: $pool_stride, padding: $padding}
+
+collapse:
+  layers:
+    - sequential:
+        - conv: {out_channels: $head_width, kernel_size: $head_kernel, bias: false}
+        - $norm
+        - $act
+      when: $head_kernel
+    - global_avg_pool

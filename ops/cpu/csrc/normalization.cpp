@@ -129,7 +129,8 @@ struct Norm {
     means = stripes.repeat([&](int64_t c) { return at(mean, c, 0); });
     inverse_stds =
         stripes.repeat([&](int64_t c) { return 1 / std::sqrt(at(variance, c, 1) + eps); });
-    scales = stripes.repeat([&](int64_t c) { return at(weight, c, 1) * inverse_stds[c]; });
+    scales = stripes.repeat(
+        [&](int64_t c) { return at(weight, c, 1) / std::sqrt(at(variance, c, 1) + eps); });
     shifts = stripes.repeat([&](int64_t c) { return at(bias, c, 0); });
   }
 
@@ -148,10 +149,10 @@ struct Norm {
 
   // The gradient before the activation, whose side is recomputed rather than stored.
   auto inner_grad(const void* output_grad) const {
-    return [grad = static_cast<const T*>(output_grad), before = normalised(), leak = slope](
-               int64_t element, int64_t place) {
+    return [grad = static_cast<const T*>(output_grad), from = centred(), scale = scales.data(),
+            shift = shifts.data(), leak = slope](int64_t element, int64_t place) {
       const T value = grad[element];
-      return before(element, place) > 0 ? value : value * leak;
+      return from(element, place) * scale[place] > -shift[place] ? value : value * leak;
     };
   }
 };

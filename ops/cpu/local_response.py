@@ -1,0 +1,21 @@
+import torch
+from torch import Tensor
+
+from ..interface import Response
+from ..precision import cast, widen
+from .library import call
+
+
+def local_response(x: Tensor, response: Response) -> Tensor:
+    return _respond(x, None, response)
+
+
+def local_response_grad(grad: Tensor, x: Tensor, response: Response) -> Tensor:
+    return _respond(x, widen(grad), response)
+
+
+def _respond(x: Tensor, grad: Tensor | None, response: Response) -> Tensor:
+    wide = widen(x)
+    result = torch.empty_like(wide)
+    call("local_response", wide.itemsize, wide, grad, *wide.shape, *response, result)
+    return cast(result, x.dtype)

@@ -1,0 +1,85 @@
+"""Local response normalisation."""
+
+import math
+from typing import Any, TypeVar
+
+from torch import Tensor
+
+from .coordinates import require_tensor
+from .custom_op import custom_op
+from .dispatch import BACKENDS, eager, run
+from .geometry import whole_number
+from .interface import Response
+from .precision import FLOAT_TYPES
+from .tensor import SparseTensor
+
+Value = TypeVar("Value", SparseTensor, Tensor)
+
+
+@eager
+def local_response_norm(
+    x: Value, size: int = 5, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Value:
+    """Divide each value by `(k + alpha * mean of the squares in `size` nearby channels) ** beta`.
+
+    `x` is sparse, `[batch, channels]`, `[batch, channels, height, width, ...]`, or one image
+    `[channels, height, width]`, which torch's function would read as a batch.
+
+    >>> local_response_norm(torch.tensor([[1.0, 2.0, 3.0]]), size=2, alpha=2, beta=1)
+    tensor([[0.5000, 0.3333, 0.2143]])
+    """
+    response = checked_response(size, alpha, beta, k)
+    if isinstance(x, SparseTensor):
+        return x.with_features(_respond(x.features, response))
+    return _respond(x, response)
+
+
+def checked_response(size: int, alpha: float, beta: float, k: float) -> Response:
+    if not (math.isfinite(alpha) and 0.01 <= beta < math.inf and 1e-5 <= k < math.inf):
+        raise ValueError(
+            "expected a finite alpha, beta of at least 0.01 and k of at least 1e-5; "
+            f"got alpha={alpha}, beta={beta} and k={k}"
+        )
+    return Response(whole_number("size", size, 1, 16), float(alpha), float(beta), float(k))
+
+
+def _respond(x: Tensor, response: Response) -> Tensor:
+    require_tensor("the input", x)
+    shape = (1, *x.shape) if x.dim() == 3 else x.shape
+    if x.dim() < 2 or shape[1] == 0 or x.dtype not in FLOAT_TYPES:
+        raise ValueError(
+            f"expected floats with a channel axis, got shape {list(x.shape)} and {x.dtype}"
+        )
+    stacked = x.reshape(*shape[:2], math.prod(shape[2:]))
+    result = run(
+        "local_response_norm", lambda name, x: _local_response(x, *response, name), stacked
+    )
+    return result.view(x.shape)
+
+
+def _fake(x: Tensor, *_: Any) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, *ctx.settings = inputs
+    ctx.save_for_backward(x)
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return _local_response_grad(grad, *ctx.saved_tensors, *ctx.settings), *[None] * 5
+
+
+@custom_op(_fake, _backward, _save)
+def _local_response(
+    x: Tensor, size: int, alpha: float, beta: float, k: float, backend: str
+) -> Tensor:
+    return BACKENDS[backend].local_response(x, Response(size, alpha, beta, k)).contiguous()
+
+
+@custom_op(_fake)
+def _local_response_grad(
+    grad: Tensor, x: Tensor, size: int, alpha: float, beta: float, k: float, backend: str
+) -> Tensor:
+    response = Response(size, alpha, beta, k)
+    return BACKENDS[backend].local_response_grad(grad, x, response).contiguous()

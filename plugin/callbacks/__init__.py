@@ -1,0 +1,5 @@
+"""Lightning callbacks. They work with any LightningModule and Trainer."""
+
+from .inspection import Inspection
+
+__all__ = ["Inspection"]

@@ -1,0 +1,67 @@
+"""Knowing which layer is running."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn.modules import module as modules
+
+from sparselight.ops.dispatch import Call, Proceed, observing
+
+
+class Tracker:
+    """Follows module and operator calls. Layers are named by their path from the outermost one.
+
+    Its hooks are global, so they neither change the model nor stop layers from fusing.
+    """
+
+    def __init__(self) -> None:
+        self.running: list[str] = []
+        self._names: dict[nn.Module, str] = {}
+        self._thread = threading.get_ident()
+
+    @property
+    def layer(self) -> str:
+        return self.running[-1] if self.running else ""
+
+    def entered(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        pass
+
+    def left(self, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+        """`output` is None if the layer raised."""
+
+    def observe(self, call: Call, proceed: Proceed) -> Any:
+        return proceed(call.tensors)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with (
+            modules.register_module_forward_pre_hook(self._enter),
+            modules.register_module_forward_hook(self._leave, always_call=True),
+            observing(self.observe),
+        ):
+            yield
+
+    def _enter(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        if threading.get_ident() != self._thread:
+            return
+        if not self.running and module not in self._names:
+            self._names.update({layer: name for name, layer in module.named_modules()})
+        self.running.append(self._names.get(module) or type(module).__name__)
+        self.entered(module, inputs)
+
+    def _leave(self, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+        if threading.get_ident() == self._thread and self.running:
+            self.left(module, inputs, output)
+            self.running.pop()
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    """The dense tensors, and the features of the sparse ones, in nested containers."""
+    if isinstance(features := getattr(value, "features", value), Tensor):
+        yield features
+    elif isinstance(value, Mapping | list | tuple):
+        for member in value.values() if isinstance(value, Mapping) else value:
+            yield from tensors_in(member)

@@ -1,0 +1,47 @@
+import pytest
+import torch
+from torch.nn import functional
+
+import sparselight as sl
+from helpers import assert_close, assert_same_function, at_sites, densify, occupancy, random_sparse
+from sparselight import nn, ops
+
+pytestmark = pytest.mark.usefixtures("each_backend")
+
+
+@pytest.mark.parametrize("share", [0.0, 0.5, 1.0])
+def test_pruned_sites_convolve_like_fresh_ones_and_keep_their_parent(share):
+    x, weight = random_sparse((12, 12), 2, 0.6), torch.randn(2, 2, 3, 3)
+    keep = torch.rand(len(x.coords)) < share
+    fresh = sl.SparseTensor(x.features[keep], x.coords[keep], 12, 2)
+    results = (ops.submanifold_conv(t, weight).features for t in (ops.prune(x, keep), fresh))
+    assert_same_function(*results, [x.features])
+    down = nn.Prune(threshold=2 - 4 * share)(ops.max_pool(x, 2))
+    assert (down.features[:, 0] > 2 - 4 * share).all()
+    assert torch.equal(ops.unpool(down, 2).coords, x.coords)
+
+
+def test_unpool_sums_the_covering_windows():
+    fine = random_sparse((9, 7), 3)
+    x = ops.max_pool(fine, 3, 2)
+    x = x.with_features(torch.randn_like(x.features, requires_grad=True))
+    dense = functional.conv_transpose2d(densify(x), torch.ones(3, 1, 3, 3), stride=2, groups=3)
+    assert_same_function(nn.Unpool(3, 2)(x).features, at_sites(dense, fine.coords), [x.features])
+
+
+@pytest.mark.parametrize("size", [(5, 4), (5, 4, 3)])
+def test_interpolation_matches_grid_sample(size):
+    x, extent = random_sparse(size, 2, 0.6, dtype=torch.float64), 0.5 * torch.tensor(size)
+    points = ((torch.rand(2, 50, len(size)).double() * 1.6 - 0.3) * extent).requires_grad_()
+    grid = (2 * points / extent - 1).flip(-1).view(2, *[1] * (len(size) - 1), 50, len(size))
+
+    def sampled(dense):
+        return functional.grid_sample(dense, grid, align_corners=False).flatten(2).mT.flatten(0, 1)
+
+    arguments = {"points": points.flatten(0, 1), "batch": torch.arange(2).repeat_interleave(50)}
+    network = sl.build_network([{"interpolate": 0.5}], in_channels=2, dim=len(size))
+    assert_close(
+        nn.Interpolate(0.5, normalize=True)(x, **arguments),
+        (sampled(densify(x)) / sampled(occupancy(x))).nan_to_num(),
+    )
+    assert_same_function(network(x, **arguments), sampled(densify(x)), [x.features, points])
