@@ -105,4 +105,6 @@ def eager(function: Callable[P, R]) -> Callable[P, R]:
             return result
         return function(*args, **kwargs)
 
+    # The compiler limits recompilations for each code object, so wrappers must not share one.
+    wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
     return wrapper
