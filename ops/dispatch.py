@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import torch
 
-from . import cpu, reference
+from . import cpu, cuda, reference
 from .interface import Backend
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-BACKENDS: dict[str, Backend] = {"reference": reference, "cpu": cpu}
+BACKENDS: dict[str, Backend] = {"reference": reference, "cpu": cpu, "cuda": cuda}
 
 Tensors = tuple[torch.Tensor | None, ...]
 
@@ -52,11 +52,17 @@ def backend(name: str) -> Iterator[None]:
         _chosen.reset(token)
 
 
+def default_backend(device: torch.device) -> str:
+    # ROCm's GPUs go by the name of cuda too.
+    is_amd = device.type == "cuda" and torch.version.hip is not None
+    return device.type if device.type in BACKENDS and not is_amd else "reference"
+
+
 def backend_name(device: torch.device) -> str:
     name = _chosen.get()
     if name == "auto":
-        return device.type if device.type in BACKENDS else "reference"
-    if name not in ("reference", device.type):
+        return default_backend(device)
+    if name not in ("reference", default_backend(device)):
         raise ValueError(f"the {name} backend was chosen, but the tensors are on {device}")
     return name
 

@@ -1,0 +1,58 @@
+"""The kernels in use. Each is compiled, loaded and checked when a GPU first needs it."""
+
+import os
+import threading
+import warnings
+
+import torch
+
+from . import compiler, trials
+from .driver import Module, architecture
+from .variants import Variant
+
+STRICT_VARIABLE = "SPARSELIGHT_CUDA_STRICT"
+
+_lock = threading.RLock()  # a trial comes back here for its kernels
+_trusted: dict[tuple[Variant, torch.device], Module] = {}
+_on_trial: dict[tuple[Variant, torch.device], Module] = {}
+_failures: dict[tuple[str, torch.device], str] = {}
+
+
+def load(variant: Variant, device: torch.device) -> Module | None:
+    """A variant's kernels, or None if the reference backend must do their work."""
+    key = (variant, device)
+    if key in _trusted:
+        return _trusted[key]
+    with _lock:
+        if key in _on_trial:
+            return _on_trial[key]
+        family = (variant.family, device)
+        if key in _trusted or family in _failures:
+            return _trusted.get(key)
+        try:
+            _admit(variant, device)
+        except torch.OutOfMemoryError:
+            raise
+        except (ImportError, OSError, RuntimeError) as error:
+            problem = f"sparselight's CUDA {variant.family} kernels cannot be used on {device}"
+            if os.environ.get(STRICT_VARIABLE, "0") not in ("", "0"):
+                raise RuntimeError(f"{problem}: {error}") from error
+            _failures[family] = str(error)
+            message = f"{problem}, so the slower reference backend stands in: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return _trusted.get(key)
+
+
+def failures(device: torch.device) -> dict[str, str]:
+    """The families that the reference backend stands in for, with the reasons."""
+    return {family: reason for (family, where), reason in _failures.items() if where == device}
+
+
+def _admit(variant: Variant, device: torch.device) -> None:
+    key = (variant, device)
+    _on_trial[key] = Module(compiler.image_of(variant, architecture(device)), device)
+    try:
+        trials.try_out(variant, device)
+        _trusted[key] = _on_trial[key]
+    finally:
+        del _on_trial[key]

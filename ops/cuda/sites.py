@@ -1,0 +1,58 @@
+import math
+
+import torch
+from torch import Tensor
+
+from .. import reference
+from ..box import Box
+from ..geometry import MAX_DIM, Geometry
+from .driver import Module
+from .library import load
+from .variants import Variant
+
+KERNEL_MAP = Variant("kernel_map")
+
+bounds = reference.bounds  # one reduction of torch's
+
+_UNIT_WINDOW = (1, 1, 0, 1)
+
+
+def space(box: Box, geometry: Geometry | None = None) -> list[int]:
+    """The struct `Space` in kernel_map.cu."""
+    columns = len(box.low)
+    windows = [_UNIT_WINDOW] * columns
+    if geometry is not None:
+        windows[1:] = zip(*geometry, strict=True)
+    axes = zip(windows, box.low, box.extents, box.steps, strict=True)
+    values = [value for window, *limits in axes for value in (*window, *limits)]
+    return [columns, *values, *[0] * (len(values) // columns * (1 + MAX_DIM - columns))]
+
+
+def pack_keys(kernels: Module, coords: Tensor, order: Tensor | None, box: Box) -> Tensor:
+    rows = coords.shape[0]
+    keys = coords.new_empty(rows)
+    kernels.launch_threads("pack_keys", rows, coords, order, rows, keys, *space(box))
+    return keys
+
+
+def sort_sites(coords: Tensor, box: Box) -> tuple[Tensor, Tensor]:
+    kernels = load(KERNEL_MAP, coords.device)
+    if kernels is None:
+        return reference.sort_sites(coords, box)
+    keys, order = pack_keys(kernels, coords, None, box).sort(stable=True)
+    return keys, order
+
+
+def reach(coords: Tensor, geometry: Geometry, transposed: bool, box: Box) -> Tensor:
+    kernels = load(KERNEL_MAP, coords.device)
+    if kernels is None:
+        return reference.reach(coords, geometry, transposed, box)
+    axes = zip(geometry.kernel_size, geometry.spans, geometry.stride, strict=True)
+    choices = (size if transposed else min(size, span // stride + 1) for size, span, stride in axes)
+    rows = coords.shape[0]
+    count = rows * math.prod(choices)
+    keys = coords.new_empty(count)
+    kernels.launch_threads(
+        "reach", count, coords, rows, transposed, count, keys, *space(box, geometry)
+    )
+    return box.coords(torch.unique(keys[keys >= 0]))
