@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FunctionType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import torch
@@ -112,5 +113,6 @@ def eager(function: Callable[P, R]) -> Callable[P, R]:
         return function(*args, **kwargs)
 
     # The compiler limits recompilations for each code object, so wrappers must not share one.
+    assert isinstance(wrapper, FunctionType)
     wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
     return wrapper

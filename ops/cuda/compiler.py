@@ -75,7 +75,7 @@ def _call(name: str, *arguments: Any) -> list[Any]:
     status, *results = getattr(_nvrtc(), name)(*arguments)
     if status:
         raise RuntimeError(f"{name} failed with {status.name}")
-    return results
+    return list(results)
 
 
 def _fetch(what: str, program: Any) -> bytes:

@@ -103,4 +103,4 @@ def _call(name: str, *arguments: Any) -> list[Any]:
         raise torch.OutOfMemoryError(f"{name} ran out of GPU memory")
     if status:
         raise RuntimeError(f"{name} failed with {status.name}")
-    return results
+    return list(results)

@@ -57,7 +57,7 @@ def to_reference(plan: Tensor) -> Tensor:
         offsets, slots = (entries[:-1] >= 0).nonzero().unbind(1)
         return torch.stack([entries[offsets, slots].long(), entries[-1, slots].long(), offsets])
     starts, sources = plan[1:].long().tensor_split([len(plan) - 1 - int(plan[0])])
-    targets = starts.diff().repeat_interleave()
+    targets = torch.repeat_interleave(starts.diff())
     pairs = torch.stack([sources[int(starts[0]) :], targets, torch.zeros_like(targets)])
     return pairs[:, pairs[0] >= 0]
 

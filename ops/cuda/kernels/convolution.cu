@@ -122,7 +122,7 @@ struct Loader {
   int first_output;
   int word = -1;
   unsigned unvisited = 0;  // of the offsets in this word of the mask
-  int offset = 0;
+  int64 first_weight = 0;
   int first_input = 0;
   int sources[PASSES] = {};
 
@@ -134,40 +134,43 @@ struct Loader {
       }
       unvisited = a.table.tile_masks(word)[tile];
     }
-    offset = word * MASK_BITS + __ffs(unvisited) - 1;
+    const int offset = word * MASK_BITS + __ffs(unvisited) - 1;
+    const int64 tap = a.mirrored ? a.table.volume - 1 - offset : offset;
     unvisited &= unvisited - 1;
+    first_weight = ((group * a.table.volume + tap) * a.outputs + first_output) * a.inputs;
     first_input = 0;
+    const int first_slot = tile * TILE_ROWS + threadIdx.x / DEPTH;
+    const int* line = a.table.sources(offset) + first_slot;
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
-      const int64 slot = int64(tile) * TILE_ROWS + pass * ROWS_AT_ONCE + threadIdx.x / DEPTH;
-      sources[pass] = slot < a.table.rows ? a.table.sources(offset)[slot] : -1;
+      const int ahead = pass * ROWS_AT_ONCE;
+      sources[pass] = ahead < int(a.table.rows) - first_slot ? line[ahead] : -1;
     }
   }
 
   DEVICE void load_next(Stage& stage) {
     const int chunk = threadIdx.x % DEPTH;
+    const int inputs = a.inputs;
     const int input = first_input + chunk * CHUNK;
-    const int64 tap = a.mirrored ? a.table.volume - 1 - offset : offset;
-    const int64 matrix = (group * a.table.volume + tap) * a.outputs;
+    const Column features(a.features, group * inputs + input, a.groups * inputs);
+    const Column weights(a.weights, first_weight + input, inputs);
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
       const int row = pass * ROWS_AT_ONCE + threadIdx.x / DEPTH;
-      const int64 index = (sources[pass] * a.groups + group) * a.inputs + input;
-      const bool present = input < a.inputs && sources[pass] >= 0;
-      start_copy(stage.features.chunk(row, chunk), a.features, index, present);
+      const bool present = input < inputs && sources[pass] >= 0;
+      features.start_copy(stage.features.chunk(row, chunk), sources[pass], present);
     }
 #pragma unroll
     for (int first_row = 0; first_row < TILE; first_row += ROWS_AT_ONCE) {
       const int row = first_row + threadIdx.x / DEPTH;
-      const int output = first_output + Product::channel_of(row);
-      const int64 index = (matrix + output) * a.inputs + input;
-      const bool present = input < a.inputs && output < a.outputs;
-      if (row < TILE) {
-        start_copy(stage.weights.chunk(row, chunk), a.weights, index, present);
+      const int output = Product::channel_of(row);
+      const bool present = input < inputs && output < int(a.outputs) - first_output;
+      if (TILE >= ROWS_AT_ONCE || row < TILE) {
+        weights.start_copy(stage.weights.chunk(row, chunk), output, present);
       }
     }
     first_input += DEPTH * CHUNK;
-    if (first_input >= a.inputs) {
+    if (first_input >= inputs) {
       next_offset();
     }
   }

@@ -26,14 +26,26 @@ struct alignas(BANK_CHUNKS* CHUNK_BYTES) SharedTile {
   }
 };
 
-// Starts copying the chunk at `base + index`, or zeros if it is not present.
-DEVICE void start_copy(Chunk* target, const Element* base, int64 index, bool present) {
+// One chunk's place in each row of a matrix. A row's address then takes a single wide multiply-add,
+// which matters because address arithmetic competes with the product for instruction slots.
+struct Column {
+  const Element* matrix;
+  const Element* top;
+  unsigned pitch;  // in bytes
+
+  DEVICE Column(const Element* matrix, int64 first, unsigned row_length)
+      : matrix(matrix), top(matrix + first), pitch(row_length * sizeof(Element)) {}
+
+  // Starts copying a row's chunk, or zeros if it is not present.
+  DEVICE void start_copy(Chunk* target, unsigned row, bool present) const {
+    const void* source = reinterpret_cast<const char*>(top) + uint64(row) * pitch;
 #if __CUDA_ARCH__ >= 800
-  ptx::cp_async(target, present ? base + index : base, present ? CHUNK_BYTES : 0);
+    ptx::cp_async(target, present ? source : matrix, present ? CHUNK_BYTES : 0);
 #else
-  *target = present ? *reinterpret_cast<const Chunk*>(base + index) : Chunk{};
+    *target = present ? *static_cast<const Chunk*>(source) : Chunk{};
 #endif
-}
+  }
+};
 
 DEVICE void close_stage() {
 #if __CUDA_ARCH__ >= 800

@@ -168,8 +168,8 @@ KERNEL merge_maxima(const MergeArguments a) {
 struct GradArguments {
   Pool pool;  // reversed: from the windows to their inputs
   const Element* grads;
-  const int* winners;  // if null, every input that equals the maximum wins
-  const Element* features;
+  const int* winners;
+  const Element* features;  // if not null, every input that equals the maximum wins
   const Element* pooled;
   Element* result;
 };
@@ -179,8 +179,9 @@ KERNEL max_pool_grad(const GradArguments a) {
   if (!input.exists) {
     return;
   }
+  const bool by_winners = !a.features;
   Wide own[VECTOR] = {};
-  if (!a.winners) {
+  if (!by_winners) {
     load<VECTOR>(own, a.features + input.result);
   }
   Wide sums[VECTOR] = {};
@@ -189,14 +190,14 @@ KERNEL max_pool_grad(const GradArguments a) {
     Wide maxima[VECTOR] = {};
     int winners[VECTOR] = {};
     load<VECTOR>(grads, a.grads + index);
-    if (a.winners) {
+    if (by_winners) {
       load<VECTOR>(winners, a.winners + index);
     } else {
       load<VECTOR>(maxima, a.pooled + index);
     }
 #pragma unroll
     for (int i = 0; i < VECTOR; ++i) {
-      const bool wins = a.winners ? winners[i] == input.row : maxima[i] == own[i];
+      const bool wins = by_winners ? winners[i] == input.row : maxima[i] == own[i];
       sums[i] += wins ? grads[i] : 0;
     }
   });

@@ -1,7 +1,8 @@
 // All inline PTX, one instruction a function. The tests' emulator replaces this file and no other.
 #pragma once
 
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
+// Left to guess how many blocks should be resident, ptxas spills registers to fit one more.
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, TILE ? 2 : 4)
 #define DEVICE __device__ __forceinline__
 
 // A block's one variable of this type.

@@ -160,11 +160,11 @@ struct Loader {
     const int width = divide_up(channels, CHUNK) * CHUNK;
     const int chunk = threadIdx.x % ROW_CHUNKS;
     const int channel = first + chunk * CHUNK;
+    const Column column(matrix, group * width + channel, a.partial.groups * width);
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
       const int pair = pass * PAIRS_AT_ONCE + threadIdx.x / ROW_CHUNKS;
-      const int64 index = (rows[pass] * a.partial.groups + group) * width + channel;
-      start_copy(tile.chunk(pair, chunk), matrix, index, rows[pass] >= 0 && channel < width);
+      column.start_copy(tile.chunk(pair, chunk), rows[pass], rows[pass] >= 0 && channel < width);
     }
   }
 
