@@ -1,11 +1,16 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from helpers import CUDA_MODE
 from sparselight.ops.cpu import library
+
+# As a package, that folder would be mistaken for NVIDIA's `cuda`.
+sys.path.append(str(Path(__file__).parent / "cuda"))
 
 settings.register_profile(
     "seeded",
@@ -26,6 +31,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "large: needs about 9 GB of memory")
     if folder := config.getoption("--kernels"):
         library.library_path = lambda isa: str(Path(folder).resolve() / f"kernels_{isa}.so")
+        library._load.cache_clear()  # asking for the instruction sets loaded the installed baseline
+    if CUDA_MODE:
+        import cuda_harness
+
+        config.add_cleanup(cuda_harness.use_empty_cache())
+        cuda_harness.start()
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """Inputs and oracles that the tests share. The oracles use nothing from sparselight."""
 
 import itertools
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -11,14 +12,22 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 import sparselight as sl
+from sparselight.ops import dispatch
 from sparselight.ops.cpu import library
 
-ENGINES = ["reference", *library.available_isas()]
+# "emulator" or "gpu" turns the operator tests on the CUDA backend instead. See cuda.mk.
+CUDA_MODE = os.environ.get("SPARSELIGHT_TEST_CUDA")
+COMPILED_ENGINES = ["cuda"] if CUDA_MODE else list(library.available_isas())
+ENGINES = COMPILED_ENGINES if CUDA_MODE else ["reference", *COMPILED_ENGINES]
 
 
 @contextmanager
 def engine(name, threads=2):
-    """Run on the reference backend, or on the CPU backend with one instruction set."""
+    """Run on the reference or CUDA backend, or on the CPU backend with one instruction set."""
+    if name == "cuda":
+        with mock.patch.object(dispatch, "default_backend", lambda device: name), sl.backend(name):
+            yield
+        return
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:

@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 import sparselight as sl
 from helpers import (
+    COMPILED_ENGINES,
+    CUDA_MODE,
     DTYPES,
     ENGINES,
     THREADS,
@@ -147,8 +149,8 @@ def test_a_full_kernel_in_ten_dimensions():
     assert y.features.flatten().tolist() == [centre + 2 * last, 2 * centre]
 
 
-@pytest.mark.parametrize("name", ENGINES[1:])
-@pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.parametrize("name", COMPILED_ENGINES)
+@pytest.mark.parametrize("threads", [1] if CUDA_MODE else [1, 2, 5])
 @pytest.mark.parametrize("channels", [(3, 16, 1), (40, 130, 1), (24, 24, 24), (8, 12, 4)])
 def test_many_tiles_match_the_reference_and_repeat_exactly(name, threads, channels):
     x = random_sparse((24, 20, 12), channels[0], 0.25)

@@ -10,7 +10,14 @@ import torch
 from torch.utils.data import DataLoader
 
 import sparselight as sl
-from helpers import assert_close, assert_same_function, by_coordinate, random_sparse, sparse
+from helpers import (
+    CUDA_MODE,
+    assert_close,
+    assert_same_function,
+    by_coordinate,
+    random_sparse,
+    sparse,
+)
 from sparselight import nn, ops
 
 pytestmark = pytest.mark.usefixtures("each_backend")
@@ -214,6 +221,7 @@ def test_ten_thousand_operations_keep_no_objects():
     assert -objects_after(100) + objects_after(10_000) < 100
 
 
+@pytest.mark.skipif(bool(CUDA_MODE), reason="workers load data on the CPU")
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_data_loader_workers(start):
     from sparselight.datamodules import Collate, Sample, StrokeEncoder

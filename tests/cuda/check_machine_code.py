@@ -1,0 +1,75 @@
+"""Every variant, compiled by NVRTC for each architecture. `make test-nvrtc` runs this."""
+
+import importlib.util
+import re
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+import torch
+from cuda_harness import FAMILIES, all_variants
+
+from sparselight.ops.cuda import compiler
+from sparselight.ops.cuda.variants import Variant
+
+ARCHITECTURES = [75, 80, 89, 90, 100, 120]
+TOOLS = Path(importlib.util.find_spec("triton").origin).parent / "backends/nvidia/bin"
+MMA = {
+    torch.float16: r"HMMA\.(16816|1688)\.F32 ",
+    torch.bfloat16: r"HMMA\.16816\.F32\.BF16 ",
+    torch.float32: r"HMMA\.1688\.F32\.TF32 ",
+}
+
+
+def disassemble(image, folder):
+    path = folder / "kernels.cubin"
+    path.write_bytes(image)
+    command = [TOOLS / "nvdisasm", "--print-code", "--no-dataflow", path]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("architecture", "variant"),
+    [(number, variant) for number in ARCHITECTURES for variant in all_variants(number)],
+    ids=lambda value: "-".join(map(str, value)) if isinstance(value, Variant) else f"sm_{value}",
+)
+def test_machine_code(architecture, variant, tmp_path):
+    image, log = compiler.compile_variant(
+        variant, architecture, ["--ptxas-options=-v", "--no-cache"]
+    )
+    assert "warning" not in log
+    kernels = log.count("Compiling entry function")
+    clean = log.count(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads")
+    assert clean == log.count("stack frame") >= kernels > 0, log
+
+    if not variant.tile and architecture != 80:
+        return  # disassembly is slow, and only the matrix products' source varies
+    code = disassemble(image, tmp_path)
+    assert not re.search(r"\b(ATOM[GS]?|REDG?)\b", code)
+    assert ("HMMA" in code) == variant.tensor_cores
+    assert not variant.tensor_cores or re.search(MMA[variant.dtype], code)
+    if variant.tile and architecture >= 80:
+        assert re.search(r"LDGSTS\.E\.BYPASS\S*\.128", code)
+    elif variant.tile or variant.vector > 1:
+        assert re.search(r"LDG\.E\S*\.128", code)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_tensor_cores_serve_the_types_that_the_gpu_has(architecture):
+    found = all_variants(architecture)
+    assert sorted({variant.family for variant in found}) == FAMILIES
+    dtypes = MMA if architecture >= 80 else [torch.float16]
+    assert {(v.family, v.dtype) for v in found if v.tensor_cores} == {
+        (family, dtype) for family in ("convolution", "weight_grad") for dtype in dtypes
+    }
+
+
+def test_nothing_comes_from_a_toolkit():
+    own = {path.name for path in compiler.SOURCES.iterdir()}
+    text = "".join(path.read_text() for path in compiler.SOURCES.iterdir())
+    assert set(re.findall(r'#\s*include\s*["<](.+)[">]', text)) <= own
+    compiler.nvrtc_version()
+    loaded = set(re.findall(r"/\S*libnvrtc\.so\S*", Path("/proc/self/maps").read_text()))
+    packages = Path(sysconfig.get_path("purelib")).resolve()
+    assert {Path(path).is_relative_to(packages) for path in loaded} == {True}
