@@ -8,7 +8,7 @@ test-emulated: setup
 	SPARSELIGHT_TEST_CUDA=emulator CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 \
 	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:malloc_fill_byte=255:max_malloc_fill_size=16777216:malloc_context_size=0 \
-	$(BIN)/python -m pytest -n 2 -m 'not large' tests/cuda tests/ops $(ARGS)
+	$(BIN)/python -m pytest -n 2 --capture=sys -m 'not large' tests/cuda tests/ops $(ARGS)
 
 test-nvrtc: setup
 	$(BIN)/python -m pytest -n 2 tests/cuda/check_machine_code.py $(ARGS)

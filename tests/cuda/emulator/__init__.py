@@ -30,8 +30,8 @@ _KERNEL_FLAGS = ["-Og", "-g1", "-fno-strict-aliasing", "-Wno-unknown-pragmas", "
 
 def install():
     """For the rest of the process, since a loaded libcuda.so.1 cannot be taken back."""
-    assert not torch.cuda.is_available(), "hide the GPU with CUDA_VISIBLE_DEVICES=''"
-    stand_in()
+    stand_in()  # before torch can load a real driver under the same name
+    assert not torch.cuda.is_available()
     compiler.compile_variant = lambda *target: (bytes(build(*target)), "")
     compiler.nvrtc_version = lambda: f"emulator, sanitized={IS_SANITIZED}"
     driver.ordinal = lambda device: 0
