@@ -11,6 +11,8 @@ CLANG_FORMATTED := $(shell find ops tests -name '*.cpp' -o -name '*.h' -o -name 
 
 setup: .venv/installed
 
+include cuda.mk
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

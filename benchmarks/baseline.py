@@ -85,3 +85,41 @@ def convolve(features: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
 def from_torch_layout(weight: Tensor, transposed: bool = False) -> Tensor:
     order = (2, 0, 1) if transposed else (2, 1, 0)
     return weight.detach().flatten(2).permute(order).contiguous()
+
+
+def strided_pairs(coords: Tensor, kernel: int, size: int | None) -> tuple[Tensor, Pairs]:
+    """The coarse sites and pairs of an unpadded window of size 2 or 3 and stride 2."""
+    dim = coords.shape[1] - 1
+    cells = torch.cat([coords[:, :1], coords[:, 1:] >> 1], dim=1)
+    taps, rows = coords[:, 1:] & 1, torch.arange(len(coords))
+    if kernel == 3:  # an even position is also the last tap of the window before
+        assert size is not None
+        back = coords.new_tensor(list(itertools.product((0, 1), repeat=dim)))[:, None]
+        positions, taps = cells[:, 1:] - back, taps + 2 * back
+        valid = ((taps < 3) & (positions >= 0) & (positions < size // 2)).all(2)
+        rows = valid.nonzero()[:, 1]
+        cells, taps = torch.cat([coords[rows, :1], positions[valid]], dim=1), taps[valid]
+    low, high = cells.aminmax(dim=0)
+    keys, outputs = ((cells - low) * _steps(high - low + 1)).sum(1).unique(return_inverse=True)
+    coarse = cells.new_empty(len(keys), 1 + dim).index_copy_(0, outputs, cells)
+    offsets = (taps * _steps(coords.new_full((dim,), kernel))).sum(1)
+    members = offsets.argsort(stable=True).split(offsets.bincount(minlength=kernel**dim).tolist())
+    return coarse, Pairs([(rows[m], outputs[m]) for m in members], len(coords), len(keys))
+
+
+class MaxPool(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, pairs: Pairs) -> Tensor:
+        inputs, outputs = map(torch.cat, zip(*filter(None, pairs.by_offset), strict=True))
+        values = features.index_select(0, inputs)
+        pooled = features.new_full((pairs.outputs, features.shape[1]), -torch.inf)
+        pooled.scatter_reduce_(0, outputs[:, None].expand_as(values), values, "amax")
+        ctx.save_for_backward(inputs, outputs, values == pooled.index_select(0, outputs))
+        ctx.rows = pairs.inputs
+        return pooled
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        inputs, outputs, wins = ctx.saved_tensors
+        shares = grad.index_select(0, outputs).mul_(wins)
+        return grad.new_zeros(ctx.rows, grad.shape[1]).index_add_(0, inputs, shares), None

@@ -9,12 +9,23 @@ defaults:
   - logger: tensorboard
   - trainer: default
   - experiment: null
+  - sweep: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 format_version: 1
 seed: 0
 test: true  # turn off while choosing a recipe
+resume: null  # a run folder to continue
+model: null  # a saved model to start from
+trust: false  # let that file import the modules that it names
+imports: []  # modules that register layers
+project: null  # your folder of configs and code; --config-dir sets it
+choices: {}  # the chosen file of each group, filled in for the record
+
+monitor:  # picks the best checkpoint, and ranks a sweep's trials
+  metric: val/loss
+  mode: min
 
 inspect:
   counters: false  # log multiply-adds and hidden states per sample
@@ -24,6 +35,28 @@ inspect:
 hydra:
   run:
     dir: runs/${now:%Y-%m-%d_%H-%M-%S}
+  sweep:
+    dir: runs/${now:%Y-%m-%d_%H-%M-%S}
+    subdir: .  # each trial names its own folder
   output_subdir: null
   job:
     chdir: false
+  help:
+    template: |
+      usage: sparselight train [GROUP=CHOICE ...] [KEY=VALUE ...] [-m] [--config-dir FOLDER]
+
+      Groups:
+
+      $APP_CONFIG_GROUPS
+      Examples:
+
+        sparselight train network=resnet optimizer.lr=0.05
+        sparselight train data=shapes data.path=ModelNet10
+        sparselight train data=scans task=segmentation network=unet data.path=tiles
+        sparselight train -m network=vgg,resnet optimizer.lr=0.01,0.1
+        sparselight train sweep=optuna hydra.sweep.dir=runs/search
+        sparselight train trainer=ddp
+        sparselight train resume=RUN_FOLDER
+        sparselight train RUN_FOLDER/config.yaml
+
+      --cfg job prints every key. +KEY=VALUE adds one, and ~KEY removes one.

@@ -18,7 +18,7 @@ class Encoder(Protocol):
     def place(self, points: Points) -> Points:
         """Centre each sample on the origin, in units of voxels."""
 
-    def encode(self, points: Points) -> tuple[SparseTensor, Tensor | None]:
+    def encode(self, points: Points) -> tuple[SparseTensor | Tensor, Tensor | None]:
         """The network's input and, where points keep their identity, the site of each."""
 
 
@@ -67,6 +67,82 @@ class StrokeEncoder:
         return _on_grid(cells, features[segment], points.sample[segment], points.count, self.size)[
             0
         ], None
+
+
+@dataclass(frozen=True)
+class ShapeEncoder:
+    """Fits each shape into a cubic grid. A site's features are 1, then its points' mean features.
+
+    Attributes:
+        size: the side of the grid.
+        extent: the longest side of a shape on it. An occupancy grid that fits keeps its cells.
+    """
+
+    size: int = 32
+    extent: float = 28.0
+
+    def __post_init__(self) -> None:
+        _check_fit(self.size, self.extent)
+
+    def place(self, points: Points) -> Points:
+        is_framed = points.frames[points.sample, :1] > 0
+        fitted = _fit(points, self.extent, stretch=False).positions
+        return points.moved(np.where(is_framed, _centre_frames(points, self.size), fitted))
+
+    def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:
+        return _on_grid(points.positions, _with_one(points), points.sample, points.count, self.size)
+
+
+@dataclass(frozen=True)
+class VoxelEncoder:
+    """Keeps the data's scale, on an unbounded grid. The features are those of `ShapeEncoder`."""
+
+    voxel_size: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.voxel_size, int | float) or not self.voxel_size > 0:
+            raise DataError(f"voxel_size must be a number above 0, got {self.voxel_size!r}")
+
+    def place(self, points: Points) -> Points:
+        low, high = points.bounds()
+        return points.moved(
+            (points.positions - ((low + high) / 2)[points.sample]) / self.voxel_size
+        )
+
+    def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:
+        arrays = map(torch.from_numpy, (points.positions, _with_one(points), points.sample))
+        positions, features, sample = arrays
+        return voxelize(positions, features, 1, sample, batch_size=points.count)
+
+
+@dataclass(frozen=True)
+class PixelEncoder:
+    """Puts an image's pixels back on its grid. Those that a transform moved off it are cut."""
+
+    size: int
+    dense: bool = False
+
+    def place(self, points: Points) -> Points:
+        return points.moved(_centre_frames(points, self.size))
+
+    def encode(self, points: Points) -> tuple[SparseTensor | Tensor, None]:
+        inside = np.abs(points.positions) < self.size / 2
+        points = points.select(inside[:, 0] & inside[:, 1])
+        cells = points.positions[:, ::-1] * (-1, 1)
+        x, _ = _on_grid(cells, points.features, points.sample, points.count, self.size)
+        return x.to_dense() if self.dense else x, None
+
+
+def _with_one(points: Points) -> Array:
+    return np.column_stack([np.ones(len(points.features), np.float32), points.features])
+
+
+def _centre_frames(points: Points, size: int) -> Array:
+    """Cells' centres in a frame that is centred to the nearest cell, and shrunk if too large."""
+    scales = size / np.maximum(points.frames.max(axis=1, keepdims=True), size)
+    corners = (size - points.frames * scales) // 2 - size / 2
+    centres: Array = (points.positions + 0.5) * scales[points.sample] + corners[points.sample]
+    return centres
 
 
 def _check_fit(size: int, extent: float) -> None:

@@ -4,14 +4,17 @@ from importlib import resources
 
 import numpy as np
 
-from .module import PointDataModule, Splits, stratified_draw
+from .module import Splits, stratified_draw
 from .samples import Array, Sample
+from .strokes import Strokes
 
 
-class Pendigits(PointDataModule):
+class Pendigits(Strokes):
     """UCI Pendigits: 10,992 digits of eight pen positions each. Other writers made the test set."""
 
     def load(self) -> Splits:
+        if self.path is not None:
+            return super().load()
         packed = resources.files("sparselight.datamodules") / "embedded" / "pendigits.npz"
         with packed.open("rb") as file, np.load(file) as arrays:
             train, test = arrays["train"], arrays["test"]

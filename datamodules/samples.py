@@ -21,12 +21,14 @@ class Sample:
         label: the sample's class, or `[n]` classes, one for each point. -1 is ignored.
         features: `[n, C]` values that go with the points.
         strokes: `[n]` stroke numbers; the pen joins consecutive points that have the same one.
+        frame: if the points are whole cells of a grid, its size; they then keep their places in it.
     """
 
     points: Array
     label: int | Array = -1
     features: Array | None = None
     strokes: Array | None = None
+    frame: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Points:
         features: `[P, C]`, float32; `C` may be 0.
         strokes: `[P]` stroke numbers.
         labels: `[P]` classes, or None if the samples have one class each.
+        frames: `[count, D]`, each sample's frame, or zeros.
     """
 
     positions: Array
@@ -48,6 +51,7 @@ class Points:
     features: Array
     strokes: Array
     labels: Array | None
+    frames: Array
 
     @staticmethod
     def of(samples: Sequence[Sample]) -> "Points":
@@ -67,7 +71,8 @@ class Points:
             return np.concatenate(parts, dtype=dtype, casting="unsafe")
 
         positions = joined("points", np.float64, 2)
-        assert positions is not None
+        if positions is None or not np.isfinite(positions).all():
+            raise DataError("a sample's points must be finite")
         features, strokes = joined("features", np.float32, 2), joined("strokes", np.int64, 1)
         return Points(
             positions,
@@ -76,6 +81,7 @@ class Points:
             np.zeros((len(positions), 0), np.float32) if features is None else features,
             np.zeros(len(positions), np.int64) if strokes is None else strokes,
             joined("label", np.int64, 1) if np.ndim(samples[0].label) else None,
+            np.array([sample.frame or [0] * positions.shape[1] for sample in samples]),
         )
 
     @property
@@ -95,6 +101,7 @@ class Points:
             self.features[rows],
             self.strokes[rows],
             labels,
+            self.frames,
         )
 
     def bounds(self) -> tuple[Array, Array]:

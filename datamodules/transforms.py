@@ -1,19 +1,44 @@
 """Random changes to a batch's points, drawn anew for each sample.
 
 A transform is any callable `(points, generator) -> points`. It sees each sample centred on the
-origin and measured in voxels.
+origin and measured in voxels. The transforms of whole images are offered here too.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from numpy.random import Generator
 
 from .errors import DataError
+from .image_transforms import (
+    CaffeDeprocess,
+    CaffePreprocess,
+    CenterCrop,
+    MeanStd,
+    NormalizeRange,
+    RandomCrop,
+)
+from .noise import check_distribution, sample_noise
 from .samples import Array, Points
 
-__all__ = ["Jitter", "Rotate", "Scale", "Shear", "Shift"]
+__all__ = [
+    "AddNoise",
+    "CaffeDeprocess",
+    "CaffePreprocess",
+    "CenterCrop",
+    "DropPoints",
+    "Flip",
+    "Jitter",
+    "MeanStd",
+    "NormalizeRange",
+    "RandomCrop",
+    "Rotate",
+    "Scale",
+    "Shear",
+    "Shift",
+]
 
 Transform = Callable[[Points, Generator], Points]
 
@@ -81,6 +106,74 @@ class Jitter:
     def __call__(self, points: Points, generator: Generator) -> Points:
         noise = generator.standard_normal(points.positions.shape)
         return points.moved(points.positions + self.voxels * noise)
+
+
+@dataclass(frozen=True)
+class Flip:
+    """Mirror along each of `axes` with this probability."""
+
+    axes: Sequence[int] = (0,)
+    probability: float = 0.5
+
+    def __call__(self, points: Points, generator: Generator) -> Points:
+        signs = np.ones((points.count, points.dim))
+        for axis in _checked_axes(self.axes, points):
+            signs[generator.random(points.count) < self.probability, axis] = -1
+        return points.moved(points.positions * signs[points.sample])
+
+
+@dataclass(frozen=True)
+class DropPoints:
+    """Leave out each point with this probability."""
+
+    probability: float = 0.1
+
+    def __call__(self, points: Points, generator: Generator) -> Points:
+        return points.select(generator.random(len(points.sample)) >= self.probability)
+
+
+@dataclass(frozen=True)
+class AddNoise:
+    """Add noise to the features, and scatter stray points over each sample's bounding box.
+
+    Attributes:
+        scale: multiplies the features' noise.
+        distribution: `normal`, or `uniform` from -1 to 1.
+        strays: their number, as a share of the points. They have no label.
+    """
+
+    scale: float = 0.1
+    distribution: str = "normal"
+    strays: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_distribution(self.distribution)
+
+    def __call__(self, points: Points, generator: Generator) -> Points:
+        if points.features.shape[1] == 0 and not self.strays:
+            raise DataError(
+                "these points have no features to add noise to; set strays, or use Jitter"
+            )
+        if self.strays:
+            points = _with_strays(points, self.strays, generator)
+        seeded = torch.Generator().manual_seed(int(generator.integers(2**62)))
+        noise = sample_noise(points.features.shape, self.distribution, seeded).numpy()
+        return replace(points, features=points.features + np.float32(self.scale) * noise)
+
+
+def _with_strays(points: Points, share: float, generator: Generator) -> Points:
+    """Each stray copies a point's features, and is a stroke of its own at its sample's end."""
+    count = len(points.sample)
+    rows = np.concatenate([np.arange(count), np.flatnonzero(generator.random(count) < share)])
+    order = np.argsort(points.sample[rows], kind="stable")
+    low, high = points.bounds()
+    points, is_stray = points.select(rows[order]), order >= count
+    sample = points.sample[is_stray]
+    points.positions[is_stray] = generator.uniform(low[sample], high[sample])
+    points.strokes[is_stray] = -1 - np.arange(len(sample))
+    if points.labels is not None:
+        points.labels[is_stray] = -1
+    return points
 
 
 def _within(limit: float, generator: Generator, *shape: int) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import synchronized
 from .coordinates import require_tensor
 from .custom_op import custom_op
 from .dispatch import BACKENDS, eager, run
@@ -25,10 +26,12 @@ def batch_norm(
     eps: float = 1e-5,
     *,
     negative_slope: float = 1.0,
+    group: Any = None,
 ) -> Tensor:
     """Torch's `batch_norm` on `[N, C]` features, then `leaky_relu`: slope 0 is ReLU, 1 nothing.
 
     Fewer than two rows have no variance, so they leave the running statistics as they are.
+    With a process `group`, training takes its statistics over the rows of all its ranks.
 
     >>> batch_norm(torch.tensor([[1.0], [3.0]]), None, None, training=True, negative_slope=0.5)
     tensor([[-0.5000],
@@ -44,16 +47,22 @@ def batch_norm(
         if running_mean is None or running_var is None:
             raise ValueError("running_mean and running_var are needed unless training=True")
         mean, variance = cast(running_mean, wide), cast(running_var, wide)
-    elif rows == 0:
-        mean = variance = features.new_zeros(features.shape[1], dtype=wide)
     else:
-        mean, variance = run("moments", lambda name, x: _moments(x, name), features.detach())
+        if rows:
+            mean, variance = run("moments", lambda name, x: _moments(x, name), features.detach())
+        else:
+            mean = variance = features.new_zeros(features.shape[1], dtype=wide)
+        if group is not None:
+            mean, variance, rows = synchronized.pooled_moments(mean, variance, rows, group)
         if rows > 1 and running_mean is not None and running_var is not None:
             running_mean.lerp_(cast(mean, running_mean.dtype), momentum)
             running_var.mul_(1 - momentum).add_(variance, alpha=momentum * rows / (rows - 1))
     row_share = 1 / rows if training and rows else 0.0
 
     def compute(backend: str, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+        if training and group is not None:
+            settings = (mean, variance, eps, negative_slope, row_share, BACKENDS[backend], group)
+            return synchronized.normalize(x, weight, bias, *settings)
         return _normalize(x, mean, variance, weight, bias, eps, negative_slope, row_share, backend)
 
     weight, bias = (None if tensor is None else cast(tensor, wide) for tensor in (weight, bias))

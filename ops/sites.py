@@ -79,6 +79,9 @@ class Sites:
             size = tuple(map(sum, zip(geometry.fine_size(size), output_padding, strict=True)))
         return self._reached(geometry, True, size)
 
+    def forget_derived(self) -> None:
+        self._derived.clear()
+
     def to(self, device: torch.device) -> "Sites":
         coords, order, box = self.indexed
         if coords.device == device:

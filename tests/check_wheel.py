@@ -1,6 +1,7 @@
 """The built wheel, in a new environment outside the checkout. `make test-wheel` runs this."""
 
 import json
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -52,6 +53,8 @@ def test_the_wheel_holds_the_package_and_nothing_else(wheel):
         ".npz",
         ".md",
         ".so",
+        ".cu",
+        ".cuh",
         ".typed",
     }
     assert "-py3-none-" in wheel.name
@@ -62,3 +65,10 @@ def test_the_default_run_reaches_its_accuracy(scripts, tmp_path):
     (metrics,) = tmp_path.glob("runs/*/metrics.json")
     assert json.loads(metrics.read_text())["test/accuracy"] >= 0.985
     assert "tensorboard --logdir" in printed
+
+
+def test_a_users_project_extends_the_installed_package(scripts, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    run(scripts / "sparselight", "train", "--config-dir", "project", "experiment=arcs", "hydra.run.dir=out", cwd=tmp_path)
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["test/accuracy"] > 0.95
+    assert "Linear(128, 40)" in run(scripts / "python", "own_app.py", cwd=tmp_path)

@@ -1,5 +1,5 @@
 _target_: torch.optim.SGD
-lr: 0.1
+lr: 0.3
 momentum: 0.9
 nesterov: true
 weight_decay: 1.0e-4

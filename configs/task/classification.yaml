@@ -1,2 +1,3 @@
 _target_: sparselight.tasks.Classification
 label_smoothing: 0.1
+class_weights: null

@@ -9,6 +9,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from ..inspection import compare_backends, count_costs, time_layers
 from ..inspection.costs import Costs
 from ..inspection.timers import Timings
+from .boards import inputs_of, split_of
 
 
 class Inspection(Callback):
@@ -48,7 +49,7 @@ class Inspection(Callback):
     ) -> None:
         self._contexts.close()
         if self._costs is not None:
-            self._totals[_split(trainer)].update(
+            self._totals[split_of(trainer)].update(
                 samples=_samples(batch),
                 multiply_adds=self._costs.multiply_adds,
                 hidden_states=self._costs.hidden_states,
@@ -57,11 +58,11 @@ class Inspection(Callback):
     on_validation_batch_end = on_test_batch_end = on_train_batch_end
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        totals = self._totals[_split(trainer)]
+        totals = self._totals[split_of(trainer)]
         if samples := totals.pop("samples", 0):
             for name in list(totals):
                 pl_module.log(
-                    f"{_split(trainer)}/{name}", totals.pop(name) / samples, sync_dist=True
+                    f"{split_of(trainer)}/{name}", totals.pop(name) / samples, sync_dist=True
                 )
 
     on_validation_epoch_end = on_test_epoch_end = on_train_epoch_end
@@ -80,10 +81,6 @@ class Inspection(Callback):
             self._costs = self._contexts.enter_context(count_costs())
 
 
-def _split(trainer: Trainer) -> str:
-    return "train" if trainer.training else "test" if trainer.testing else "val"
-
-
 def _samples(batch: Any) -> int:
-    inputs = batch[0] if isinstance(batch, list | tuple) else batch
+    inputs: Any = inputs_of(batch)
     return int(inputs.batch_size if hasattr(inputs, "batch_size") else len(inputs))

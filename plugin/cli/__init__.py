@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from ..utils.errors import ConfigError
+from ..utils.errors import ConfigError, reporting
 from ..utils.spelling import unknown
 from ..utils.table import format_table
 
@@ -13,7 +13,12 @@ __all__ = ["main"]
 
 COMMANDS = {
     "train": "train a network, as in: sparselight train network=resnet optimizer.lr=0.05",
+    "evaluate": "score a saved model",
+    "predict": "label files with a saved model",
+    "export": "turn checkpoints into a model file",
+    "report": "rank a sweep's trials",
     "summary": "print a network's layers, as in: sparselight summary network=unet",
+    "doctor": "print the versions and devices in use, and check each backend",
 }
 
 
@@ -27,12 +32,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     if command == "--version":
         print(__version__)
         return 0
-    try:
+    with reporting():
         if command not in COMMANDS:
             raise ConfigError(unknown("command", command, COMMANDS))
         # Commands load on demand, since Lightning takes seconds to import.
-        status: int = importlib.import_module(f"{__name__}.{command}").run(arguments)
-    except ConfigError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
+        module = importlib.import_module(f"{__name__}.{command}")
+        if {"-h", "--help"} & set(arguments) and str(module.__doc__).startswith("usage:"):
+            print(module.__doc__)
+            return 0
+        status: int = module.run(arguments)
     return status

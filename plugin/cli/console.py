@@ -1,6 +1,7 @@
 """What the commands print."""
 
 import logging
+import re
 import shlex
 import warnings
 from collections.abc import Mapping
@@ -17,24 +18,32 @@ def quieten_lightning() -> None:
         "does not have many workers",
         "is smaller than the logging interval",
         "LeafSpec",
+        "You have overridden `transfer_batch_to_device`",
+        "exists and is not empty",
+        "sync_dist=True",
+        "it is recommended to use `Trainer",
+        "use `DistributedSampler` with the dataloaders",
         "Total length of `list` across ranks is zero",
     ):
         warnings.filterwarnings("ignore", f".*{message}")
 
 
+def format_value(key: str, value: float) -> str:
+    is_share = re.search("accuracy|iou|macro", key)
+    return format(value, ".2%" if is_share else ",.0f" if value >= 1000 else ".4f")
+
+
 def format_metrics(metrics: Mapping[str, float]) -> str:
-    """One row for each split that was scored."""
-    splits = [split for split in ("val", "test") if any(k.startswith(f"{split}/") for k in metrics)]
-    names = list(dict.fromkeys(k.partition("/")[2] for k in metrics if k.split("/")[0] in splits))
-
-    def cell(key: str) -> str:
-        if key not in metrics:
-            return ""
-        value = metrics[key]
-        return format(value, ".2%" if "accuracy" in key else ",.0f" if value > 1000 else ".4f")
-
-    rows = [[split, *(cell(f"{split}/{name}") for name in names)] for split in splits]
-    return format_table([["", *names], *rows]) if rows else "Nothing was scored."
+    """A row for each metric, and a column for each split that was scored."""
+    keys = [key.partition("/") for key in metrics if key.startswith(("val/", "test/"))]
+    splits = list(dict.fromkeys(split for split, _, _ in keys))
+    rows = [["", *splits]]
+    for name in sorted({name for _, _, name in keys} - {"macro_precision", "macro_recall"}):
+        scored = (f"{split}/{name}" for split in splits)
+        rows.append(
+            [name, *(format_value(name, metrics[k]) if k in metrics else "" for k in scored)]
+        )
+    return format_table(rows) if splits else "Nothing was scored."
 
 
 def print_run(metrics: Mapping[str, float], folder: Path) -> None:

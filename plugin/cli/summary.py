@@ -7,27 +7,32 @@ parameters and, per sample, its active sites and its multiply-adds beside those 
 from collections.abc import Iterator, Sequence
 
 import torch
+from omegaconf import OmegaConf
 from torch import nn
-
-from sparselight.configs import compose
 
 from ..inspection import count_costs
 from ..inspection.costs import Costs
 from ..nn import BatchNorm
-from ..runs.assemble import checking, make_data, make_network
+from ..runs.assemble import first_batch, make_data, make_network
+from ..runs.instantiate import checking
+from ..runs.settings import import_user_code
 from ..utils.table import format_table
+from .overrides import Command
 
 
 def run(arguments: Sequence[str]) -> int:
-    if {"-h", "--help"} & set(arguments):
-        print(__doc__)
-        return 0
-    with checking("config"):
-        config = compose(*arguments)
-        torch.manual_seed(config.seed)
-    data = make_data(config)
-    network = make_network(config, data).eval()
-    inputs = next(iter(data.train_dataloader()))[0]
+    command = Command.parse(arguments)
+    with command.explaining():
+        config = command.compose(command.overrides)
+    runtime = config.hydra.runtime
+    settings = command.settings(
+        OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"]), runtime
+    )
+    import_user_code(settings)
+    torch.manual_seed(settings["seed"])
+    data = make_data(settings)
+    network = make_network(settings, data).eval()
+    inputs = first_batch(data)[0]
     samples = len(inputs) if isinstance(inputs, torch.Tensor) else inputs.batch_size
     with checking("network"), torch.no_grad(), count_costs() as costs:
         network(inputs)

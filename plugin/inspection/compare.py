@@ -9,12 +9,9 @@ import torch
 from torch import Tensor
 
 from sparselight.ops.dispatch import Call, Proceed, observing
-from sparselight.ops.precision import uses_tf32
+from sparselight.ops.precision import TOLERANCES, uses_tf32
 
 from .tracking import Tracker, tensors_in
-
-# Shares of a result's largest magnitude.
-_TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
 class BackendMismatch(RuntimeError):
@@ -50,9 +47,9 @@ class _Comparison:
 
     def __init__(self, call: Call, where: str, views: Sequence[Any], output: Any) -> None:
         self.where, self.backend = where, call.backend
-        self.tolerance = max(_TOLERANCES.get(t.dtype, 0.0) for t in tensors_in(call.tensors))
+        self.tolerance = max(TOLERANCES.get(t.dtype, 0.0) for t in tensors_in(call.tensors))
         if call.operator == "convolution" and output.is_cuda and uses_tf32(output.dtype):
-            self.tolerance = _TOLERANCES[torch.float16]
+            self.tolerance = TOLERANCES[torch.float16]
         self.inputs = [
             t if t is None else t.detach().clone().requires_grad_(t.requires_grad)
             for t in call.tensors

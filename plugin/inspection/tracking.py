@@ -17,9 +17,9 @@ class Tracker:
     Its hooks are global, so they neither change the model nor stop layers from fusing.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, model: nn.Module | None = None) -> None:
         self.running: list[str] = []
-        self._names: dict[nn.Module, str] = {}
+        self._names = {layer: name for name, layer in model.named_modules()} if model else {}
         self._thread = threading.get_ident()
 
     @property

@@ -1,5 +1,6 @@
 """From a spec to a module."""
 
+import copy
 import inspect
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,7 @@ from .errors import located
 from .layers import build_layer, check_names, import_target
 from .limits import LIMITS, MAX_DEPTH, Budget
 from .place import Built, Flow, Place
-from .registry import MODIFIERS, find_layer, layer_names
+from .registry import MODIFIERS, find_layer, layer_names, untrusted
 from .scope import Binding, Computed, Scope
 from .structures import STRUCTURES
 
@@ -43,11 +44,28 @@ def build_network(
     >>> build_network(spec, in_channels=3, dim=2)[0].weight.shape
     torch.Size([8, 3, 3, 3])
     """
+    return _build(spec, True, in_channels, dim, num_classes, spatial_size)
+
+
+def build_untrusted(spec: Any, **shape: Any) -> nn.Sequential:
+    """`build_network` for a spec from a file, which may name registered layers only."""
+    return _build(spec, False, **shape)
+
+
+def _build(
+    spec: Any,
+    may_import: bool,
+    in_channels: int,
+    dim: int,
+    num_classes: int | None,
+    spatial_size: PerAxis | None,
+) -> nn.Sequential:
     with located("network"):
+        spec = plain_spec(spec)
         dim = whole_number("dim", dim, 1, MAX_DIM)
         size = None if spatial_size is None else per_axis("spatial_size", spatial_size, dim)
         flow = Flow(whole_number("in_channels", in_channels), dim, size)
-        parameters = _parameters(plain_spec(spec))
+        parameters = _parameters(spec)
         layers, blocks = parameters.pop("layers"), parameters.pop("blocks", None) or {}
         if not isinstance(blocks, Mapping):
             raise TypeError(f"blocks must map names to blocks, got {blocks!r}")
@@ -56,11 +74,18 @@ def build_network(
             parameters["num_classes"] = whole_number("num_classes", num_classes)
     scope = Scope(Budget())
     scope.network.update({k: Binding(v, scope, flow.channels) for k, v in parameters.items()})
-    module, _ = Place("network.layers", scope, flow, _Steps(blocks).build).build(layers)
+    module, _ = Place("network.layers", scope, flow, _Steps(blocks, may_import).build).build(layers)
     network = module if isinstance(module, nn.Sequential) else nn.Sequential(module)
     if parameters.get("init") is not None:
         with located("network.init"):
             nn.initialize(network, parameters["init"])
+    shape = {
+        "in_channels": in_channels,
+        "dim": dim,
+        "num_classes": num_classes,
+        "spatial_size": size,
+    }
+    vars(network).update(built_from={"spec": copy.deepcopy(spec), **shape})
     return network
 
 
@@ -94,8 +119,8 @@ def _parameters(spec: Any) -> dict[str, Any]:
 class _Steps:
     """Builds each form that a step can take."""
 
-    def __init__(self, blocks: Mapping[str, Any]) -> None:
-        self.blocks = blocks
+    def __init__(self, blocks: Mapping[str, Any], may_import: bool) -> None:
+        self.blocks, self.may_import = blocks, may_import
 
     def build(self, written: Any, place: Place) -> Built:
         with located(place.path):
@@ -177,6 +202,8 @@ class _Steps:
         if "_target_" in body:
             arguments = {k: v for k, v in body.items() if k not in ("_target_", *_HYDRA_KEYS)}
             target = place.value(body["_target_"])
+            if not self.may_import:
+                raise untrusted(target)
             return build_layer(target, import_target(target), arguments, extra, place)
         ((key, written),) = body.items()
         name, _ = place.follow(key)
@@ -191,7 +218,7 @@ class _Steps:
             return self._block(name, written, extra, place)
         if name in STRUCTURES:
             return _structure(name, written, extra, place)
-        factory = find_layer(name)
+        factory = find_layer(name, self.may_import)
         if factory is None:
             raise ValueError(unknown("layer", name, [*self.blocks, *layer_names()]))
         return build_layer(name, factory, written, extra, place)

@@ -11,18 +11,13 @@ from torch.nn import Module
 from ..nn import OnFeatures, Unflatten
 from ..nn.layer import Layer
 from ..nn.windows import windows_of
+from ..utils.signatures import mistyped
 from ..utils.spelling import unknown
 from .place import Built, Flow, Place
 from .registry import Factory
 
 _INPUT_WIDTHS = ("in_channels", "in_features", "num_features", "num_channels", "channels")
 _OUTPUT_WIDTHS = ("out_channels", "out_features")
-_SCALARS: dict[str, tuple[type, ...]] = {
-    "bool": (bool,),
-    "int": (int,),
-    "float": (int, float),
-    "str": (str,),
-}
 _KINDS = {
     "sparse": "sparse",
     "grid": "a dense grid",
@@ -95,10 +90,8 @@ def _check_argument(layer: str, parameter: inspect.Parameter, value: Any) -> Non
             hint = ", here or from build_network" if parameter.name == "spatial_size" else ""
             raise ValueError(f"{layer} needs the argument {parameter.name!r}{hint}")
         return
-    annotation = getattr(parameter.annotation, "__name__", parameter.annotation)
-    expected = _SCALARS.get(annotation) if isinstance(annotation, str) else None
-    if expected and type(value) not in expected and value is not parameter.default:
-        raise TypeError(f"{layer}'s {parameter.name} must be {annotation}, got {value!r}")
+    if expected := mistyped(parameter, value):
+        raise TypeError(f"{layer}'s {parameter.name} must be {expected}, got {value!r}")
 
 
 def _flow_after(name: str, module: Module, arguments: Mapping[str, Any], flow: Flow) -> Flow:

@@ -22,6 +22,7 @@ STRUCTURE_NAMES = (
     "union",
     "on_features",
     "unet",
+    "vae",
 )
 
 Factory = Callable[..., Module]
@@ -97,14 +98,20 @@ def register_layer(name: str) -> Callable[[F], F]:
     return register
 
 
-def find_layer(name: str) -> Factory | None:
+def find_layer(name: str, may_import: bool) -> Factory | None:
     if name not in BUILT_IN and name not in _users:
         for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
+            if not may_import:
+                raise untrusted(entry.value)
             try:
                 _users.setdefault(name, entry.load())
             except (ImportError, AttributeError) as error:
                 raise ValueError(f"cannot load {name!r} from {entry.value}: {error}") from error
     return BUILT_IN.get(name) or _users.get(name)
+
+
+def untrusted(target: object) -> ValueError:
+    return ValueError(f"it would import and run {target}; if you trust the file, set trust to true")
 
 
 def layer_names() -> list[str]:

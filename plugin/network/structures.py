@@ -1,5 +1,6 @@
 """Steps that take other steps as their arguments."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -83,9 +84,51 @@ def unet(place: Place, channels: Any, encode: Any, down: Any, up: Any, decode: A
     return Built(module, flow)
 
 
+def vae(place: Place, latent: Any, encode: Any, channels: Any, grow: Any) -> Built:
+    latent, widths, size = place.value(latent), place.value(channels), place.flow.size
+    if not isinstance(widths, list) or len(widths) < 2:
+        raise ValueError(
+            f"vae's channels must list the first grid's width and each level's, got {widths!r}"
+        )
+    factor = 2 ** (len(widths) - 1)
+    if not size or any(side % factor for side in size):
+        raise ValueError(f"this vae needs a grid whose sides are multiples of {factor}, got {size}")
+    encoder, code = place.at("encode").build(
+        [encode, {"linear": 2 * whole_number("latent", latent)}]
+    )
+    if code.kind != "vector":
+        raise ValueError("vae's encode must end with flatten or a global pool")
+    first = [side // factor for side in size]
+    steps = [{"linear": widths[0] * math.prod(first)}, "relu", {"unflatten": first}]
+    seed, flow = replace(place, flow=replace(code, channels=latent)).build(steps)
+    levels, flow = [], replace(flow, kind="sparse")
+    for width in widths[1:]:
+        wanted = tuple(2 * side for side in flow.size or ())
+        level = replace(
+            place.at("grow", flow), scope=place.scope.with_value("channels", width)
+        ).build(grow)
+        levels.append(level)
+        flow = level.flow
+        if flow.size != wanted:
+            raise ValueError(f"vae's grow must double the size to {wanted}, but gives {flow.size}")
+    modules, gated = [level.module for level in levels], [level.flow.channels for level in levels]
+    return Built(nn.VAE(encoder, seed, modules, gated, latent, place.flow.channels), place.flow)
+
+
 STRUCTURES: dict[str, Callable[..., Built]] = {
     structure.__name__: structure
-    for structure in (sequential, residual, concat, add, branches, join, union, on_features, unet)
+    for structure in (
+        sequential,
+        residual,
+        concat,
+        add,
+        branches,
+        join,
+        union,
+        on_features,
+        unet,
+        vae,
+    )
 }
 
 

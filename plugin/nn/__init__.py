@@ -1,6 +1,7 @@
 """Layers for sparse tensors. docs/layers.md lists them."""
 
 from .activation import ELU, GELU, SELU, LeakyReLU, ReLU, Sigmoid, SiLU, Tanh
+from .autoencoder import VAE
 from .batch_builder import BatchBuilder
 from .blocks import DenseNetBlock, SqueezeExcite
 from .containers import Add, Branches, Concat, Join, Repeat, Residual, Sequential, Sum, UNet, Union
@@ -36,6 +37,7 @@ __all__ = [
     "ELU",
     "GELU",
     "SELU",
+    "VAE",
     "Add",
     "AffineReLULinear",
     "AvgPool",

@@ -1,6 +1,8 @@
 """Normalisation layers. They take dense tensors too."""
 
-from torch import Tensor, nn
+from typing import Any
+
+from torch import Tensor, distributed, nn
 from torch.nn import functional
 
 from sparselight import ops
@@ -18,6 +20,7 @@ class BatchNorm(Layer):
 
     A `negative_slope` of 1 is no activation and 0 is ReLU. The parameters and statistics belong
     to the child `norm`, so that torch's conversion to `SyncBatchNorm` leaves this layer in place.
+    That conversion, or setting `synchronized`, takes training statistics over all ranks.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class BatchNorm(Layer):
             raise ValueError(f"expected eps > 0 and 0 <= momentum <= 1, got {eps} and {momentum}")
         self.channels = whole_number("channels", channels)
         self.negative_slope = negative_slope
+        self.synchronized = False
         self.norm = nn.BatchNorm1d(channels, eps, momentum, affine, track_running_stats)
 
     def forward(self, x: Value, negative_slope: float | None = None) -> Value:
@@ -46,16 +50,36 @@ class BatchNorm(Layer):
         check_input(features, self.channels)
         norm = self.norm
         momentum, batches = norm.momentum, norm.num_batches_tracked
-        if norm.training and batches is not None and features.numel() > self.channels:
+        group = self._group()
+        if norm.training and batches is not None and (group or features.numel() > self.channels):
             batches.add_(1)
             momentum = 1 / int(batches) if momentum is None else momentum
         mean = norm.running_mean
         training = norm.training or mean is None
         arguments = (mean, norm.running_var, norm.weight, norm.bias, training, momentum or 0.0)
         if features.dim() == 2:
-            return ops.batch_norm(features, *arguments, norm.eps, negative_slope=slope)
+            return ops.batch_norm(features, *arguments, norm.eps, negative_slope=slope, group=group)
+        if group is not None:
+            last = features.movedim(1, -1)
+            options = {"eps": norm.eps, "negative_slope": slope, "group": group}
+            return (
+                ops.batch_norm(last.flatten(0, -2), *arguments, **options)
+                .view(last.shape)
+                .movedim(-1, 1)
+            )
         output = functional.batch_norm(features, *arguments, norm.eps)
         return output if slope == 1 else functional.leaky_relu(output, slope, inplace=slope >= 0)
+
+    def _group(self) -> Any:
+        wanted = self.synchronized or isinstance(self.norm, nn.SyncBatchNorm)
+        if (
+            wanted
+            and self.norm.training
+            and distributed.is_available()
+            and distributed.is_initialized()
+        ):
+            return getattr(self.norm, "process_group", None) or distributed.group.WORLD
+        return None
 
     def extra_repr(self) -> str:
         slope = self.negative_slope

@@ -1,5 +1,7 @@
 """LightningModules."""
 
 from .classification import Classification
+from .generation import Autoencoding
+from .segmentation import Segmentation
 
-__all__ = ["Classification"]
+__all__ = ["Autoencoding", "Classification", "Segmentation"]

@@ -1,82 +1,93 @@
 """One class for each sample."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .scores import IGNORED, ClassScores
-from .task import Task
-
-STAGES = ("train", "val", "test")
+from .scores import Sums
+from .task import IGNORED, Task
 
 
-class Classification(Task):
-    """Cross-entropy on a network's `[batch, classes]` logits. Batches are `(inputs, targets)`.
+class Supervised(Task):
+    """Cross-entropy that passes over the label -1.
 
-    Logs `loss`, `accuracy` and `top5_accuracy` under `train/`, `val/` and `test/`.
+    `class_weights` and `label_smoothing` shape the training loss. The reported `loss` is the plain
+    one, so that runs which differ in them compare.
     """
 
     def __init__(
         self,
         network: nn.Module,
-        optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW,
-        scheduler: Callable[..., Any] | None = None,
-        *,
+        *arguments: Any,
         label_smoothing: float = 0.0,
+        class_weights: Sequence[float] | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(network, optimizer, scheduler)
+        super().__init__(network, *arguments, **options)
         if not 0 <= label_smoothing < 1:
             raise ValueError(f"label_smoothing must be from 0 to below 1, got {label_smoothing}")
+        weights = None if class_weights is None else torch.tensor(list(class_weights)).float()
+        if weights is not None and not (weights >= 0).all():
+            raise ValueError(f"class_weights cannot be negative, got {list(class_weights or ())}")
         self.label_smoothing = label_smoothing
-        self.scores = nn.ModuleList(ClassScores() for _ in STAGES)
+        self.class_weights: Tensor | None
+        self.register_buffer("class_weights", weights, persistent=False)
 
-    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        loss = self._step(batch, "train")["loss"]
-        self.log("train/batch_loss", loss, batch_size=1)
-        return loss
+    def cross_entropy(self, logits: Tensor, targets: Tensor, sums: Sums) -> dict[str, Tensor]:
+        logits, weights = (
+            logits if logits.dtype == torch.float64 else logits.float(),
+            self.class_weights,
+        )
+        for what, count in (("class_weights", weights), ("classes", self.classes)):
+            if count is not None and len(count) != logits.shape[1]:
+                raise ValueError(f"there are {len(count)} {what}, but {logits.shape[1]} logits")
+        counted = targets != IGNORED
+        options: dict[str, Any] = {"ignore_index": IGNORED, "reduction": "sum"}
+        total, count = functional.cross_entropy(logits, targets, **options), counted.sum()
+        sums.add(count=count, loss=total, accuracy=(logits.argmax(1) == targets).sum())
+        if self.training and (self.label_smoothing or weights is not None):
+            options |= {"weight": weights, "label_smoothing": self.label_smoothing}
+            total = functional.cross_entropy(logits, targets, **options)
+            count = count if weights is None else (weights[targets] * counted).sum()
+        return {"loss": self.mean_over_ranks(total, count), "logits": logits, "targets": targets}
 
-    def validation_step(self, batch: Any, batch_idx: int) -> dict[str, Tensor]:
-        return self._step(batch, "val")
 
-    def test_step(self, batch: Any, batch_idx: int) -> dict[str, Tensor]:
-        return self._step(batch, "test")
+class Classification(Supervised):
+    """Batches are `(inputs, targets)`, and the network gives `[batch, classes]` logits.
 
-    def on_train_epoch_end(self) -> None:
-        self._log_scores("train")
+    `inputs` may be a list of differently augmented copies, which vote with their mean logits.
+    Logs `loss`, `accuracy` and `top5_accuracy`, and the accuracy after each vote.
+    """
 
-    def on_validation_epoch_end(self) -> None:
-        self._log_scores("val")
+    name = "classification"
 
-    def on_test_epoch_end(self) -> None:
-        self._log_scores("test")
-
-    def _step(self, batch: Any, stage: str) -> dict[str, Tensor]:
+    def step(self, batch: Any, sums: Sums) -> dict[str, Tensor]:
+        if len(batch) != 2:
+            raise ValueError("the data has a label for each point; use task=segmentation")
         inputs, targets = batch
+        votes = [
+            self._logits(copy, targets)
+            for copy in (inputs if isinstance(inputs, list) else [inputs])
+        ]
+        logits = votes[0] if len(votes) == 1 else torch.stack(votes).mean(0)
+        result = self.cross_entropy(logits, targets, sums)
+        best = logits.topk(min(5, logits.shape[1]), dim=1).indices
+        hits = (best == targets[:, None]).any(1) | (logits.argmax(1) == targets)
+        sums.add(top5_accuracy=hits.sum())
+        for count in range(1, len(votes)):
+            right = torch.stack(votes[:count]).sum(0).argmax(1) == targets
+            sums.add(**{f"accuracy_after_vote/{count}": right.sum()})
+        return result
+
+    def _logits(self, inputs: Any, targets: Tensor) -> Tensor:
         logits = self(inputs)
         if not isinstance(logits, Tensor) or logits.shape[:-1] != targets.shape:
-            got = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+            got = list(logits.shape) if isinstance(logits, Tensor) else "a row for each site"
             raise ValueError(
                 f"classification needs logits of shape [{len(targets)}, classes], but the network "
-                f"gave {got}; end it with global_avg_pool and linear"
+                f"gave {got}; choose one that ends with a global pool, such as network=vgg"
             )
-        smoothing = self.label_smoothing if stage == "train" else 0.0
-        total = functional.cross_entropy(
-            logits, targets, ignore_index=IGNORED, reduction="sum", label_smoothing=smoothing
-        )
-        loss = total / (targets != IGNORED).sum().clamp(min=1)
-        self._scores(stage).update(logits.detach(), targets, loss.detach())
-        return {"loss": loss, "logits": logits, "targets": targets}
-
-    def _scores(self, stage: str) -> ClassScores:
-        scores = self.scores[STAGES.index(stage)]
-        assert isinstance(scores, ClassScores)
-        return scores
-
-    def _log_scores(self, stage: str) -> None:
-        scores = self._scores(stage)
-        for name, value in scores.compute().items():
-            self.log(f"{stage}/{name}", value, prog_bar=stage == "val" and name != "top5_accuracy")
-        scores.reset()
+        return logits

@@ -1,37 +1,23 @@
-"""Metrics that are summed over an epoch, and over ranks, before they are divided."""
+"""Counts that are summed over an epoch, and over ranks, before anything is divided."""
 
 import torch
-from torch import Tensor
-from torchmetrics import Metric
-
-IGNORED = -1
+from torch import Tensor, distributed
 
 
-class ClassScores(Metric):
-    """Mean loss, and top-1 and top-5 accuracy, over the targets that are not ignored."""
-
-    full_state_update = False
-    hits: Tensor
-    loss: Tensor
+class Sums:
+    """Every rank adds the same names, so one all-reduce of each gives the totals."""
 
     def __init__(self) -> None:
-        super().__init__()
-        # Targets seen, then those ranked first, then those ranked among the first five.
-        self.add_state("hits", torch.zeros(3, dtype=torch.int64), dist_reduce_fx="sum")
-        self.add_state("loss", torch.zeros(()), dist_reduce_fx="sum")
+        self._totals: dict[str, Tensor] = {}
 
-    def update(self, logits: Tensor, targets: Tensor, mean_loss: Tensor) -> None:
-        counted = targets != IGNORED
-        best = logits.topk(min(5, logits.shape[1]), dim=1).indices
-        first = logits.argmax(1) == targets
-        hits = torch.stack([counted, first, first | (best == targets[:, None]).any(1)]).sum(1)
-        self.hits += hits
-        self.loss += mean_loss.float() * hits[0]
+    def add(self, **values: Tensor) -> None:
+        for name, value in values.items():
+            wide = value.detach().to(torch.float32 if value.is_mps else torch.float64)
+            self._totals[name] = self._totals.get(name, 0) + wide
 
-    def compute(self) -> dict[str, Tensor]:
-        count = self.hits[0].clamp(min=1)
-        return {
-            "loss": self.loss / count,
-            "accuracy": self.hits[1] / count,
-            "top5_accuracy": self.hits[2] / count,
-        }
+    def pop_totals(self) -> dict[str, Tensor]:
+        totals, self._totals = self._totals, {}
+        if distributed.is_available() and distributed.is_initialized():
+            for total in totals.values():
+                distributed.all_reduce(total)
+        return totals

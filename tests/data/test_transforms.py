@@ -53,3 +53,22 @@ def test_augmentation_follows_the_seed():
     first, again = (torch.manual_seed(3) and collate(samples).inputs.to_dense() for _ in range(2))
     assert torch.equal(first, again)
     assert not torch.equal(first, collate(samples).inputs.to_dense())
+
+
+def test_flip_mirrors_only_its_axes():
+    signs = apply(transforms.Flip([1])).diagonal(axis1=1, axis2=2)
+    assert (signs[:, [0, 2]] == 1).all()
+    assert 70 < (signs[:, 1] == -1).sum() < 130
+
+
+def test_dropping_and_adding_points_keeps_labels_with_their_points():
+    values = np.arange(1000.0)[:, None]
+    points, generator = Points.of([Sample(values, np.arange(1000), values)] * 2), np.random.default_rng(0)
+    fewer = transforms.DropPoints(0.25)(points, generator)
+    assert len(fewer.sample) == pytest.approx(1500, abs=70)
+    assert (fewer.labels == fewer.positions[:, 0]).all()
+    noisy = transforms.AddNoise(0.5, "uniform", strays=0.1)(points, generator)
+    real = noisy.labels >= 0
+    assert (real.sum(), (~real).sum()) == (2000, pytest.approx(200, abs=45))
+    assert spans((noisy.features - noisy.positions)[real], -0.5, 0.5)
+    assert (np.diff(noisy.sample) >= 0).all()

@@ -1,9 +1,17 @@
+import csv
+import json
+import math
+import struct
+from pathlib import Path
+
 import pytest
 import torch
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
+import sparselight as sl
+from sparselight import configs
 from sparselight.cli import main
 
 
@@ -56,7 +64,7 @@ def test_other_recipes(train, overrides):
 def test_summary(capsys):
     assert main(["summary", "network.width=2", "network.depth=1"]) == 0
     convolutions = 9 * (3 * 2 + 2 * 4 + 4 * 6 + 6 * 8)
-    dense = 9 * (3 * 2 * 31**2 + 2 * 4 * 16**2 + 4 * 6 * 8**2 + 6 * 8 * 4**2) + 8 * 10
+    dense = 9 * (3 * 2 * 21**2 + 2 * 4 * 11**2 + 4 * 6 * 6**2 + 6 * 8 * 3**2) + 8 * 10
     lines = capsys.readouterr().out.replace(",", "").splitlines()
     parameters, sparse, if_dense = map(int, lines[-3].split()[1:])
     assert parameters == convolutions + 2 * (2 + 4 + 6 + 8) + 8 * 10 + 10
@@ -75,9 +83,101 @@ def test_the_inspection_switches(train, capsys):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("sumary", "did you mean 'summary'"), ("summary network.act=rleu", "did you mean 'relu'")],
+    [
+        ("sumary", "did you mean 'summary'"),
+        ("summary network.act=rleu", "did you mean 'relu'"),
+        ("train optimizer.rl=1", "unknown key 'optimizer.rl'; did you mean 'optimizer.lr'"),
+        ("train netwrok=vgg", "did you mean 'network'"),
+        ("train network=resnte", "did you mean 'resnet'"),
+        ("train +optimizer.momentun=1", "did you mean 'optimizer.momentum'"),
+        ("train +data.bach_size=1", "did you mean 'data.batch_size'"),
+        ("train +sead=1", "did you mean 'seed'"),
+        ("train optimizer.lr=fast", "optimizer.lr must be float, got 'fast'"),
+        ("train trainer.max_epochs=ten", "trainer.max_epochs must be"),
+        ("train seed=1,2", "add -m"),
+        ("train lr", "cannot read 'lr'"),
+        ("train data=shapes", "data.path has no value"),
+        ("train data=shapes data.path=nowhere(é)", "nowhere(é) does not exist"),
+        ("train network=unet", "does not fit the data or task: classification needs"),
+        ("train task=segmentation", "use task=classification"),
+        ("train task=vae", "use network=vae"),
+        ("train resume=nowhere", "is not a run folder"),
+        ("train format_version=2", "needs a newer sparselight"),
+        ("predict modle=x", "did you mean 'model'"),
+        ("report .", "holds no trials"),
+    ],
 )
-def test_a_mistake_takes_one_line(capsys, arguments, message):
-    assert main(arguments.split()) == 2
+def test_a_mistake_takes_one_line_and_leaves_no_folder(capsys, tmp_path, arguments, message):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments.split())
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+    assert not list(tmp_path.glob("runs/*"))
+
+
+def test_help_lists_the_groups_and_examples(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", "--help"])
+    printed = capsys.readouterr().out
+    assert "resnet" in printed.split("network:")[1].splitlines()[0]
+    assert "resume=RUN_FOLDER" in printed
+
+
+def test_a_saved_config_repeats_its_run_and_text_stays_text(train, tmp_path):
+    names = ["=1+1", "$x^2$", "${oc.env:HOME}", "a/b", "é"]
+    lines = [json.dumps({"word": name, "drawing": [[[0, n], [0, 9]]]}) for name in names for n in range(8)]
+    (tmp_path / "words.ndjson").write_text("\n".join(lines))
+    listed = ",".join("'" + name.replace("${", "\\${") + "'" for name in names)
+    folder, metrics = train("data=strokes", "data.path=words.ndjson", f"data.classes=[{listed}]")
+    assert list(OmegaConf.load(folder / "config.yaml").data.classes) == sl.load_model(folder / "model.safetensors").classes == names
+    header = next(csv.reader((folder / "confusion/test.csv").read_text().splitlines()))
+    assert header[1:] == ["'=1+1", *names[1:]]
+    assert main(["train", str(folder / "config.yaml"), "hydra.run.dir=again"]) == 0
+    torch.testing.assert_close(weights(folder), weights(tmp_path / "again"), rtol=0, atol=0)
+    assert json.loads((tmp_path / "again/metrics.json").read_text())["test/loss"] == metrics["test/loss"]
+
+
+def test_a_users_file_hides_the_packaged_one(train, tmp_path):
+    (tmp_path / "mine/optimizer").mkdir(parents=True)
+    (tmp_path / "mine/optimizer/sgd.yaml").write_text("{_target_: torch.optim.SGD, lr: 0.0123}")
+    folder, _ = train("--config-dir", "mine")
+    assert OmegaConf.load(folder / "config.yaml").optimizer.lr == 0.0123
+
+
+def test_a_users_own_datamodule(train, tmp_path):
+    (tmp_path / "their_data.py").write_text("""
+import pytorch_lightning as pl, torch, sparselight as sl
+from sparselight.datamodules import collate
+
+class Lines(pl.LightningDataModule):
+    num_classes = 2
+
+    def train_dataloader(self):
+        items = [(sl.SparseTensor.from_dense(torch.rand(1, 5, 9)), n % 2) for n in range(8)]
+        return torch.utils.data.DataLoader(items, 4, collate_fn=collate)
+""")
+    folder, metrics = train("~data", "+data._target_=their_data.Lines")
+    assert weights(folder)["network.stem.0.0.weight"].shape == (4, 5, 3)
+    assert metrics["train/loss"] > 0
+
+
+@pytest.mark.parametrize("experiment", sorted(p.stem for p in (Path(configs.__file__).parent / "experiment").iterdir()))
+def test_every_experiment_trains_in_mixed_precision_with_accumulation(train, tiles, tmp_path, experiment):
+    (tmp_path / "digits.tra").write_text("0,0,1,1,2,2,0\n0,0,1,1,2,5,1\n" * 20)
+    (tmp_path / "idx").mkdir()
+    (tmp_path / "idx/train-images-idx3-ubyte").write_bytes(struct.pack(">HBB3I", 0, 8, 3, 40, 8, 8) + bytes(range(64)) * 40)
+    (tmp_path / "idx/train-labels-idx1-ubyte").write_bytes(struct.pack(">HBBI", 0, 8, 1, 40) + bytes([0, 1] * 20))
+    paths = {"aerial": tiles, "fashion": "idx", "pendigits_full": "digits.tra"}
+    path = [f"data.path={path}" for start, path in paths.items() if experiment.startswith(start)]
+    options = "trainer.precision=bf16-mixed trainer.accumulate_grad_batches=2 trainer.max_epochs=1 data.batch_size=4"
+    folder, metrics = train(f"experiment={experiment}", *path, *options.split(), tiny=False)
+    assert 0 < metrics["val/loss"] < 1e5
+    assert torch.load(folder / "checkpoints/last.ckpt")["global_step"] == 2
+    assert "train/samples" in EventAccumulator(str(folder)).Reload().Tags()["images"]
+    assert sl.load_model(folder / "model.safetensors").classes
+
+
+def test_sparseconvnets_recipe_decays_once_an_epoch(train):
+    folder, _ = train("experiment=sparseconvnet")
+    (group,) = torch.load(folder / "checkpoints/last.ckpt")["optimizer_states"][0]["param_groups"]
+    assert (group["lr"], group["nesterov"]) == (pytest.approx(0.1 * math.exp(-0.04 * 2)), True)

@@ -1,0 +1,2 @@
+guard:
+  _target_: sparselight.callbacks.NonFiniteGuard

@@ -1,0 +1,3 @@
+samples:
+  _target_: sparselight.callbacks.SamplePictures
+  count: 32

@@ -1,0 +1,3 @@
+sanitation:
+  _target_: sparselight.callbacks.Sanitation
+  half: false

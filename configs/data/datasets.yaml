@@ -1,0 +1,8 @@
+defaults: [loading, _self_]
+
+_target_: sparselight.datamodules.Datasets
+train: ???  # a Dataset, by _target_
+val: null
+test: null
+classes: ???
+encoder: null

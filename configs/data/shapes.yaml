@@ -1,0 +1,13 @@
+defaults: [files, _self_]
+
+_target_: sparselight.datamodules.Shapes
+batch_size: 32
+surface_points: 16384
+columns: null
+encoder:
+  _target_: sparselight.datamodules.ShapeEncoder
+  size: 32
+  extent: 26
+transforms:
+  scale: {_target_: sparselight.datamodules.transforms.Scale, amount: 0.1}
+  shift: {_target_: sparselight.datamodules.transforms.Shift, voxels: 1.5}

@@ -1,0 +1,22 @@
+# @package _global_
+# Six tiles of IGN's Lidar HD; docs/data.md says where they are published.
+defaults:
+  - override /data: scans
+  - override /network: unet
+  - override /task: segmentation
+  - override /optimizer: adamw
+
+data:
+  test: '*77060*'
+  label_map: {ground: [2], vegetation: [3, 4, 5], building: [6]}
+  features: [several_returns, last_return]
+  crop_size: 24.0
+  crops_per_scan: 50
+  val_fraction: 0.15
+network:
+  widths: [16, 32, 48, 64, 80]
+  depth: 1
+optimizer:
+  lr: 0.005
+trainer:
+  max_epochs: 20

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - fashion_mnist
+  - override /network: dense_vgg
+
+data:
+  threshold: null

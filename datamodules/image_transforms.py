@@ -1,0 +1,96 @@
+"""Transforms of `[channels, height, width]` images. None changes its input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .errors import DataError
+
+_CAFFE_BGR_MEAN = (103.939, 116.779, 123.68)
+
+
+@dataclass(frozen=True)
+class CenterCrop:
+    """The middle square of this side, or the largest that fits."""
+
+    side: int
+
+    def __call__(self, image: Tensor) -> Tensor:
+        side = min(self.side, *image.shape[-2:])
+        top, left = ((length - side) // 2 for length in image.shape[-2:])
+        return image[..., top : top + side, left : left + side]
+
+
+@dataclass(frozen=True)
+class RandomCrop:
+    """A random square in training, and the middle one otherwise."""
+
+    side: int
+
+    def __call__(self, image: Tensor) -> Tensor:
+        return self.crop(image)[0]
+
+    def crop(
+        self, image: Tensor, top: int | None = None, left: int | None = None
+    ) -> tuple[Tensor, int, int]:
+        """The crop, its top and its left. Pass those back to crop other frames alike."""
+        side = min(self.side, *image.shape[-2:])
+        offsets = []
+        for offset, length in zip((top, left), image.shape[-2:], strict=True):
+            offsets.append(int(torch.randint(length - side + 1, ())) if offset is None else offset)
+            if not 0 <= offsets[-1] <= length - side:
+                raise DataError(f"expected an offset from 0 to {length - side}, got {offset}")
+        top, left = offsets
+        return image[..., top : top + side, left : left + side], top, left
+
+
+class ValueTransform:
+    """Changes values, not places. It runs on every split, after the sites are chosen."""
+
+
+@dataclass(frozen=True)
+class MeanStd(ValueTransform):
+    """`(image - mean) / std`, with a value of each for every channel."""
+
+    mean: Sequence[float]
+    std: Sequence[float]
+
+    def __call__(self, image: Tensor) -> Tensor:
+        return (image - _per_channel(self.mean, image)) / _per_channel(self.std, image)
+
+
+@dataclass(frozen=True)
+class NormalizeRange(ValueTransform):
+    """Stretch the whole image's values to run from `low` to `high`. A constant gives `low`."""
+
+    low: float = -1.0
+    high: float = 1.0
+
+    def __call__(self, image: Tensor) -> Tensor:
+        least, greatest = image.aminmax()
+        return self.low + (image - least) * (self.high - self.low) / (greatest - least + 1e-7)
+
+
+@dataclass(frozen=True)
+class CaffePreprocess(ValueTransform):
+    """From RGB in 0 to 1, to BGR in 0 to 255 less ImageNet's mean."""
+
+    def __call__(self, image: Tensor) -> Tensor:
+        return image.flip(-3) * 255 - _per_channel(_CAFFE_BGR_MEAN, image)
+
+
+@dataclass(frozen=True)
+class CaffeDeprocess(ValueTransform):
+    """The inverse of `CaffePreprocess`, without clamping."""
+
+    def __call__(self, image: Tensor) -> Tensor:
+        return ((image + _per_channel(_CAFFE_BGR_MEAN, image)) / 255).flip(-3)
+
+
+def _per_channel(values: Sequence[float], image: Tensor) -> Tensor:
+    column = image.new_tensor(values).reshape(-1, 1, 1)
+    if len(column) != image.shape[-3]:
+        raise DataError(f"expected an image of {len(column)} channels, got {image.shape[-3]}")
+    return column

@@ -1,0 +1,245 @@
+"""Images, thresholded to sparse or kept dense."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from sparselight.ops.geometry import whole_number
+
+from .batches import Collate
+from .cache import Parsed, Record
+from .encoders import PixelEncoder
+from .errors import DataError
+from .files import FileDataModule
+from .image_transforms import CenterCrop, RandomCrop, ValueTransform
+from .module import Splits
+from .readers.arrays import read_idx
+from .readers.guards import broken, reading
+from .samples import Array, Sample
+
+_IDX_IMAGES = re.compile(r"(.*)images([-._])idx3([-._]ubyte)(\.gz)?", re.IGNORECASE)
+_DATASETS = {"mnist": "MNIST", "fashion_mnist": "FashionMNIST", "emnist": "EMNIST"}
+
+
+class Images(FileDataModule):
+    """Class folders of images, or IDX files such as MNIST's.
+
+    Args:
+        dataset: `mnist`, `fashion_mnist` or `emnist_SPLIT`. It names the classes, and torchvision
+            downloads it into `path` unless its files are there.
+        size: the side of the square that images are fitted into. By default the first image's
+            longer side, up to 128.
+        channels: 1 or 3. By default 3 if any of the first images has colour.
+        threshold: a pixel is a site if a channel, from 0 to 1, is above it. None keeps them dense.
+        invert: for dark ink on light paper. By default, if the first images' edges are light.
+    """
+
+    suffixes = (
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".bmp",
+        ".gif",
+        ".pgm",
+        ".ppm",
+        ".pbm",
+        ".tif",
+        ".tiff",
+        ".webp",
+    )
+
+    def __init__(
+        self,
+        path: Any = None,
+        *,
+        dataset: str | None = None,
+        size: int | None = None,
+        channels: int | None = None,
+        threshold: float | None = 0.1,
+        invert: bool | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(path, **options)
+        if dataset is not None and dataset not in _DATASETS and not dataset.startswith("emnist_"):
+            raise DataError(
+                f"expected mnist, fashion_mnist or emnist_SPLIT as dataset, got {dataset!r}"
+            )
+        if channels not in (None, 1, 3) or not 0 <= (threshold or 0) < 1:
+            raise DataError(
+                f"expected 1 or 3 channels and 0 <= threshold < 1, got {channels} and {threshold}"
+            )
+        self.dataset, self.threshold = dataset, threshold
+        size = size and whole_number("size", size, 1, 8192)
+        self.given = {"size": size, "channels": channels, "invert": invert}
+
+    def accepts(self, path: Path) -> bool:
+        return super().accepts(path) or "ubyte" in path.name.lower()
+
+    def encoding_settings(self) -> dict[str, Any]:
+        settings = {"dataset": self.dataset, "threshold": self.threshold}
+        return self._form | settings | {"transforms": self.transforms}
+
+    def parse_settings(self) -> Any:
+        return self._form
+
+    def companions(self, path: Path) -> list[Path]:
+        if not (found := _IDX_IMAGES.fullmatch(path.name)):
+            return []
+        wanted = f"{found[1]}labels{found[2]}idx1{found[3]}".lower()
+        return [
+            p for p in sorted(path.parent.iterdir()) if p.name.lower().removesuffix(".gz") == wanted
+        ]
+
+    def find_files(self, root: Path) -> list[Path]:
+        if self.dataset and not (root.is_file() or any(map(self.accepts, root.rglob("*")))):
+            self._download(root)
+        files = super().find_files(root)
+        # torchvision leaves each file both packed and unpacked.
+        stacks = {str(p).removesuffix(".gz"): p for p in files if _IDX_IMAGES.fullmatch(p.name)}
+        if not stacks:
+            return files
+        variant = (self.dataset or "").partition("emnist_")[2]
+        files = [path for path in stacks.values() if variant in path.name.lower()]
+        sets = {re.sub(r"train|test|t10k|\.gz", "", path.name.lower()) for path in files}
+        if len(sets) != 1 and not any(self.patterns.values()):
+            raise DataError(f"{root} holds {len(sets)} IDX data sets; choose with data.dataset")
+        return files
+
+    def parse(self, path: Path) -> Parsed:
+        images = _read_images(path)
+        labels: Sequence[str | None] = [None] * len(images)
+        for companion in self.companions(path)[:1]:
+            with reading(companion):
+                labels = [str(label) for label in read_idx(companion).ravel().tolist()]
+            if len(labels) != len(images):
+                raise broken(companion, f"it has {len(labels):,} labels for {len(images):,} images")
+        pairs = zip(images, labels, strict=True)
+        return Parsed([Record({"image": self._fitted(image)}, label) for image, label in pairs], {})
+
+    def make_sample(self, arrays: dict[str, Array], label: int) -> tuple[Tensor, int]:
+        return torch.from_numpy(arrays["image"] / np.float32(255)), label
+
+    def class_names(self, found: set[str]) -> list[str]:
+        # A saved model knows a data set's classes by their names, and the files by their numbers.
+        if self._class_titles and self.given_classes in (None, self._class_titles):
+            return [str(number) for number in range(len(self._class_titles))]
+        return super().class_names(found)
+
+    def load(self) -> Splits:
+        splits = super().load()
+        is_titled = self._class_titles and self.given_classes in (None, self._class_titles)
+        return splits._replace(classes=self._class_titles) if is_titled else splits
+
+    def collate_fn(self, augment: bool) -> Callable[[list[Any]], Any]:
+        reshaping, values, moving = list[Any](), list[Any](), list[Any]()
+        for transform in self.transforms:
+            if isinstance(transform, ValueTransform):
+                values.append(transform)
+            elif isinstance(transform, CenterCrop | RandomCrop):
+                reshaping.append(transform if augment else CenterCrop(transform.side))
+            elif augment:  # torchvision's are modules
+                (reshaping if isinstance(transform, torch.nn.Module) else moving).append(transform)
+        return _CollateImages(reshaping, self.threshold, values, moving)
+
+    @property
+    def _class_titles(self) -> list[str]:
+        if self.dataset in (None, "mnist"):
+            return []
+        from torchvision import datasets
+
+        variant = str(self.dataset).removeprefix("emnist_")
+        return list(datasets.EMNIST.classes_split_dict.get(variant, datasets.FashionMNIST.classes))
+
+    @cached_property
+    def _form(self) -> dict[str, Any]:
+        if None not in self.given.values():
+            return self.given
+        paths = self.files
+        probes: list[Array] = []
+        for path in paths[:1] if self.companions(paths[0]) else paths[:: len(paths) // 16 + 1]:
+            with reading(path):
+                probes.extend(_read_images(path)[:16])
+        edges = [np.concatenate([p[0], p[-1], p[:, 0], p[:, -1]]).mean() for p in probes]
+        found = {
+            "size": min(max(probes[0].shape[:2]), 128),
+            "channels": 3 if any(np.ptp(p, axis=2).any() for p in probes) else 1,
+            "invert": self.threshold is not None and bool(np.median(edges) > 200),
+        }
+        return {key: found[key] if value is None else value for key, value in self.given.items()}
+
+    def _fitted(self, pixels: Array) -> Array:
+        size, channels, invert = self._form.values()
+        pixels = 255 - pixels if invert else pixels
+        if pixels.shape != (size, size, channels):
+            image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+            image = ImageOps.pad(image.convert("L" if channels == 1 else "RGB"), (size, size))
+            pixels = np.atleast_3d(np.asarray(image))
+        return pixels.transpose(2, 0, 1)
+
+    def _download(self, folder: Path) -> None:
+        from torchvision import datasets
+
+        name, _, variant = str(self.dataset).partition("emnist_")
+        options = {"split": variant} if variant else {}
+        try:
+            getattr(datasets, _DATASETS[name or "emnist"])(str(folder), download=True, **options)
+        except (OSError, RuntimeError) as error:
+            raise DataError(
+                f"cannot download {self.dataset}; put its IDX files in {folder}"
+            ) from error
+
+
+@dataclass(frozen=True)
+class _CollateImages:
+    reshaping: Sequence[Callable[[Tensor], Tensor]]
+    threshold: float | None
+    values: Sequence[Callable[[Tensor], Tensor]]
+    moving: Sequence[Any]
+
+    def __call__(self, items: list[tuple[Tensor, int]]) -> Any:
+        samples = []
+        for image, label in items:
+            for transform in self.reshaping:
+                image = transform(image)
+            active = image.numpy().max(axis=0) > (
+                -np.inf if self.threshold is None else self.threshold
+            )
+            for transform in self.values:
+                image = transform(image)
+            rows, columns = active.nonzero()
+            points = np.column_stack([columns, len(active) - 1 - rows])
+            samples.append(
+                Sample(points, label, image.numpy()[:, active].T, frame=active.shape[::-1])
+            )
+        encoder = PixelEncoder(max(active.shape), dense=self.threshold is None)
+        return Collate(encoder, self.moving)(samples)
+
+
+def _read_images(path: Path) -> Array:
+    """`[images, height, width, channels]` of bytes."""
+    if "ubyte" in path.name.lower():
+        stack = read_idx(path)
+        if stack.ndim != 3 or stack.dtype != np.uint8:
+            raise broken(
+                path, f"expected images of bytes, got {stack.dtype} of shape {list(stack.shape)}"
+            )
+        # EMNIST is stored on its side.
+        return (stack.transpose(0, 2, 1) if "emnist" in path.name.lower() else stack)[..., None]
+    with Image.open(path) as opened:
+        image = ImageOps.exif_transpose(opened)
+        if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
+            return (np.asarray(image) >> 8).astype(np.uint8)[None, ..., None]
+        pixels = np.asarray(image.convert("RGBA"), np.float32)
+    colour, opacity = pixels[..., :3], pixels[..., 3:] / 255
+    paper = (
+        255 if (colour * opacity).sum() < 128 * 3 * opacity.sum() else 0
+    )  # whichever shows the ink
+    return np.asarray((colour * opacity + paper * (1 - opacity)).round(), np.uint8)[None]

@@ -1,0 +1,121 @@
+"""Which samples make each batch, on each rank, and with what randomness."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import distributed
+from torch.utils.data import Dataset, DistributedSampler
+
+from sparselight.ops import SparseTensor, prune
+
+from .batches import PointBatch
+from .samples import Array
+
+
+class Order(NamedTuple):
+    """One batch to make."""
+
+    rows: list[int]
+    seed: int
+    is_filler: bool  # keeps its rank in step with the others, and counts for nothing
+
+
+class BatchPlanner(DistributedSampler[Order]):
+    """Deals an epoch's batches to the ranks: each sample once, and equally many batches to each.
+
+    All that is random follows from the run's seed, the epoch and the batch's place, so a resumed
+    run, or one with other workers, sees the same data. Lightning leaves this base class in place.
+    """
+
+    def __init__(
+        self,
+        samples: int,
+        batch_size: int,
+        shuffle: bool,
+        sites: Array | None = None,
+        max_sites: int = 0,
+    ) -> None:
+        in_group = distributed.is_available() and distributed.is_initialized()
+        ranks = (distributed.get_world_size(), distributed.get_rank()) if in_group else (1, 0)
+        rows: Any = range(samples)
+        super().__init__(rows, *ranks, shuffle, int(os.environ.get("PL_GLOBAL_SEED", 0)))
+        self.samples, self.batch_size = samples, batch_size
+        self.sites, self.max_sites = sites, max_sites
+        fixed = -(-samples // batch_size)
+        self.batches = (
+            fixed if sites is None else len(self._fill(np.argsort(-sites, kind="stable")))
+        )
+
+    def __len__(self) -> int:
+        return -(-self.batches // self.num_replicas)
+
+    def __iter__(self) -> Iterator[Order]:
+        generator = np.random.default_rng([self.seed, self.epoch])
+        self.epoch += 1  # for loops that never call `set_epoch`
+        rows = generator.permutation(self.samples) if self.shuffle else np.arange(self.samples)
+        if self.sites is None:
+            batches = np.split(rows, range(self.batch_size, self.samples, self.batch_size))
+        else:
+            batches = self._fill(rows[np.argsort(-self.sites[rows], kind="stable")], generator)
+        seeds = generator.integers(2**62, size=len(self) * self.num_replicas).tolist()
+        yield from (
+            Order(batches[place].tolist(), seeds[place], False)
+            if place < len(batches)
+            else Order([0], seeds[place], True)
+            for place in range(self.rank, len(seeds), self.num_replicas)
+        )
+
+    def _fill(
+        self, largest_first: Array, generator: np.random.Generator | None = None
+    ) -> list[Array]:
+        """Pack by size, so that every epoch has the same number of evenly filled batches."""
+        assert self.sites is not None
+        batches: list[list[int]] = []
+        low, high = 0, len(largest_first)
+        while low < high:
+            batch, room = [largest_first[low]], self.max_sites - self.sites[largest_first[low]]
+            low += 1
+            while low < high and self.sites[largest_first[high - 1]] <= room:
+                high -= 1
+                batch.append(largest_first[high])
+                room -= self.sites[largest_first[high]]
+            batches.append(batch)
+        if generator is not None and self.shuffle:
+            generator.shuffle(batches)
+        return [np.array(batch) for batch in batches]
+
+
+class Batches(Dataset[Any]):
+    """Makes the batch that an `Order` asks for."""
+
+    def __init__(
+        self, samples: Sequence[Any], collate: Callable[[list[Any]], Any], copies: int = 1
+    ) -> None:
+        self.samples, self.collate, self.copies = samples, collate, copies
+
+    def __getitem__(self, order: Order) -> Any:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(order.seed)
+            samples = [self.samples[row] for row in order.rows]
+            batches = [self.collate(samples) for _ in range(self.copies)]
+        if order.is_filler:
+            batches = [_emptied(batch) for batch in batches]
+        inputs = [batch.inputs for batch in batches]
+        return batches[0] if self.copies == 1 else batches[0]._replace(inputs=inputs)
+
+
+def _emptied(batch: Any) -> Any:
+    """No sites, which synchronised batch norm would count, and no labels."""
+    inputs = batch.inputs
+    if isinstance(inputs, SparseTensor):
+        inputs = prune(inputs, torch.zeros(len(inputs.coords), dtype=torch.bool))
+    if isinstance(batch, PointBatch):
+        return PointBatch(inputs, batch.targets[:0], batch.inverse[:0])
+    return batch._replace(inputs=inputs, targets=torch.full_like(batch.targets, -1))
+
+
+def unchanged(batch: Any) -> Any:
+    return batch

@@ -1,0 +1,49 @@
+"""What every reader does about broken, huge or unreadable files."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..errors import DataError
+
+MAX_POINTS = 1_000_000_000  # in one file
+MAX_BYTES = 16 * 2**30  # of a text file, or of an array once it is unpacked
+
+
+def broken(path: Path, cause: str, line: int | None = None) -> DataError:
+    return DataError(f"{path}{'' if line is None else f', line {line}'}: {cause}")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Libraries raise what they like at a broken file; ours is one error that names it."""
+    try:
+        yield
+    except (DataError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic in a Rust decoder is no Exception
+        raise broken(path, f"cannot be read: {error or type(error).__name__}") from error
+
+
+def check_claim(path: Path, count: int, what: str, room: int) -> None:
+    """Refuse a header's count before anything of that size is allocated."""
+    if not 0 <= count <= min(room, MAX_POINTS):
+        holds = f"the file has room for {max(room, 0):,}"
+        limit = holds if room < MAX_POINTS else f"the limit is {MAX_POINTS:,}"
+        raise broken(path, f"the header claims {count:,} {what}, but {limit}")
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise broken(path, f"it holds {size:,} bytes, over the limit of 16 GiB; split it")
+
+
+def optional(module: str, requirement: str, path: Path) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise broken(
+            path, f"reading it needs {module}; run: pip install '{requirement}'"
+        ) from error

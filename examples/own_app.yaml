@@ -1,0 +1,8 @@
+defaults:
+  - network: resnet
+  - _self_
+
+classes: 40
+
+hydra:
+  searchpath: [pkg://sparselight.configs]

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /data: arcs
+  - override /network: separable
+
+trainer:
+  max_epochs: 2

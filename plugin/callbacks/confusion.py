@@ -1,0 +1,129 @@
+"""Which classes are taken for which."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from sparselight.ops.geometry import whole_number
+
+from ..utils.pictures import render, tile
+from ..utils.table import format_table
+from . import confusion_report as report
+from .boards import class_names, inputs_of, is_due, show, split_of, writers
+
+_RIGHT, _WRONG = (0.1, 0.7, 0.2), (0.9, 0.1, 0.1)
+
+
+class Confusion(Callback):
+    """Reports on the `logits` and `targets` that `validation_step` and `test_step` return.
+
+    Targets of -1 are ignored. `matrix` has the latest counts, with targets as rows.
+
+    Args:
+        classes: their names. By default the module's or the datamodule's `classes`.
+        every_n_epochs: how often a fit writes tables and figures. Scores are logged every time.
+        samples: how many inputs to picture, framed green or red. Up to half are wrong ones.
+    """
+
+    def __init__(
+        self, classes: Sequence[str] | None = None, every_n_epochs: int = 1, samples: int = 32
+    ) -> None:
+        self.classes = None if classes is None else [str(name) for name in classes]
+        self.every_n_epochs = whole_number("every_n_epochs", every_n_epochs)
+        self.samples = whole_number("samples", samples, least=0)
+        self.matrix = self._soft = torch.zeros(0, 0)
+        self._pictures: dict[bool, list[Tensor]] = {False: [], True: []}
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._folder = Path(trainer.log_dir or trainer.default_root_dir, "confusion")
+
+    def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.matrix = self._soft = torch.zeros(0, 0)
+        self._pictures = {False: [], True: []}
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        *_: Any,
+        **__: Any,
+    ) -> None:
+        if not (isinstance(outputs, Mapping) and {"logits", "targets"} <= outputs.keys()):
+            if hasattr(pl_module, "generate"):
+                return
+            raise ValueError("Confusion needs the step to return a mapping with logits and targets")
+        logits = outputs["logits"].detach().float().movedim(1, -1).flatten(0, -2)
+        targets, classes = outputs["targets"].flatten().long(), logits.shape[1]
+        if len(targets) != len(logits) or ((targets < -1) | (targets >= classes)).any():
+            raise ValueError(f"expected {len(logits)} targets from -1 to {classes - 1}")
+        if not len(self.matrix):
+            self._soft = logits.new_zeros(classes, classes)
+            self.matrix = torch.zeros_like(self._soft, dtype=torch.int64)
+        predicted, counted = logits.argmax(1), targets >= 0
+        places = (targets[counted], predicted[counted])
+        self.matrix.index_put_(places, torch.ones_like(places[0]), accumulate=True)
+        # Summed by itself first, or float32 would stop counting at 16 million points.
+        present, rows = places[0].unique(return_inverse=True)
+        shares = logits[counted].softmax(1)
+        self._soft[present] += shares.new_zeros(len(present), classes).index_add_(0, rows, shares)
+        if trainer.is_global_zero and is_due(trainer, self.every_n_epochs):
+            self._keep_pictures(inputs_of(batch), predicted, targets)
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not len(self.matrix) or trainer.sanity_checking:
+            return
+        split = split_of(trainer)
+        self.matrix = trainer.strategy.reduce(self.matrix, reduce_op="sum").cpu()
+        pl_module.log_dict({f"{split}/{k}": v for k, v in report.macro_scores(self.matrix).items()})
+        if is_due(trainer, self.every_n_epochs):
+            soft = trainer.strategy.reduce(self._soft, reduce_op="sum").cpu()
+            if trainer.is_global_zero:
+                self._report(trainer, split, soft, self.classes or class_names(trainer, pl_module))
+
+    on_test_epoch_start = on_validation_epoch_start
+    on_test_batch_end = on_validation_batch_end
+    on_test_epoch_end = on_validation_epoch_end
+
+    def _keep_pictures(self, inputs: Any, predicted: Tensor, targets: Tensor) -> None:
+        samples = 0 if inputs is None else getattr(inputs, "batch_size", None) or len(inputs)
+        if samples != len(targets):  # there is a target for each point
+            return
+        pictures = None
+        for is_right, kept in self._pictures.items():
+            room = (self.samples if is_right else self.samples // 2) - len(kept)
+            for row in ((targets >= 0) & ((predicted == targets) == is_right)).nonzero()[:room, 0]:
+                pictures = render(inputs, samples) if pictures is None else pictures
+                kept.append(pictures[int(row)].clone())
+
+    def _report(self, trainer: Trainer, split: str, soft: Tensor, names: list[str] | None) -> None:
+        names = names or [str(index) for index in range(len(soft))]
+        if len(names) != len(soft):
+            raise ValueError(f"there are {len(names)} class names, but {len(soft)} logits")
+        report.write_tables(self._folder / split, self.matrix, soft, names)
+        pairs = [
+            (names[t], names[p], str(n)) for t, p, n in report.confused_pairs(self.matrix)[:20]
+        ]
+        rows = [[" ".join(cell.split()) for cell in row] for row in pairs]
+        table = format_table([("target", "prediction", "count"), *rows], 2)
+        for writer in writers(trainer):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Glyph")
+                figure = report.draw_matrix(self.matrix, names)
+                writer.add_figure(f"{split}/confusion", figure, trainer.global_step)
+            # Indented, TensorBoard's Markdown leaves the names as they are.
+            indented = "\n".join(f"    {line}" for line in table.splitlines())
+            writer.add_text(f"{split}/most_confused", indented, trainer.global_step)
+        show(trainer, f"{split}/soft_confusion", report.soft_image(soft))
+        wrong = self._pictures[False]
+        if pictures := (wrong + self._pictures[True])[: self.samples]:
+            size = pictures[0].shape[1:]
+            images = torch.cat([torch.nn.functional.interpolate(p[None], size) for p in pictures])
+            colours = [_WRONG if index < len(wrong) else _RIGHT for index in range(len(images))]
+            show(trainer, f"{split}/predictions", tile(images, colours=colours))

@@ -1,0 +1,103 @@
+"""Scores, tables and figures of a confusion matrix whose rows are targets."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+from torch.nn import functional
+
+from ..utils.files import csv_line, write_csv, write_lines
+
+_MOST_DRAWN = 30
+_MOST_PAIRS = 100
+_LARGEST_IMAGE = 1024
+_TABLED = 20_000
+
+
+def class_scores(matrix: Tensor) -> dict[str, Tensor]:
+    hits, support, predicted = matrix.diagonal().double(), matrix.sum(1), matrix.sum(0)
+    return {
+        "precision": hits / predicted.clamp(min=1),
+        "recall": hits / support.clamp(min=1),
+        "f1": 2 * hits / (support + predicted).clamp(min=1),
+        "support": support,
+    }
+
+
+def macro_scores(matrix: Tensor) -> dict[str, Tensor]:
+    """Means over the classes that are present or predicted."""
+    seen, scores = matrix.sum(0) + matrix.sum(1) > 0, class_scores(matrix)
+    return {f"macro_{k}": scores[k][seen].mean().nan_to_num().float() for k in list(scores)[:3]}
+
+
+def confused_pairs(matrix: Tensor) -> list[tuple[int, int, int]]:
+    """(target, prediction, count), the most frequent first."""
+    places = matrix.nonzero()
+    places = places[places[:, 0] != places[:, 1]]
+    counts, order = matrix[places.unbind(1)].sort(descending=True, stable=True)
+    top = zip(places[order[:_MOST_PAIRS]].tolist(), counts.tolist(), strict=False)
+    return [(target, prediction, count) for (target, prediction), count in top]
+
+
+def write_tables(stem: Path, matrix: Tensor, soft: Tensor, names: Sequence[str]) -> None:
+    def beside(ending: str) -> Path:
+        return stem.with_name(f"{stem.name}{ending}.csv")
+
+    write_lines(beside(""), _matrix_lines(matrix, names, decimals=0))
+    write_lines(beside("_soft"), _matrix_lines(soft, names, decimals=4))
+    scores = class_scores(matrix)
+    columns = [[round(value, 6) for value in column.tolist()] for column in scores.values()]
+    write_csv(beside("_classes"), [("class", *scores), *zip(names, *columns, strict=True)])
+    pairs = [(names[t], names[p], count) for t, p, count in confused_pairs(matrix)]
+    write_csv(beside("_pairs"), [("target", "prediction", "count"), *pairs])
+
+
+def draw_matrix(matrix: Tensor, names: Sequence[str]) -> Figure:
+    """Of many classes, only those in the most confused pairs, so that the names stay readable."""
+    shown, title = list(range(len(names))), "Colour: share of the row"
+    if len(names) > _MOST_DRAWN:
+        worst = [index for pair in confused_pairs(matrix) for index in pair[:2]]
+        shown = sorted(list(dict.fromkeys(worst + shown))[:_MOST_DRAWN])
+        title = f"The {_MOST_DRAWN} most confused of {len(names):,} classes. {title}"
+    counts = matrix[shown][:, shown]
+    shares = counts / matrix[shown].sum(1, keepdim=True).clamp(min=1)
+    side = 4 + 0.22 * len(shown)
+    figure = Figure(figsize=(side, side), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    labels = [names[i] if len(names[i]) <= 24 else names[i][:23] + "…" for i in shown]
+    upright = max(map(len, labels)) <= 2
+    axes.set_xticks(range(len(shown)), labels, rotation=0 if upright else 90, parse_math=False)
+    axes.set_yticks(range(len(shown)), labels, parse_math=False)
+    axes.set(xlabel="Prediction", ylabel="Target", title=title)
+    for row, column in counts.nonzero().tolist():
+        style = {"color": "white" if shares[row, column] > 0.5 else "black", "ha": "center"}
+        size = 9 if len(shown) <= 12 else 6
+        axes.text(column, row, str(int(counts[row, column])), style, va="center", size=size)
+    return figure
+
+
+def soft_image(soft: Tensor) -> Tensor:
+    """Grey `[1, side, side]`, each row divided by its sum."""
+    image = (soft / soft.sum(1, keepdim=True).clamp(min=1e-12)).float()[None]
+    image = functional.max_pool2d(image, -(-len(soft) // _LARGEST_IMAGE), ceil_mode=True)
+    return functional.interpolate(image[None], scale_factor=max(256 // len(soft), 1))[0]
+
+
+def _matrix_lines(matrix: Tensor, names: Sequence[str], decimals: int) -> Iterator[str]:
+    """Millions of cells are small numbers, whose text is looked up rather than formatted."""
+
+    def text(units: int) -> str:
+        return f"{units / 10**decimals:.{decimals}f}" if units else "0"
+
+    table = np.array([text(units) for units in range(min(_TABLED, matrix.numel()))], object)
+    yield csv_line(["target \\ prediction", *names])
+    for name, row in zip(names, matrix, strict=True):
+        units = torch.round(row.double().nan_to_num() * 10**decimals).long().numpy()
+        cells = table[np.minimum(units, len(table) - 1)]
+        for column in np.flatnonzero(units >= len(table)):
+            cells[column] = text(units[column])
+        yield ",".join([csv_line([name]), *cells.tolist()])

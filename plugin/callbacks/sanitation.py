@@ -1,0 +1,103 @@
+"""Checkpoints that are safe to load, and a model file that is fit to share."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from ..models import checkpoints
+from ..models.storage import ModelFileError, first_non_finite, write_model
+from ..utils.files import write_bytes
+from .boards import class_names
+
+
+class Sanitation(Callback):
+    """Cleans every checkpoint, and keeps `model.safetensors` equal to the best one.
+
+    Checkpoints lose their config objects and their compile or DDP prefixes, and load with
+    `weights_only=True`. Files are replaced whole, and never by weights that are not finite.
+
+    Args:
+        path: of the model file. By default it goes into the trainer's log folder.
+        half: store float16 weights.
+    """
+
+    def __init__(self, path: str | Path | None = None, half: bool = False) -> None:
+        self.path, self.half = path, half
+        self._has_model = False
+        self._hook: Any = None
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        folder = trainer.log_dir or trainer.default_root_dir
+        self._path = Path(self.path or Path(folder, "model.safetensors"))
+        self._has_model = trainer.ckpt_path is not None and self._path.exists()
+        if type(trainer.strategy.checkpoint_io) in (TorchCheckpointIO, _CleanCheckpoints):
+            trainer.strategy.checkpoint_io = _CleanCheckpoints(self, trainer)
+        if self._hook is not None:
+            self._hook.remove()
+        module: Any = pl_module
+        self._hook = module.register_load_state_dict_pre_hook(_restore_prefixes)
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._hook.remove()
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        best = getattr(trainer.checkpoint_callback, "best_model_path", None)
+        if trainer.is_global_zero and not (self._has_model or (best and self._path.exists())):
+            self.write_model(clean(trainer, {"state_dict": pl_module.state_dict()}))
+
+    def write_model(self, checkpoint: dict[str, Any]) -> None:
+        try:
+            write_model(self._path, *checkpoints.model_in(checkpoint), self.half)
+            self._has_model = True
+        except ModelFileError as error:
+            warnings.warn(str(error), stacklevel=1)
+
+
+def clean(trainer: Trainer, checkpoint: dict[str, Any]) -> dict[str, Any]:
+    module = trainer.lightning_module
+    prefix, network = checkpoints.find_network(module)
+    encoding = getattr(getattr(trainer, "datamodule", None), "encoding", None)
+    state = {checkpoints.unwrapped_name(module, k): v for k, v in checkpoint["state_dict"].items()}
+    note = {
+        "format_version": checkpoints.FORMAT_VERSION,
+        "prefix": prefix,
+        "network": network,
+        "task": getattr(type(module), "name", None),
+        "classes": class_names(trainer, module),
+        "encoding": encoding() if callable(encoding) else None,
+    }
+    kept = {key: value for key, value in checkpoint.items() if not key.endswith("hparams_type")}
+    cleaned: dict[str, Any] = checkpoints.plain(kept | {"state_dict": state, checkpoints.KEY: note})
+    return cleaned
+
+
+class _CleanCheckpoints(TorchCheckpointIO):
+    def __init__(self, callback: Sanitation, trainer: Trainer) -> None:
+        self.callback, self.trainer = callback, trainer
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
+        if key := first_non_finite(checkpoint["state_dict"]):
+            warnings.warn(f"{key} is not finite, so {path} was not written", stacklevel=1)
+            return
+        checkpoint = clean(self.trainer, checkpoint)
+        if "://" in str(path):
+            super().save_checkpoint(checkpoint, path, storage_options)
+        else:
+            buffer = io.BytesIO()  # torch would report a full disk as a broken archive
+            torch.save(checkpoint, buffer)
+            write_bytes(Path(path), buffer.getbuffer())
+        if str(path) == getattr(self.trainer.checkpoint_callback, "best_model_path", None):
+            self.callback.write_model(checkpoint)
+
+
+def _restore_prefixes(module: torch.nn.Module, state: dict[str, Any], *_: Any) -> None:
+    for key in module.state_dict():
+        if (stored := checkpoints.unwrapped_name(module, key)) != key and stored in state:
+            state[key] = state.pop(stored)

@@ -1,0 +1,57 @@
+"""Folding batch norm into the layer before it."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.nn import Module, ModuleList, Parameter
+
+from .. import nn
+from ..nn.convolution import Convolution
+
+
+def fold_batch_norms(model: Module) -> None:
+    """Rewrite each `Sequential` as a flat one without the norms that can fold."""
+    if not type(model).__module__.startswith("sparselight.nn") and type(model) is not ModuleList:
+        return  # a user's module may reach its layers by position or name
+    if type(sequence := model) is nn.Sequential:
+        steps: list[Module] = []
+        for layer in _flat(sequence):
+            if steps and isinstance(layer, nn.BatchNorm) and (folded := _folded(steps[-1], layer)):
+                steps[-1] = folded
+                steps += [] if layer.negative_slope == 1 else [nn.LeakyReLU(layer.negative_slope)]
+            else:
+                steps.append(layer)
+        sequence._modules = {str(index): step for index, step in enumerate(steps)}
+    for child in model.children():
+        fold_batch_norms(child)
+
+
+def _flat(sequence: nn.Sequential) -> Iterator[Module]:
+    for layer in sequence:
+        if type(layer) is nn.Sequential:
+            yield from _flat(layer)
+        elif type(layer) not in (nn.Identity, nn.Dropout, nn.BatchwiseDropout):
+            yield layer
+
+
+@torch.no_grad()
+def _folded(layer: Module, batch_norm: nn.BatchNorm) -> Module | None:
+    norm = batch_norm.norm
+    foldable = isinstance(layer, Convolution | nn.Linear | nn.DenseConv)
+    is_ours = type(layer).__module__.startswith("sparselight.")
+    if not (foldable and is_ours) or norm.running_var is None or norm.running_mean is None:
+        return None
+    layer = copy.deepcopy(layer)  # it may be in use elsewhere too
+    holder: Any = layer.layer if isinstance(layer, nn.DenseConv) else layer
+    scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
+    bias = ((0 if holder.bias is None else holder.bias) - norm.running_mean) * scale
+    if isinstance(layer, nn.ConvTranspose):
+        by_group = holder.weight.flatten(2).unflatten(0, (layer.groups, -1))
+        weight = by_group * scale.view(layer.groups, 1, -1, 1)
+    else:
+        weight = holder.weight.flatten(1) * scale[:, None]
+    holder.weight = Parameter(weight.view_as(holder.weight))
+    holder.bias = Parameter(bias + (norm.bias if norm.affine else 0))
+    return layer

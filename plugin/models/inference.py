@@ -1,0 +1,132 @@
+"""Running a trained network in less time and memory."""
+
+import copy
+from typing import Any
+
+import torch
+from torch.nn import Module, functional
+
+from sparselight.ops import SparseTensor
+from sparselight.ops.sites import Sites
+from sparselight.ops.tensor import on_sites, unpack
+
+from .. import nn
+from ..nn.containers import add_values, join_values
+from ..nn.convolution import Convolution
+from ..nn.layer import features_of
+from ..nn.pooling import Pool
+from .folding import fold_batch_norms
+
+# Layers whose output shares memory with nothing else.
+_FRESH = (Convolution, Pool, nn.Linear, nn.BatchNorm, nn.DenseConv)
+
+
+def optimize_for_inference(model: Module) -> Module:
+    """A copy that gives `model.eval()`'s outputs and cannot be trained.
+
+    Batch norms are folded into the layers before them. Activations and residual sums work in place
+    where nothing else reads the value. Values and kernel maps are freed after their last use.
+    A module of your own runs as it is, with its input and its children left alone.
+    """
+    model = copy.deepcopy(model).eval()
+    fold_batch_norms(model)
+    optimized = _Optimized(model.requires_grad_(False)).eval()
+    vars(optimized).update(classes=getattr(model, "classes", None))
+    return optimized
+
+
+class _Slot:
+    """Passes a value on without the caller's frame keeping it alive."""
+
+    def __init__(self, value: Any, owned: bool = False) -> None:
+        self.value = value
+        self.owned = owned  # nothing else reads it, so it may be overwritten
+
+    def take(self) -> Any:
+        value, self.value = self.value, None
+        return value
+
+
+class _Optimized(Module):
+    def __init__(self, model: Module) -> None:
+        super().__init__()
+        self.model = model
+        # Only these read a tensor's link to finer sites; a user's layer might.
+        self._keeps_parents = any(
+            isinstance(module, nn.ConvTranspose | nn.Unpool)
+            or not type(module).__module__.startswith(("sparselight.nn", "torch.nn"))
+            for module in model.modules()
+        )
+
+    @torch.inference_mode()
+    def forward(self, x: Any, **for_last: Any) -> Any:
+        if for_last:
+            return self.model(x, **for_last)
+        if isinstance(x, SparseTensor):  # the caller's sites would hold on to the maps
+            features, sites, parent = unpack(x)
+            x = on_sites(features, Sites(sites.indexed, sites.grid), parent)
+        slot = _Slot(x)
+        del x
+        self._run(self.model, slot, in_branch=False)
+        return slot.take()
+
+    def _run(self, layer: Module, slot: _Slot, in_branch: bool) -> None:
+        if type(layer) is nn.Sequential:
+            self._sequence(list(layer), slot, in_branch)
+        elif type(layer) is nn.Residual:
+            self._residual(layer, slot)
+        elif type(layer) is nn.UNet:
+            self._unet(layer, slot, in_branch)
+        elif slot.owned and type(layer) in (nn.ReLU, nn.LeakyReLU):
+            slope = getattr(layer, "negative_slope", 0)
+            features = features_of(slot.value)
+            functional.leaky_relu_(features, slope) if slope else features.relu_()
+        else:
+            slot.value, slot.owned = layer(slot.take()), isinstance(layer, _FRESH)
+        if not in_branch:  # another branch may be about to take the same step down
+            self._release(slot)
+
+    def _sequence(self, layers: list[Module], slot: _Slot, in_branch: bool) -> None:
+        while layers:
+            layer = layers.pop(0)
+            if type(layer) is nn.BatchNorm and layers and type(layers[0]) is nn.ReLU:
+                layer = nn.Sequential(layer, layers.pop(0))
+                slot.value, slot.owned = layer(slot.take()), True
+            else:
+                self._run(layer, slot, in_branch)
+
+    def _residual(self, block: nn.Residual, slot: _Slot) -> None:
+        shortcut = _Slot(slot.value)
+        # The shortcut goes first: the input can then go as soon as the body has read it.
+        if block.shortcut is not None:
+            self._run(block.shortcut, shortcut, True)
+        slot.owned = False
+        self._run(block.body, slot, True)
+        body, other = slot.value, shortcut.value
+        aligned = isinstance(body, SparseTensor) and body.coords is other.coords
+        if slot.owned and aligned and body.features.shape == other.features.shape:
+            body.features.add_(other.features)
+        else:
+            slot.value, slot.owned = add_values([body, other]), True
+
+    def _unet(self, unet: nn.UNet, slot: _Slot, in_branch: bool) -> None:
+        skips = []
+        for encode, down in zip(unet.encode, unet.down, strict=False):
+            self._run(encode, slot, in_branch)
+            skips.append(slot.value)
+            slot.owned = False
+            self._run(down, slot, in_branch)
+        self._run(unet.encode[-1], slot, in_branch)
+        for level in reversed(range(len(skips))):
+            self._run(unet.up[level], slot, in_branch)
+            slot.value, slot.owned = join_values([skips.pop(), slot.take()]), True
+            self._run(unet.decode[level], slot, in_branch)
+
+    def _release(self, slot: _Slot) -> None:
+        """Let coarser sites, and their maps, live only as long as a tensor on them does."""
+        if isinstance(slot.value, SparseTensor):
+            features, sites, parent = unpack(slot.value)
+            if parent is not None:
+                parent.sites.forget_derived()
+            sites.forget_derived()
+            slot.value = on_sites(features, sites, parent if self._keeps_parents else None)

@@ -1,0 +1,103 @@
+"""Batches as small RGB pictures, `[3, height, width]` from 0 to 1."""
+
+import math
+from collections.abc import Sequence
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from sparselight.ops import SparseTensor
+
+__all__ = ["frame", "render", "tile"]
+
+Colour = tuple[float, float, float]
+GREY: Colour = (0.5, 0.5, 0.5)
+
+_SIDE = 96
+_LARGEST_SIDE = 256
+# Screen down, screen right and towards the viewer, looking down on a scene whose z is up.
+_VIEW = torch.tensor([[0.35, 0.45, -0.82], [0.79, -0.61, 0.0], [0.5, 0.65, 0.57]])
+
+
+def render(batch: SparseTensor | Tensor, limit: int = 64) -> Tensor:
+    """The first samples. A plane's features give its colours; a volume is shaded by depth."""
+    batch = batch.detach().to("cpu", torch.float32)
+    if isinstance(batch, Tensor):
+        dense = batch[:limit].nan_to_num()
+        if dense.dim() > 4:
+            return render(SparseTensor.from_dense(dense))
+        while dense.dim() < 4:
+            dense = dense.unsqueeze(1 if dense.dim() == 2 else 2)
+        pictures = _colours(dense, darkest=0.0)
+    else:
+        pictures = _draw_sites(batch, min(batch.batch_size, limit))
+    zoom = max(_SIDE // max(pictures.shape[2:]), 1)
+    return functional.interpolate(pictures, scale_factor=zoom)
+
+
+def frame(image: Tensor, colour: Colour = (1.0, 1.0, 1.0), width: int = 1) -> Tensor:
+    """A copy in three channels whose outer `width` pixels have this colour."""
+    painted = image.new_tensor(colour).view(3, 1, 1).repeat(1, *image.shape[-2:])
+    inner: Any = (..., *(slice(width, side - width) for side in image.shape[-2:]))
+    painted[inner] = image[inner]
+    return painted
+
+
+def tile(images: Tensor, columns: int = 8, colours: Sequence[Colour] | None = None) -> Tensor:
+    """One picture of all the images in rows, each framed in its colour."""
+    padded = functional.pad(images, (2,) * 4)
+    framed = [
+        frame(*pair, width=2) for pair in zip(padded, colours or [GREY] * len(images), strict=True)
+    ]
+    columns = min(columns, len(framed))
+    framed += [torch.zeros_like(framed[0])] * (-len(framed) % columns)
+    cells = functional.pad(torch.stack(framed), (1,) * 4).unflatten(0, (-1, columns))
+    picture: Tensor = cells.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
+    return picture
+
+
+def _colours(values: Tensor, darkest: float) -> Tensor:
+    """Three channels, each stretched to its range. One that never varies is at its brightest."""
+    values = values[:, :3] if values.shape[1] >= 3 else values[:, -1:].repeat_interleave(3, dim=1)
+    if len(values) == 0:
+        return values
+    axes = [0, *range(2, values.dim())]
+    low, high = values.amin(axes, keepdim=True), values.amax(axes, keepdim=True)
+    shares = ((values - low) / (high - low)).where(high > low, float(darkest > 0))
+    return darkest + (1 - darkest) * shares
+
+
+def _draw_sites(x: SparseTensor, samples: int) -> Tensor:
+    shown = x.coords[:, 0] < samples
+    sample, positions = x.coords[shown, 0], x.coords[shown, 1:4]
+    colours = _colours(x.features[shown].nan_to_num(), darkest=0.3)
+    if x.spatial_size is None:
+        positions = positions - (positions.amin(0) if len(positions) else 0)
+    size = (
+        x.spatial_size or (positions.amax(0) + 1 if len(positions) else torch.ones(x.dim)).tolist()
+    )
+    extent, points = torch.tensor(size[:3], dtype=torch.float32), positions.float()
+    depth = torch.zeros(len(points))
+    if x.dim == 1:
+        points, extent = functional.pad(points, (1, 0)), functional.pad(extent, (1, 0), value=1)
+    elif x.dim > 2:
+        seen = (points + 0.5 - extent / 2) @ _VIEW.T
+        *sides, deepest = _VIEW.abs() @ extent
+        extent, depth = torch.stack(sides), seen[:, 2]
+        points = seen[:, :2] + extent / 2
+        height = points.new_tensor(size[2]).clamp(min=1)
+        shade = 0.6 + 0.5 * depth / deepest + 0.4 * positions[:, 2] / height
+        colours = (colours * shade[:, None]).clamp(0.1, 1)
+    scale = min(1.0, _LARGEST_SIDE / float(extent.max()))
+    rows, columns = (max(math.ceil(side * scale), 1) for side in extent.tolist())
+    row, column = (points * scale).long().unbind(1)
+    pixel = (sample * rows + row.clamp(0, rows - 1)) * columns + column.clamp(0, columns - 1)
+    nearest = torch.full((samples * rows * columns,), -torch.inf).scatter_reduce(
+        0, pixel, depth, "amax"
+    )
+    canvas, visible = torch.zeros(len(nearest), 3), depth == nearest[pixel]
+    canvas[pixel[visible]] = colours[visible]
+    return canvas.view(samples, rows, columns, 3).permute(0, 3, 1, 2)
