@@ -36,7 +36,9 @@ def kernel_map(coords: Tensor) -> Work:
 
     def theirs(indices: Tensor, shape: list[int]) -> list[Tensor]:
         library, window = contenders.spconv(), ([3] * 3, [1] * 3, [1] * 3, [1] * 3, [0] * 3)
-        counts = library.ops.get_indice_pairs(indices, 1, shape, library.ConvAlgo.Native, *window, True)[2]
+        counts = library.ops.get_indice_pairs(
+            indices, 1, shape, library.ConvAlgo.Native, *window, True
+        )[2]
         return [2.0 * counts[:13].sum() + len(coords)]
 
     work: Work = {"sparselight": ours, "plain": plain}
@@ -48,7 +50,10 @@ def kernel_map(coords: Tensor) -> Work:
 def convolution(coords: Tensor, inputs: int, outputs: int) -> Work:
     """Forward and both gradients, on a map that is built already."""
     layer = sl.nn.SubmanifoldConv(inputs, outputs, dim=3, bias=False)
-    features, grad = torch.randn(len(coords), inputs, requires_grad=True), torch.randn(len(coords), outputs)
+    features, grad = (
+        torch.randn(len(coords), inputs, requires_grad=True),
+        torch.randn(len(coords), outputs),
+    )
 
     def step(model: Any, x: Any) -> list[Tensor]:
         y = model.run(model.network, x).features
@@ -66,7 +71,12 @@ def convolution(coords: Tensor, inputs: int, outputs: int) -> Work:
 
 
 def unet_step(coords: Tensor, only: str | None = None) -> Work:
-    steps = {role: {f"preact_{block}": "$channels"} for role, block in zip(("encode", "down", "up", "decode"), ("unit", "down", "up", "unit"), strict=True)}
+    steps = {
+        role: {f"preact_{block}": "$channels"}
+        for role, block in zip(
+            ("encode", "down", "up", "decode"), ("unit", "down", "up", "unit"), strict=True
+        )
+    }
     stem = {"submanifold_conv": {"out_channels": 16, "bias": False}}
     spec = compose().network
     spec.layers = [stem, {"unet": {"channels": [16, 32, 48, 64, 80], **steps}}]
@@ -80,12 +90,16 @@ def vgg_step() -> Work:
 
     data = Pendigits(encoder=StrokeEncoder(63, 56))
     x, targets = data.collate_fn(False)(list(data.splits.train[:100]))
+    # Straight lines would tie in max pooling, where the contenders route gradients differently.
+    x = x.with_features(x.features + 0.01 * torch.randn_like(x.features))
 
     def build(name: str) -> sl.nn.Sequential:
         spec = compose(f"network={name}", "network.width=16", "network.padding=0").network
         return sl.build_network(spec, in_channels=3, dim=2, num_classes=10)
 
-    work = _steps(build("vgg"), (x.features, x.coords, 63), lambda y: functional.cross_entropy(y, targets))
+    work = _steps(
+        build("vgg"), (x.features, x.coords, 63), lambda y: functional.cross_entropy(y, targets)
+    )
     dense = contenders.dense_step(build("dense_vgg"), x, targets)
     return work | {"dense": lambda: [dense()]}
 
@@ -97,19 +111,27 @@ def local_response() -> Work:
         y = function(x, 5)
         return [y.detach(), *torch.autograd.grad(y, x, grad)]
 
-    return {"sparselight": partial(step, sl.ops.local_response_norm), "plain": partial(step, functional.local_response_norm)}
+    return {
+        "sparselight": partial(step, sl.ops.local_response_norm),
+        "plain": partial(step, functional.local_response_norm),
+    }
 
 
 def inference(coords: Tensor) -> Work:
     """The packaged U-Net: optimised, and as it is under `inference_mode`."""
-    network = sl.build_network(compose("network=unet").network, in_channels=3, dim=3, num_classes=4).eval()
+    network = sl.build_network(
+        compose("network=unet").network, in_channels=3, dim=3, num_classes=4
+    ).eval()
     features = torch.randn(len(coords), 3)
 
     @torch.inference_mode()
     def run(model: torch.nn.Module) -> list[Tensor]:
         return [model(sl.SparseTensor(features, coords)).features]
 
-    return {"sparselight": partial(run, sl.optimize_for_inference(network)), "plain": partial(run, network)}
+    return {
+        "sparselight": partial(run, sl.optimize_for_inference(network)),
+        "plain": partial(run, network),
+    }
 
 
 class _Dot(torch.autograd.Function):
@@ -125,11 +147,21 @@ class _Dot(torch.autograd.Function):
         return None, ctx.weights
 
 
-def _steps(network: torch.nn.Module, inputs: tuple[Any, ...], loss_of: Callable[[Tensor], Tensor], only: str | None = None) -> Work:
+def _steps(
+    network: torch.nn.Module,
+    inputs: tuple[Any, ...],
+    loss_of: Callable[[Tensor], Tensor],
+    only: str | None = None,
+) -> Work:
     def result(step: Callable[[], Tensor], model: torch.nn.Module) -> list[Tensor]:
         output, first = step(), next(model.parameters())
         assert first.grad is not None
         return [output, first.grad.norm()]
 
-    models = {name: kind(network) for name, kind in contenders.available().items() if only in (None, name)}
-    return {name: partial(result, contenders.training_step(model, inputs, loss_of), model) for name, model in models.items()}
+    models = {
+        name: kind(network) for name, kind in contenders.available().items() if only in (None, name)
+    }
+    return {
+        name: partial(result, contenders.training_step(model, inputs, loss_of), model)
+        for name, model in models.items()
+    }

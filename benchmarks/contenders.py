@@ -66,7 +66,9 @@ class Rival(Contender):
         if level == len(unet.down):
             return x
         below = self.run(unet.up[level], self._unet(unet, self.run(unet.down[level], x), level + 1))
-        return self.run(unet.decode[level], x.replace_feature(torch.cat([x.features, below.features], 1)))
+        return self.run(
+            unet.decode[level], x.replace_feature(torch.cat([x.features, below.features], 1))
+        )
 
 
 @dataclass
@@ -97,7 +99,9 @@ class Plain(Rival):
             return x.replace_feature(baseline.convolve(x.features, layer.weight, x.maps["same"]))
         if isinstance(layer, sl.nn.ConvTranspose):
             fine, pairs = x.above
-            return fine.replace_feature(baseline.convolve(x.features, layer.weight, pairs.reversed()))
+            return fine.replace_feature(
+                baseline.convolve(x.features, layer.weight, pairs.reversed())
+            )
         is_pool = isinstance(layer, sl.nn.MaxPool)
         coarse, pairs = baseline.strided_pairs(x.indices, 3 if is_pool else 2, x.size)
         if is_pool:
@@ -121,10 +125,16 @@ class Spconv(Rival):
         library = spconv()
         for layer in _convolutions(self.network):
             dim, widths = layer.geometry.dim, (layer.in_channels, layer.out_channels)
-            kinds = {sl.nn.SubmanifoldConv: "SubMConv", sl.nn.Conv: "SparseConv", sl.nn.ConvTranspose: "SparseInverseConv"}
+            kinds = {
+                sl.nn.SubmanifoldConv: "SubMConv",
+                sl.nn.Conv: "SparseConv",
+                sl.nn.ConvTranspose: "SparseInverseConv",
+            }
             options = {"stride": 2} if type(layer) is sl.nn.Conv else {}
             make = getattr(library, f"{kinds[type(layer)]}{dim}d")
-            layer.theirs = make(*widths, layer.geometry.kernel_size, bias=False, indice_key="", **options)
+            layer.theirs = make(
+                *widths, layer.geometry.kernel_size, bias=False, indice_key="", **options
+            )
             weight = layer.weight.transpose(0, 1) if layer.transposed else layer.weight
             layer.theirs.weight.data = weight.detach().movedim(1, -1).contiguous()
             del layer.weight
@@ -151,7 +161,9 @@ def dense_step(network: nn.Module, x: sl.SparseTensor, targets: Tensor) -> Calla
     return training_step(network, (images,), lambda y: functional.cross_entropy(y, targets))
 
 
-def training_step(model: nn.Module, inputs: tuple[Any, ...], loss_of: Callable[[Tensor], Tensor]) -> Callable[[], Tensor]:
+def training_step(
+    model: nn.Module, inputs: tuple[Any, ...], loss_of: Callable[[Tensor], Tensor]
+) -> Callable[[], Tensor]:
     """Forward, backward and an SGD update, at a rate of zero so that every call is alike."""
     optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
 

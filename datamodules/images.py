@@ -236,7 +236,7 @@ def _read_images(path: Path) -> Array:
     with Image.open(path) as opened:
         image = ImageOps.exif_transpose(opened)
         if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
-            return (np.asarray(image) >> 8).astype(np.uint8)[None, ..., None]
+            return np.expand_dims((np.asarray(image) >> 8).astype(np.uint8), (0, 3))
         pixels = np.asarray(image.convert("RGBA"), np.float32)
     colour, opacity = pixels[..., :3], pixels[..., 3:] / 255
     paper = (

@@ -114,7 +114,9 @@ class PointDataModule(LightningDataModule):
         budget = (self._sites, self.max_sites) if self.max_sites else (None, 0)
         planner = BatchPlanner(len(samples), self.batch_size, True, *budget)
         # Workers start on the first batches before Lightning says which epoch it resumes.
-        planner.set_epoch(self.trainer.current_epoch if self.trainer else 0)
+        if self.trainer is not None:
+            progress: Any = self.trainer.fit_loop.epoch_progress.current
+            planner.set_epoch(progress.processed)
         return self._loader(Batches(samples, self.collate_fn(True)), planner)
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:

@@ -114,7 +114,10 @@ class Shapes(FileDataModule):
 
 
 def _shape(points: Array, frame: tuple[int, ...], dropped: int = 0) -> dict[str, Array]:
-    arrays: dict[str, Array] = {"points": points.astype(np.float32), "frame": np.array(frame, np.int64)}
+    arrays: dict[str, Array] = {
+        "points": points.astype(np.float32),
+        "frame": np.array(frame, np.int64),
+    }
     return arrays | {"dropped": np.array(dropped)}
 
 

@@ -69,6 +69,14 @@ def test_the_default_run_reaches_its_accuracy(scripts, tmp_path):
 
 def test_a_users_project_extends_the_installed_package(scripts, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
-    run(scripts / "sparselight", "train", "--config-dir", "project", "experiment=arcs", "hydra.run.dir=out", cwd=tmp_path)
+    run(
+        scripts / "sparselight",
+        "train",
+        "--config-dir",
+        "project",
+        "experiment=arcs",
+        "hydra.run.dir=out",
+        cwd=tmp_path,
+    )
     assert json.loads((tmp_path / "out/metrics.json").read_text())["test/accuracy"] > 0.95
     assert "Linear(128, 40)" in run(scripts / "python", "own_app.py", cwd=tmp_path)

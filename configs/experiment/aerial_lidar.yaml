@@ -1,5 +1,5 @@
 # @package _global_
-# Six tiles of IGN's Lidar HD; docs/data.md says where they are published.
+# Six tiles of IGN's Lidar HD; docs/results.md says where they are published.
 defaults:
   - override /data: scans
   - override /network: unet
@@ -9,7 +9,7 @@ defaults:
 data:
   test: '*77060*'
   label_map: {ground: [2], vegetation: [3, 4, 5], building: [6]}
-  features: [several_returns, last_return]
+  features: [several_returns, last_return, number_of_returns, intensity]
   crop_size: 24.0
   crops_per_scan: 50
   val_fraction: 0.15
@@ -19,4 +19,5 @@ network:
 optimizer:
   lr: 0.005
 trainer:
-  max_epochs: 20
+  max_epochs: 40
+  check_val_every_n_epoch: 4

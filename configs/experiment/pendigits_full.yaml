@@ -5,7 +5,7 @@ defaults:
 
 data:
   val_fraction: 0.05
-  encoder: {size: 31, extent: 22, stretch: true}
+  encoder: {size: 31, extent: 22, stretch: false}
   transforms:
     rotate: {degrees: 15}
     shear: {amount: 0.2}

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -53,7 +54,7 @@ def _quick_draw(path: Path, line: int, text: str) -> Drawing:
     except (ValueError, TypeError, KeyError, OverflowError) as error:
         cause = f'expected {{"word": ..., "drawing": [[xs, ys], ...]}}: {error!r}'
         raise broken(path, cause[:200], line) from None
-    return Drawing(strokes, None if record.get("word") is None else str(record["word"]))
+    return Drawing(strokes, None if record.get("word") is None else str(record["word"]).strip())
 
 
 def _unipen(path: Path, lines: Sequence[Line]) -> Iterator[Drawing]:
@@ -132,11 +133,23 @@ def _pen_table(table: Table) -> Iterator[Drawing]:
     is_down = table.numbers(found["pen"][0]) != 0 if found["pen"] else np.ones(len(points), bool)
     lifts = (~is_down).cumsum()
     drawings: dict[tuple[str | None, ...], dict[object, list[int]]] = {}
+    spellings: dict[tuple[str, str], str] = {}
     for row, (sample, stroke, label, _) in enumerate(zip(*cells.values(), strict=True)):
         if "" in (sample, stroke, label):
             raise broken(table.path, "the sample, stroke or label is empty", table.lines[row])
+        label = label and unicodedata.normalize("NFC", label)
+        if sample and label and spellings.setdefault((sample, _letters(label)), label) != label:
+            first = spellings[sample, _letters(label)]
+            cause = f"sample {sample} has the labels {first!r} and {label!r}"
+            raise broken(table.path, cause, table.lines[row])
         strokes = drawings.setdefault((sample, label), {})
         if is_down[row]:
             strokes.setdefault((stroke, lifts[row]), []).append(row)
     for (_, label), strokes in drawings.items():
         yield Drawing([points[rows] for rows in strokes.values()], label)
+
+
+def _letters(label: str) -> str:
+    """Alike for two spellings of a word. Single characters, such as a and A, are classes apart."""
+    plain = unicodedata.normalize("NFKC", label).casefold().strip(" .")
+    return plain if len(plain) > 1 else label

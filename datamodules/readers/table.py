@@ -13,7 +13,7 @@ from ..samples import Array
 from .guards import broken
 from .text import Line, numbered_lines, read_text
 
-_COMMENT = re.compile(r'\s*"?(#|//|%)')
+_COMMENT = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|//|%)')  # #DIV/0! is a broken cell
 _NUMBER = re.compile(
     r"[-+\N{MINUS SIGN}]?((\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|(?i:nan|inf|infinity))"
 )

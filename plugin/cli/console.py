@@ -30,7 +30,9 @@ def quieten_lightning() -> None:
 
 def format_value(key: str, value: float) -> str:
     is_share = re.search("accuracy|iou|macro", key)
-    return format(value, ".2%" if is_share else ",.0f" if value >= 1000 else ".4f")
+    return format(
+        value, ".2%" if is_share else ",.0f" if value >= 1000 or key == "parameters" else ".4f"
+    )
 
 
 def format_metrics(metrics: Mapping[str, float]) -> str:

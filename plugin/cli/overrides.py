@@ -81,6 +81,9 @@ class Command:
                 command.overrides.append(
                     f"{key}={','.join(map(quoted, value.split(',') if several else [value]))}"
                 )
+            elif has_value and key.lstrip("+").startswith("trainer."):
+                # Any argument of Lightning's Trainer may be set; its signature checks the name.
+                command.overrides.append("++" + word.lstrip("+"))
             else:
                 command.overrides.append(word)
         if command.folder and not os.path.isdir(command.folder):

@@ -115,7 +115,7 @@ def _sweep(command: Command, runtime: Any) -> int:
     more: list[str] | None = []
     is_study = "optuna" in runtime.sweeper._target_
     launcher = runtime.launcher._target_
-    slots = usable_cores() if launcher.endswith("LocalLauncher") else 1
+    slots = usable_cores() if launcher.endswith("LocalLauncher") else 0
     if "joblib" in launcher:
         jobs = runtime.launcher.n_jobs
         slots = jobs if jobs > 0 else max(usable_cores() + 1 + jobs, 1)

@@ -42,7 +42,12 @@ def short(value: str) -> str:
 def run_trial(
     settings: Settings, varied: Mapping[str, str], sweep: Path, slots: int
 ) -> float | None:
-    """The monitored metric, or None if the trial failed. A finished trial is not run again."""
+    """The monitored metric, or None if the trial failed. A finished trial is not run again.
+
+    At most `slots` trials share this machine. With 0, a trial has it to itself.
+    """
+    if (ranks := local_ranks(settings) or 1) > 1:
+        slots = min(slots, max(usable_cores() // ranks, 1))
     folder = sweep / trial_name(varied, to_yaml(settings))
     folder.mkdir(parents=True, exist_ok=True)
     settings = settings | {"resume": str(folder)}
@@ -110,7 +115,7 @@ def _failure(folder: Path, status: int, metric: str) -> str:
 @contextmanager
 def _slot(sweep: Path, slots: int) -> Iterator[int]:
     """Wait for one of the machine's `slots` shares. The system frees a killed holder's lock."""
-    if slots == 1:
+    if not slots:
         yield 0
         return
     while True:
@@ -126,7 +131,7 @@ def _slot(sweep: Path, slots: int) -> Iterator[int]:
 
 
 def _share(settings: Settings, slot: int, slots: int) -> dict[str, str]:
-    if slots == 1:
+    if not slots:
         return {}
     ranks = local_ranks(settings) or 1
     threads = str(max(usable_cores() // slots // ranks, 1))

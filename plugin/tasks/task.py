@@ -97,7 +97,10 @@ class Task(LightningModule):
             for name in _LENGTH_ARGUMENTS
             if name in wanted and name not in given
         }
-        scheduler = self.make_scheduler(optimizer, **length)
+        try:
+            scheduler = self.make_scheduler(optimizer, **length)
+        except ZeroDivisionError:  # OneCycleLR, if its warm-up comes to exactly one step
+            scheduler = self.make_scheduler(optimizer, **{k: n + 1 for k, n in length.items()})
         settings = {"scheduler": scheduler, "interval": "step" if length else "epoch"}
         if isinstance(scheduler, ReduceLROnPlateau):
             settings["monitor"] = "val/loss"

@@ -17,7 +17,9 @@ def planner(rank, *arguments):
 def test_ranks_get_each_sample_once_and_equally_many_batches(samples, batch_size):
     orders = [list(planner(rank, samples, batch_size, True)) for rank in range(2)]
     assert len(orders[0]) == len(orders[1])
-    assert sorted(row for own in orders for o in own if not o.is_filler for row in o.rows) == list(range(samples))
+    assert sorted(row for own in orders for o in own if not o.is_filler for row in o.rows) == list(
+        range(samples)
+    )
 
 
 def test_random_streams_differ_between_ranks_and_epochs_and_repeat():
@@ -31,7 +33,9 @@ def test_random_streams_differ_between_ranks_and_epochs_and_repeat():
 
 def test_workers_do_not_change_the_batches():
     def two_epochs(workers):
-        data = Pendigits(transforms=[transforms.Jitter(1)], num_workers=workers, val_fraction=0.99, batch_size=40)
+        data = Pendigits(
+            transforms=[transforms.Jitter(1)], num_workers=workers, val_fraction=0.99, batch_size=40
+        )
         loader = data.train_dataloader()
         return [batch.inputs.to_dense() for _ in range(2) for batch in loader]
 

@@ -16,7 +16,9 @@ from sparselight.datamodules.readers.drawings import read_drawings
 from sparselight.datamodules.readers.guards import reading
 
 # Georeferenced, so that float32 would lose the decimals.
-POINTS = np.array([[770500.25, 6277550.01, 1.5], [770501.5, 6277551.02, -2], [770500.75, 6277552.53, 3.25]])
+POINTS = np.array(
+    [[770500.25, 6277550.01, 1.5], [770501.5, 6277551.02, -2], [770500.75, 6277552.53, 3.25]]
+)
 ROWS = [" ".join(map(str, point)) for point in POINTS]
 BODY = "\n".join(ROWS) + "\n"
 CSV = "x,y,z\n" + BODY.replace(" ", ",")
@@ -43,11 +45,19 @@ CLOUDS = {
     "a.pts": "3\n" + BODY,
     "a.off": "OFF3 1 0\n" + BODY + "3 0 1 2\n",
     "a.obj": "".join(f"v {row}\n" for row in ROWS) + "f 1/1 2/1 3/1\n",
-    "a.stl": "solid a\nfacet normal 0 0 1\nouter loop\n" + "".join(f"vertex {row}\n" for row in ROWS) + "endloop\nendfacet\nendsolid a\n",
+    "a.stl": "solid a\nfacet normal 0 0 1\nouter loop\n"
+    + "".join(f"vertex {row}\n" for row in ROWS)
+    + "endloop\nendfacet\nendsolid a\n",
     "text.ply": PLY_HEAD.format("ascii", t="float") + BODY + "3 0 1 2\n4 0 1 2 0\n",
     "text.pcd": PCD_HEAD + BODY,
-    "binary.ply": PLY_HEAD.format("binary_big_endian", t="double").encode() + POINTS.astype(">f8").tobytes() + struct.pack(">B3iB4i", 3, 0, 1, 2, 4, 0, 1, 2, 0),
-    "binary.pcd": saved(lambda f: PointCloud.from_points(POINTS, tuple("xyz"), [np.float64] * 3).save(f, Encoding.BINARY)),
+    "binary.ply": PLY_HEAD.format("binary_big_endian", t="double").encode()
+    + POINTS.astype(">f8").tobytes()
+    + struct.pack(">B3iB4i", 3, 0, 1, 2, 4, 0, 1, 2, 0),
+    "binary.pcd": saved(
+        lambda f: PointCloud.from_points(POINTS, tuple("xyz"), [np.float64] * 3).save(
+            f, Encoding.BINARY
+        )
+    ),
     "a.npy": saved(lambda file: np.save(file, POINTS)),
     "a.npz": saved(lambda file: np.savez_compressed(file, points=POINTS, label=[1, 2, 3])),
     "a.las": las_bytes(False),
@@ -107,19 +117,40 @@ def test_tables_as_people_save_them(write, text):
     ("name", "content", "message"),
     [
         ("a.csv", CSV + "1,2,oops\n", "line 5: expected a plain number in column 3, got 'oops'"),
+        ("a.csv", CSV + "#DIV/0!,2,3\n", "line 5: expected a plain number in column 1"),
         ("a.xyz", "1 2 oops\n" + BODY, "line 1: expected a plain number"),
         ("a.xyz", BODY + "1 2\n", "line 4: expected 3 values, got 2"),
-        ("a.csv", "x\ty\tz\n987\t1\t1\n1,234\t1\t1\n", "line 3: the comma in '1,234' may mark decimals or thousands"),
+        (
+            "a.csv",
+            "x\ty\tz\n987\t1\t1\n1,234\t1\t1\n",
+            "line 3: the comma in '1,234' may mark decimals or thousands",
+        ),
         ("a.csv", "a,b,c\n1,2,3\n", "expected the columns x, y and z, got a, b, c"),
         ("a.csv", "", "no rows of numbers"),
         ("a.pts", "9\n" + BODY, "claims 9 points, but the file has room for 3"),
         ("a.off", "OFF\n999999999999 1 0\n" + BODY, "claims 1,000,000,000,000"),
         ("a.off", "OFF\n3 1 0\n" + BODY + "3 0 1 7\n", "line 6: expected 3 vertex numbers below 3"),
-        ("a.ply", CLOUDS["binary.ply"].replace(b"vertex 3", b"vertex 900000000"), "claims 900,000,000 vertex rows"),
-        ("a.pcd", CLOUDS["binary.pcd"].replace(b"POINTS 3", b"POINTS 900000000"), "claims 900,000,000 points"),
+        (
+            "a.ply",
+            CLOUDS["binary.ply"].replace(b"vertex 3", b"vertex 900000000"),
+            "claims 900,000,000 vertex rows",
+        ),
+        (
+            "a.pcd",
+            CLOUDS["binary.pcd"].replace(b"POINTS 3", b"POINTS 900000000"),
+            "claims 900,000,000 points",
+        ),
         ("a.las", CLOUDS["a.las"][:-40], "claims 3 points, but the file has room for 1"),
-        ("a.stl", bytes(80) + struct.pack("<I", 10**9) + bytes(50), "claims 1,000,000,000 triangles"),
-        ("a.npy", CLOUDS["a.npy"].replace(b"(3, 3), }       ", b"(99999999, 3), }"), "more than the file holds"),
+        (
+            "a.stl",
+            bytes(80) + struct.pack("<I", 10**9) + bytes(50),
+            "claims 1,000,000,000 triangles",
+        ),
+        (
+            "a.npy",
+            CLOUDS["a.npy"].replace(b"(3, 3), }       ", b"(99999999, 3), }"),
+            "more than the file holds",
+        ),
         ("a.npy", saved(lambda file: np.save(file, np.array([{}]))), "never loaded"),
         ("a.bin", bytes(20), "not whole points of 4 floats"),
         ("a.docx", "", "expected one of the extensions"),
@@ -129,6 +160,11 @@ def test_tables_as_people_save_them(write, text):
 def test_an_error_names_the_file_the_line_and_the_cause(write, name, content, message):
     with pytest.raises(DataError, match=f"{name}.*{message}"):
         read_cloud(write(name, content))
+
+
+def test_two_spellings_of_a_label_do_not_split_a_drawing(write):
+    with pytest.raises(DataError, match="line 3: sample 1 has the labels 'cat' and 'Cat'"):
+        read_drawings(write("a.csv", "sample,x,y,label\n1,0,0,cat\n1,1,1,Cat\n"))
 
 
 def test_a_missing_library_comes_with_its_install_command(write, monkeypatch):
@@ -141,11 +177,19 @@ def test_kitti_takes_the_low_half_of_its_labels(write):
     write("labels/0.label", np.array([40 + (7 << 16), 50], "<u4").tobytes())
     cloud = read_cloud(write("velodyne/0.bin", np.arange(8, dtype="<f4").tobytes()))
     assert cloud.points.tolist() == [[0, 1, 2], [4, 5, 6]]
-    assert {k: v.tolist() for k, v in cloud.fields.items()} == {"intensity": [3, 7], "label": [40, 50], "instance": [7, 0]}
+    assert {k: v.tolist() for k, v in cloud.fields.items()} == {
+        "intensity": [3, 7],
+        "label": [40, 50],
+        "instance": [7, 0],
+    }
 
 
 IDX = struct.pack(">HBB3I", 0, 8, 3, 2, 2, 2) + bytes(range(8))
-MUTATED = {n: c for n, c in (CLOUDS | DRAWINGS).items() if n != "a.laz"} | {"ubyte": IDX, "ubyte.gz": gzip.compress(IDX), "a.bin": bytes(range(64))}
+MUTATED = {n: c for n, c in (CLOUDS | DRAWINGS).items() if n != "a.laz"} | {
+    "ubyte": IDX,
+    "ubyte.gz": gzip.compress(IDX),
+    "a.bin": bytes(range(64)),
+}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -157,19 +201,27 @@ def test_mutated_files_are_read_or_refused(write, name):
         data = bytearray(original)
         for _ in range(generator.randint(1, 3)):
             at = generator.randrange(len(data) + 1)
-            data[at : at + generator.choice([0, 1, 1, 5, 999])] = generator.choice([b"", b"-1", b"\n", b"9" * 12, b"\xff" * 4, b",", generator.randbytes(1)])
+            data[at : at + generator.choice([0, 1, 1, 5, 999])] = generator.choice(
+                [b"", b"-1", b"\n", b"9" * 12, b"\xff" * 4, b",", generator.randbytes(1)]
+            )
         path = write(name, data)
         try:
             if "ubyte" in name:
                 with reading(path):
                     assert read_idx(path).nbytes <= 1000
             elif name in DRAWINGS:
-                assert all(stroke.shape[1:] == (2,) for drawing in read_drawings(path) for stroke in drawing.strokes)
+                assert all(
+                    stroke.shape[1:] == (2,)
+                    for drawing in read_drawings(path)
+                    for stroke in drawing.strokes
+                )
             else:
                 cloud = read_cloud(path)
                 assert {len(values) for values in cloud.fields.values()} <= {len(cloud.points)}
         except DataError as error:
-            refused += name in str(error) and not isinstance(error.__cause__, AssertionError | MemoryError)
+            refused += name in str(error) and not isinstance(
+                error.__cause__, AssertionError | MemoryError
+            )
             if isinstance(error.__cause__, AssertionError | MemoryError):
                 raise
     assert refused > 0
@@ -193,9 +245,13 @@ def test_real_files_agree_with_their_libraries(real_data):
             mesh = trimesh.load(path, process=False, fix_texture=False, skip_materials=True)
             expected = mesh.vertices
             if cloud.faces is not None:
-                assert trimesh.Trimesh(cloud.points, cloud.faces).area == pytest.approx(mesh.area, rel=1e-5)
+                assert trimesh.Trimesh(cloud.points, cloud.faces).area == pytest.approx(
+                    mesh.area, rel=1e-5
+                )
         else:
-            expected = np.loadtxt(path, skiprows=int(suffix != ".xyz"), delimiter="," if suffix == ".txt" else None)[:, :3]
+            expected = np.loadtxt(
+                path, skiprows=int(suffix != ".xyz"), delimiter="," if suffix == ".txt" else None
+            )[:, :3]
         np.testing.assert_allclose(cloud.points, expected, rtol=0, atol=1e-5, err_msg=str(path))
     assert len(paths) >= 30
 
@@ -204,4 +260,6 @@ def test_real_drawings(real_data):
     digits = read_drawings(real_data / "pendigits" / "pendigits-orig.tes")
     text = (real_data / "pendigits" / "pendigits-orig.tes").read_text()
     assert (len(digits), sum(len(d.strokes) for d in digits)) == (3498, text.count(".PEN_DOWN"))
-    assert {d.label for d in read_drawings(real_data / "quickdraw/simplified/The Eiffel Tower.ndjson")} == {"The Eiffel Tower"}
+    assert {
+        d.label for d in read_drawings(real_data / "quickdraw/simplified/The Eiffel Tower.ndjson")
+    } == {"The Eiffel Tower"}

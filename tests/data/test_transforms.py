@@ -63,7 +63,10 @@ def test_flip_mirrors_only_its_axes():
 
 def test_dropping_and_adding_points_keeps_labels_with_their_points():
     values = np.arange(1000.0)[:, None]
-    points, generator = Points.of([Sample(values, np.arange(1000), values)] * 2), np.random.default_rng(0)
+    points, generator = (
+        Points.of([Sample(values, np.arange(1000), values)] * 2),
+        np.random.default_rng(0),
+    )
     fewer = transforms.DropPoints(0.25)(points, generator)
     assert len(fewer.sample) == pytest.approx(1500, abs=70)
     assert (fewer.labels == fewer.positions[:, 0]).all()

@@ -12,9 +12,27 @@ HAZARDS = [
     [{"linear": 3}, {"residual": ["relu", {"linear": 3}]}, {"residual": ["identity"]}, "relu"],
     [{"linear": 3}, {"residual": {"layers": [{"linear": 3}], "shortcut": "relu"}}],
     [{"linear": 3}, {"concat": ["relu", "identity"]}],
-    [{"linear": 3}, {"unet": {"channels": [3, 3], "encode": {"linear": 3}, "down": ["relu", {"max_pool": 2}], "up": {"unpool": 2}}}],
-    [{"max_pool": 2}, {"conv_transpose": {"out_channels": 6, "kernel_size": 2, "stride": 2, "groups": 3}}, "batch_norm_leaky_relu"],
-    [{"sequential": [{"linear": 3}, "batch_norm"], "repeat": 2, "shared": True}, "batch_norm", "relu"],
+    [
+        {"linear": 3},
+        {
+            "unet": {
+                "channels": [3, 3],
+                "encode": {"linear": 3},
+                "down": ["relu", {"max_pool": 2}],
+                "up": {"unpool": 2},
+            }
+        },
+    ],
+    [
+        {"max_pool": 2},
+        {"conv_transpose": {"out_channels": 6, "kernel_size": 2, "stride": 2, "groups": 3}},
+        "batch_norm_leaky_relu",
+    ],
+    [
+        {"sequential": [{"linear": 3}, "batch_norm"], "repeat": 2, "shared": True},
+        "batch_norm",
+        "relu",
+    ],
 ]
 
 
@@ -22,13 +40,29 @@ def trained(spec):
     network = sl.build_network(spec, in_channels=3, dim=2, num_classes=4)
     for name, tensor in network.state_dict().items():
         if ".norm." in name and tensor.is_floating_point():
-            tensor.uniform_(0.5, 1.5) if name.endswith(("weight", "var")) else tensor.normal_(0, 0.2)
+            tensor.uniform_(0.5, 1.5) if name.endswith(("weight", "var")) else tensor.normal_(
+                0, 0.2
+            )
     return network
 
 
-@pytest.mark.parametrize("spec", [*HAZARDS, "unet", "fcn", "vgg_plus", "resnet network.preactivation=true", "densenet", "dense_vgg"], ids=str)
+@pytest.mark.parametrize(
+    "spec",
+    [
+        *HAZARDS,
+        "unet",
+        "fcn",
+        "vgg_plus",
+        "resnet network.preactivation=true",
+        "densenet",
+        "dense_vgg",
+    ],
+    ids=str,
+)
 def test_the_same_outputs_with_the_model_and_input_untouched(spec):
-    network = trained(compose(*f"network={spec}".split()).network if isinstance(spec, str) else spec)
+    network = trained(
+        compose(*f"network={spec}".split()).network if isinstance(spec, str) else spec
+    )
     x = random_sparse((32, 32), 3).detach()
     before, optimized = x.features.clone(), sl.optimize_for_inference(network)
     actual = optimized(x)

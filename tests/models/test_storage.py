@@ -16,7 +16,9 @@ def saved(path, spec):
 
 @pytest.fixture
 def path(tmp_path):
-    saved(tmp_path / "model.safetensors", [{"submanifold_conv": 3}, "batch_norm", "global_avg_pool"])
+    saved(
+        tmp_path / "model.safetensors", [{"submanifold_conv": 3}, "batch_norm", "global_avg_pool"]
+    )
     return tmp_path / "model.safetensors"
 
 

@@ -32,7 +32,9 @@ def train(tmp_path):
 
     def run(*overrides, name="run", tiny=True):
         folder = tmp_path / name
-        assert main(["train", *(TINY if tiny else SHORT), f"hydra.run.dir={folder}", *overrides]) == 0
+        assert (
+            main(["train", *(TINY if tiny else SHORT), f"hydra.run.dir={folder}", *overrides]) == 0
+        )
         return folder, json.loads((folder / "metrics.json").read_text())
 
     return run
@@ -44,10 +46,17 @@ def start():
     started = []
 
     def start_process(*overrides, launcher=(), tiny=True):
-        extras = ["+callbacks.fault._target_=faults.Fault", "+callbacks.witness._target_=faults.Witness"]
+        extras = [
+            "+callbacks.fault._target_=faults.Fault",
+            "+callbacks.witness._target_=faults.Witness",
+        ]
         options = [*TINY, "--config-dir", PROJECT, *extras] if tiny else []
         command = [sys.executable, *launcher, "-m", "sparselight", "train", *options, *overrides]
-        started.append(subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True))
+        started.append(
+            subprocess.Popen(
+                list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            )
+        )
         return started[-1]
 
     yield start_process
@@ -60,7 +69,9 @@ def shell(start):
     def run(*overrides, status=0, **options):
         process = start(*overrides, **options)
         output = process.communicate(timeout=240)[0]
-        assert process.returncode == status or (status is None and process.returncode), output[-4000:]
+        assert process.returncode == status or (status is None and process.returncode), output[
+            -4000:
+        ]
         return output
 
     return run

@@ -18,7 +18,13 @@ from torchmetrics.functional import classification as oracle
 
 import sparselight as sl
 from helpers import sparse
-from sparselight.callbacks import Confusion, NoiseSampling, NonFiniteError, NonFiniteGuard, Sanitation
+from sparselight.callbacks import (
+    Confusion,
+    NoiseSampling,
+    NonFiniteError,
+    NonFiniteGuard,
+    Sanitation,
+)
 from sparselight.callbacks import confusion_report as report
 from sparselight.utils.pictures import frame, render
 
@@ -52,7 +58,9 @@ class Painter(Theirs):
 
 
 def network():
-    return sl.build_network([{"linear": 4}, "batch_norm", "dropout", {"linear": 4}], in_channels=4, dim=1)
+    return sl.build_network(
+        [{"linear": 4}, "batch_norm", "dropout", {"linear": 4}], in_channels=4, dim=1
+    )
 
 
 def loader(inputs=None, targets=None):
@@ -65,7 +73,9 @@ def trainer(tmp_path):
     def make(*callbacks, **options):
         logger = TensorBoardLogger(tmp_path, "", "")
         defaults = {"max_epochs": 2, "enable_progress_bar": False, "enable_model_summary": False}
-        return Trainer(accelerator="cpu", logger=logger, callbacks=list(callbacks), **(defaults | options))
+        return Trainer(
+            accelerator="cpu", logger=logger, callbacks=list(callbacks), **(defaults | options)
+        )
 
     return make
 
@@ -77,23 +87,41 @@ def table(path):
 def test_confusion_matches_torchmetrics(trainer, tmp_path):
     logits, targets = torch.randn(40, 4), torch.randint(-1, 4, (40,))
     names = ["=1+1", "$x^{2$", "a,b", "é"]
-    (scores,) = trainer(Confusion(names)).validate(Theirs(torch.nn.Identity()), loader(logits, targets), verbose=False)
+    (scores,) = trainer(Confusion(names)).validate(
+        Theirs(torch.nn.Identity()), loader(logits, targets), verbose=False
+    )
     expected = oracle.multiclass_confusion_matrix(logits, targets, 4, ignore_index=-1)
     rows = table(tmp_path / "confusion/val.csv")
     assert [row[0] for row in rows] == ["'=1+1", *names[1:]]
     assert [list(map(int, row[1:])) for row in rows] == expected.tolist()
     per_class = np.array([row[1:4] for row in table(tmp_path / "confusion/val_classes.csv")], float)
-    for column, metric in enumerate([oracle.multiclass_precision, oracle.multiclass_recall, oracle.multiclass_f1_score]):
-        np.testing.assert_allclose(per_class[:, column], metric(logits, targets, 4, None, ignore_index=-1), atol=1e-5)
+    for column, metric in enumerate(
+        [oracle.multiclass_precision, oracle.multiclass_recall, oracle.multiclass_f1_score]
+    ):
+        np.testing.assert_allclose(
+            per_class[:, column], metric(logits, targets, 4, None, ignore_index=-1), atol=1e-5
+        )
     assert scores["val/macro_f1"] == pytest.approx(per_class[:, 2].mean(), abs=1e-5)
     soft = [logits[targets == row].softmax(1).sum(0) for row in range(4)]
-    np.testing.assert_allclose(np.array([row[1:] for row in table(tmp_path / "confusion/val_soft.csv")], float), soft, atol=1e-4)
-    assert int(table(tmp_path / "confusion/val_pairs.csv")[0][2]) == expected.fill_diagonal_(0).max()
-    assert set(EventAccumulator(str(tmp_path)).Reload().Tags()["images"]) == {"val/confusion", "val/soft_confusion", "val/predictions"}
+    np.testing.assert_allclose(
+        np.array([row[1:] for row in table(tmp_path / "confusion/val_soft.csv")], float),
+        soft,
+        atol=1e-4,
+    )
+    assert (
+        int(table(tmp_path / "confusion/val_pairs.csv")[0][2]) == expected.fill_diagonal_(0).max()
+    )
+    assert set(EventAccumulator(str(tmp_path)).Reload().Tags()["images"]) == {
+        "val/confusion",
+        "val/soft_confusion",
+        "val/predictions",
+    }
 
 
 def test_perfect_predictions_with_an_absent_class(trainer):
-    (scores,) = trainer(Confusion()).validate(Theirs(torch.nn.Identity()), loader(torch.eye(4)[:3]), verbose=False)
+    (scores,) = trainer(Confusion()).validate(
+        Theirs(torch.nn.Identity()), loader(torch.eye(4)[:3]), verbose=False
+    )
     assert scores["val/macro_f1"] == 1
     assert report.soft_image(torch.diag(torch.tensor([1.0, 0]))).isfinite().all()
 
@@ -115,7 +143,9 @@ def test_noise_sampling_does_not_change_training(trainer, tmp_path, kind):
         trainer(*callbacks).fit(module, loader(), loader())
         states.append(module.state_dict())
     torch.testing.assert_close(*states, rtol=0, atol=0)
-    assert EventAccumulator(str(tmp_path)).Reload().Tags()["images"] == ["noise/samples" if kind is Painter else "noise/accuracy"]
+    assert EventAccumulator(str(tmp_path)).Reload().Tags()["images"] == [
+        "noise/samples" if kind is Painter else "noise/accuracy"
+    ]
 
 
 @pytest.mark.parametrize("fixed", [True, False])
@@ -130,21 +160,37 @@ def test_latent_noise_is_fixed_or_fresh_and_ends_with_a_path(trainer, fixed):
 
 def test_accuracy_falls_with_noise(trainer):
     callback = NoiseSampling(levels=[0, 100], batches=99)
-    (scores,) = trainer(callback).validate(Theirs(torch.nn.Identity()), loader(torch.eye(4).repeat(50, 1)), verbose=False)
-    assert scores == {"noise/accuracy_at_0": 1, "noise/accuracy_at_100": pytest.approx(0.25, abs=0.1)}
+    (scores,) = trainer(callback).validate(
+        Theirs(torch.nn.Identity()), loader(torch.eye(4).repeat(50, 1)), verbose=False
+    )
+    assert scores == {
+        "noise/accuracy_at_0": 1,
+        "noise/accuracy_at_100": pytest.approx(0.25, abs=0.1),
+    }
 
 
 def test_a_compiled_model_with_config_objects_saves_clean_files_and_resumes(trainer, tmp_path):
     def module():
         theirs = Theirs(torch.compile(network(), backend="eager"))
-        theirs.save_hyperparameters({"config": OmegaConf.create({"a": [1]}), "rate": np.float32(0.5), "make": functools.partial(int)}, logger=False)
+        theirs.save_hyperparameters(
+            {
+                "config": OmegaConf.create({"a": [1]}),
+                "rate": np.float32(0.5),
+                "make": functools.partial(int),
+            },
+            logger=False,
+        )
         return theirs
 
     live, first = module(), trainer(Sanitation())
     first.fit(live, loader())
     path = first.checkpoint_callback.best_model_path
     checkpoint = torch.load(path, weights_only=True)
-    assert checkpoint["hyper_parameters"] == {"config": {"a": [1]}, "rate": 0.5, "make": "<partial>"}
+    assert checkpoint["hyper_parameters"] == {
+        "config": {"a": [1]},
+        "rate": 0.5,
+        "make": "<partial>",
+    }
     Theirs(network()).load_state_dict(checkpoint["state_dict"])
     x = torch.randn(3, 4)
     assert torch.equal(sl.load_model(tmp_path / "model.safetensors")(x), live.eval()(x))
@@ -174,7 +220,10 @@ def test_good_files_survive(trainer, tmp_path, monkeypatch, trouble):
     path = fitted.checkpoint_callback.best_model_path
 
     def contents():
-        return {p: p.read_bytes() for p in [tmp_path / "model.safetensors", *(tmp_path / "checkpoints").iterdir()]}
+        return {
+            p: p.read_bytes()
+            for p in [tmp_path / "model.safetensors", *(tmp_path / "checkpoints").iterdir()]
+        }
 
     before = contents()
     module.net[0].weight.data.fill_(torch.nan if trouble == "nan" else 1)
@@ -195,7 +244,9 @@ def test_good_files_survive(trainer, tmp_path, monkeypatch, trouble):
 def test_the_guard_names_the_first_layer(trainer):
     module = Theirs(network())
     module.net[1].norm.bias.data[0] = torch.inf
-    with pytest.raises(NonFiniteError, match=r"the loss is nan at epoch 0, step 0, first in the output of net\.1\."):
+    with pytest.raises(
+        NonFiniteError, match=r"the loss is nan at epoch 0, step 0, first in the output of net\.1\."
+    ):
         trainer(NonFiniteGuard()).fit(module, loader())
 
     module = Theirs(network())

@@ -25,7 +25,11 @@ def scores(folder):
 def drawings(tmp_path):
     path = tmp_path / "my (drawings)=é" / "lines.ndjson"
     path.parent.mkdir()
-    lines = [{"word": word, "drawing": [[[0, 9 * sign], [0, n]]]} for word, sign in (("=right", 1), ("left", -1)) for n in range(20)]
+    lines = [
+        {"word": word, "drawing": [[[0, 9 * sign], [0, n]]]}
+        for word, sign in (("=right", 1), ("left", -1))
+        for n in range(20)
+    ]
     path.write_text("\n".join(map(json.dumps, lines)))
     return path
 
@@ -41,27 +45,39 @@ def test_evaluate_and_predict_agree_with_training(train, drawings, tmp_path):
     command("predict", model, f"input={drawings.parent}", "output=labels.csv")
     rows = list(csv.DictReader((tmp_path / "labels.csv").read_text().splitlines()))
     truth = ["=right"] * 20 + ["left"] * 20
-    loss = -np.mean([np.log(float(row[f"p_{name}"])) for row, name in zip(rows, truth, strict=True)])
+    loss = -np.mean(
+        [np.log(float(row[f"p_{name}"])) for row, name in zip(rows, truth, strict=True)]
+    )
     assert scores(tmp_path / "all")["test/loss"] == pytest.approx(loss, rel=1e-3)
     assert {row["label"] for row in rows} <= {"'=right", "left"}
 
 
 def test_a_labelled_scan_keeps_every_point_and_attribute(train, tiles, tmp_path):
-    folder, metrics = train("experiment=aerial_lidar", f"data.path={tiles}", "network.widths=[4,4]", tiny=False)
+    folder, metrics = train(
+        "experiment=aerial_lidar", f"data.path={tiles}", "network.widths=[4,4]", tiny=False
+    )
     model, source = f"model={folder}/model.safetensors", tiles / "b_77060.laz"
     command("evaluate", model, f"data.path={tiles}", "output=scored")
     assert scores(tmp_path / "scored")["test/mean_iou"] == pytest.approx(metrics["test/mean_iou"])
 
     command("predict", model, f"input={tiles}", "output=out")
     before, after = laspy.read(source), laspy.read(tmp_path / "out" / source.name)
-    assert all(np.array_equal(before[name], after[name]) for name in before.point_format.dimension_names)
+    assert all(
+        np.array_equal(before[name], after[name]) for name in before.point_format.dimension_names
+    )
     truth = np.array([-1, -1, 0, 1, 1, 1, 2])[np.asarray(before.classification)]
-    assert (after.prediction == truth)[truth >= 0].mean() == pytest.approx(metrics["test/accuracy"], abs=0.005)
+    assert (after.prediction == truth)[truth >= 0].mean() == pytest.approx(
+        metrics["test/accuracy"], abs=0.005
+    )
 
     command("predict", model, f"input={source}", "output=a.ply")
     command("predict", model, "input=a.ply", "output=b.las")
     command("predict", model, f"input={source}", "output=c.csv")
-    for name, intensity in (("a.ply", "intensity"), ("b.las", "source_intensity"), ("c.csv", "intensity")):
+    for name, intensity in (
+        ("a.ply", "intensity"),
+        ("b.las", "source_intensity"),
+        ("c.csv", "intensity"),
+    ):
         cloud = read_cloud(tmp_path / name)
         np.testing.assert_allclose(cloud.points, before.xyz, rtol=0, atol=1e-6)
         assert np.array_equal(cloud.fields[intensity], before.intensity)
@@ -75,8 +91,12 @@ def test_export_sanitises_and_averages(train, tmp_path):
     command("export", f"checkpoint={runs[0]}/checkpoints/best.ckpt", "output=one.safetensors")
     command("export", "checkpoint=run*/checkpoints/best.ckpt", "output=mean.safetensors")
     first, second = (sl.load_model(run / "model.safetensors") for run in runs)
-    torch.testing.assert_close(sl.load_model("one.safetensors").state_dict(), first.state_dict(), rtol=0, atol=0)
-    torch.testing.assert_close(sl.load_model("mean.safetensors").head.weight, (first.head.weight + second.head.weight) / 2)
+    torch.testing.assert_close(
+        sl.load_model("one.safetensors").state_dict(), first.state_dict(), rtol=0, atol=0
+    )
+    torch.testing.assert_close(
+        sl.load_model("mean.safetensors").head.weight, (first.head.weight + second.head.weight) / 2
+    )
 
 
 def test_a_saved_model_starts_a_run_with_a_fresh_head(train, drawings):

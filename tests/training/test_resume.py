@@ -13,10 +13,16 @@ def weights(folder):
     return torch.load(folder / "checkpoints/last.ckpt", weights_only=True)["state_dict"]
 
 
-@pytest.mark.parametrize(("fault", "status"), [("SIGINT", 1), ("SIGTERM", 143), ("kill_in_write", -signal.SIGKILL)])
+@pytest.mark.parametrize(
+    ("fault", "status"), [("SIGINT", 1), ("SIGTERM", 143), ("kill_in_write", -signal.SIGKILL)]
+)
 def test_a_resumed_run_ends_with_the_same_weights(train, shell, tmp_path, fault, status):
     whole, _ = train(*RECIPE)
-    stop = [f"+callbacks.fault.kind={fault}", "+callbacks.fault.step=4", f"+callbacks.fault.once={tmp_path}/once"]
+    stop = [
+        f"+callbacks.fault.kind={fault}",
+        "+callbacks.fault.step=4",
+        f"+callbacks.fault.once={tmp_path}/once",
+    ]
     shell(*RECIPE, *stop, "hydra.run.dir=cut", status=status)
     assert torch.load(tmp_path / "cut/checkpoints/last.ckpt")["epoch"] == 0
     assert main(["train", "resume=cut"]) == 0

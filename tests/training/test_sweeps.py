@@ -30,7 +30,9 @@ def test_bad_trials_cost_only_themselves_and_alone_are_repeated(shell, tmp_path,
     assert json.loads((folder / "rank0.json").read_text())["threads"] == max(usable_cores() // 2, 1)
 
     printed = shell("-m", *QUICK, "+callbacks.fault.kind=none,crash", status=1)
-    assert [line.split()[1][:10] for line in printed.splitlines() if line.startswith("Started")] == ["kind-crash"]
+    assert [
+        line.split()[1][:10] for line in printed.splitlines() if line.startswith("Started")
+    ] == ["kind-crash"]
     for name in ("results.csv", "results.png", "best.yaml"):
         (tmp_path / "sweep" / name).unlink()
     assert main(["report", "sweep"]) == 0
@@ -46,18 +48,35 @@ def test_a_study_resumes_and_keeps_ddp_ranks_on_one_config(shell, tmp_path):
     rows = results(tmp_path)
     assert float(rows[0]["val/loss"]) < float(rows[1]["val/loss"])
     for row in rows:
-        rates = [json.loads(path.read_text())["lr"] for path in (tmp_path / "sweep" / row["trial"]).glob("rank*.json")]
+        rates = [
+            json.loads(path.read_text())["lr"]
+            for path in (tmp_path / "sweep" / row["trial"]).glob("rank*.json")
+        ]
         assert rates == [float(row["optimizer.lr"])] * 2
 
 
 def test_a_grid_through_submitit_with_ddp_and_a_dead_rank(shell, tmp_path):
     fault = ["+callbacks.fault.kind=none,SIGKILL", "+callbacks.fault.rank=1"]
-    shell("-m", *QUICK, "hydra/launcher=submitit_local", "trainer=ddp", "trainer.devices=2", *fault, status=1)
+    shell(
+        "-m",
+        *QUICK,
+        "hydra/launcher=submitit_local",
+        "trainer=ddp",
+        "trainer.devices=2",
+        *fault,
+        status=1,
+    )
     finished, failed = results(tmp_path)
     assert (finished["status"], failed["status"]) == ("finished", "failed")
-    assert torch.load(tmp_path / "sweep" / finished["trial"] / "checkpoints/last.ckpt")["global_step"] == 3
+    assert (
+        torch.load(tmp_path / "sweep" / finished["trial"] / "checkpoints/last.ckpt")["global_step"]
+        == 3
+    )
 
 
-@pytest.mark.parametrize(("slots", "ranks", "expected"), [(2, 1, ["01", "23"]), (4, 1, list("0123")), (3, 2, ["01", "23", "01"])])
+@pytest.mark.parametrize(
+    ("slots", "ranks", "expected"),
+    [(2, 1, ["01", "23"]), (4, 1, list("0123")), (3, 2, ["01", "23", "01"])],
+)
 def test_gpus_are_shared_out(slots, ranks, expected):
     assert ["".join(gpus_for("0123", slot, slots, ranks)) for slot in range(slots)] == expected

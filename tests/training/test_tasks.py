@@ -40,12 +40,16 @@ def score(task, batches):
 def test_votes_average_their_logits():
     votes, target = [torch.tensor([[0.0, 1.0]]), torch.tensor([[2.0, 0.0]])], torch.tensor([0])
     scores = score(Classification(torch.nn.Identity()), iter([(votes, target)]))
-    assert scores["test/loss"] == pytest.approx(functional.cross_entropy(torch.tensor([[1.0, 0.5]]), target).item())
+    assert scores["test/loss"] == pytest.approx(
+        functional.cross_entropy(torch.tensor([[1.0, 0.5]]), target).item()
+    )
     assert (scores["test/accuracy_after_vote/1"], scores["test/accuracy"]) == (0, 1)
 
 
 def test_the_data_gives_differently_augmented_votes():
-    (first, second), targets = next(iter(Pendigits(votes=2, transforms=[Jitter(1)]).test_dataloader()))
+    (first, second), targets = next(
+        iter(Pendigits(votes=2, transforms=[Jitter(1)]).test_dataloader())
+    )
     assert first.batch_size == second.batch_size == len(targets)
     assert not torch.equal(first.to_dense(), second.to_dense())
 
@@ -53,7 +57,9 @@ def test_the_data_gives_differently_augmented_votes():
 def test_class_weights_and_smoothing_are_torchs():
     logits, targets, weights = torch.randn(9, 3), torch.randint(-1, 3, (9,)), [0.5, 2.0, 1.0]
     task = Classification(torch.nn.Identity(), class_weights=weights, label_smoothing=0.2)
-    expected = functional.cross_entropy(logits, targets, torch.tensor(weights), ignore_index=-1, label_smoothing=0.2)
+    expected = functional.cross_entropy(
+        logits, targets, torch.tensor(weights), ignore_index=-1, label_smoothing=0.2
+    )
     torch.testing.assert_close(task.step((logits, targets), Sums())["loss"], expected)
 
 
@@ -62,7 +68,9 @@ def test_segmentation_scores_points_not_sites():
     batch = (x, torch.tensor([0, 0, 1, 1, -1]), torch.tensor([0, 0, 0, 1, 1]))
     scores = score(Segmentation(torch.nn.Identity(), classes=["a", "b", "absent"]), iter([batch]))
     del scores["test/loss"]
-    assert scores == pytest.approx({"test/accuracy": 3 / 4, "test/iou/a": 2 / 3, "test/iou/b": 1 / 2, "test/mean_iou": 7 / 12})
+    assert scores == pytest.approx(
+        {"test/accuracy": 3 / 4, "test/iou/a": 2 / 3, "test/iou/b": 1 / 2, "test/mean_iou": 7 / 12}
+    )
 
 
 def test_a_vae_learns_to_grow_the_sites_of_its_input():

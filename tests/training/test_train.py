@@ -125,16 +125,27 @@ def test_help_lists_the_groups_and_examples(capsys):
 
 def test_a_saved_config_repeats_its_run_and_text_stays_text(train, tmp_path):
     names = ["=1+1", "$x^2$", "${oc.env:HOME}", "a/b", "é"]
-    lines = [json.dumps({"word": name, "drawing": [[[0, n], [0, 9]]]}) for name in names for n in range(8)]
+    lines = [
+        json.dumps({"word": name, "drawing": [[[0, n], [0, 9]]]})
+        for name in names
+        for n in range(8)
+    ]
     (tmp_path / "words.ndjson").write_text("\n".join(lines))
     listed = ",".join("'" + name.replace("${", "\\${") + "'" for name in names)
     folder, metrics = train("data=strokes", "data.path=words.ndjson", f"data.classes=[{listed}]")
-    assert list(OmegaConf.load(folder / "config.yaml").data.classes) == sl.load_model(folder / "model.safetensors").classes == names
+    assert (
+        list(OmegaConf.load(folder / "config.yaml").data.classes)
+        == sl.load_model(folder / "model.safetensors").classes
+        == names
+    )
     header = next(csv.reader((folder / "confusion/test.csv").read_text().splitlines()))
     assert header[1:] == ["'=1+1", *names[1:]]
     assert main(["train", str(folder / "config.yaml"), "hydra.run.dir=again"]) == 0
     torch.testing.assert_close(weights(folder), weights(tmp_path / "again"), rtol=0, atol=0)
-    assert json.loads((tmp_path / "again/metrics.json").read_text())["test/loss"] == metrics["test/loss"]
+    assert (
+        json.loads((tmp_path / "again/metrics.json").read_text())["test/loss"]
+        == metrics["test/loss"]
+    )
 
 
 def test_a_users_file_hides_the_packaged_one(train, tmp_path):
@@ -161,12 +172,20 @@ class Lines(pl.LightningDataModule):
     assert metrics["train/loss"] > 0
 
 
-@pytest.mark.parametrize("experiment", sorted(p.stem for p in (Path(configs.__file__).parent / "experiment").iterdir()))
-def test_every_experiment_trains_in_mixed_precision_with_accumulation(train, tiles, tmp_path, experiment):
+@pytest.mark.parametrize(
+    "experiment", sorted(p.stem for p in (Path(configs.__file__).parent / "experiment").iterdir())
+)
+def test_every_experiment_trains_in_mixed_precision_with_accumulation(
+    train, tiles, tmp_path, experiment
+):
     (tmp_path / "digits.tra").write_text("0,0,1,1,2,2,0\n0,0,1,1,2,5,1\n" * 20)
     (tmp_path / "idx").mkdir()
-    (tmp_path / "idx/train-images-idx3-ubyte").write_bytes(struct.pack(">HBB3I", 0, 8, 3, 40, 8, 8) + bytes(range(64)) * 40)
-    (tmp_path / "idx/train-labels-idx1-ubyte").write_bytes(struct.pack(">HBBI", 0, 8, 1, 40) + bytes([0, 1] * 20))
+    (tmp_path / "idx/train-images-idx3-ubyte").write_bytes(
+        struct.pack(">HBB3I", 0, 8, 3, 40, 8, 8) + bytes(range(64)) * 40
+    )
+    (tmp_path / "idx/train-labels-idx1-ubyte").write_bytes(
+        struct.pack(">HBBI", 0, 8, 1, 40) + bytes([0, 1] * 20)
+    )
     paths = {"aerial": tiles, "fashion": "idx", "pendigits_full": "digits.tra"}
     path = [f"data.path={path}" for start, path in paths.items() if experiment.startswith(start)]
     options = "trainer.precision=bf16-mixed trainer.accumulate_grad_batches=2 trainer.max_epochs=1 data.batch_size=4"

@@ -17,7 +17,10 @@ class Fault(Callback):
         self.kind, self.step, self.rank, self.once = kind, step, rank, once
 
     def on_train_batch_start(self, trainer, module, *_):
-        if (trainer.global_step, trainer.global_rank) != (self.step, self.rank) or self.kind == "none":
+        if (trainer.global_step, trainer.global_rank) != (
+            self.step,
+            self.rank,
+        ) or self.kind == "none":
             return
         if self.once:
             if Path(self.once).exists():
