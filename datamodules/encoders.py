@@ -1,5 +1,6 @@
 """Encoders put points on the grid: `place` before the transforms, and `encode` after them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -97,16 +98,16 @@ class ShapeEncoder:
 class VoxelEncoder:
     """Keeps the data's scale, on an unbounded grid. The features are those of `ShapeEncoder`."""
 
-    voxel_size: float = 0.5
+    voxel_size: float | Sequence[float] = 0.5  # or one for each axis
 
     def __post_init__(self) -> None:
-        if not isinstance(self.voxel_size, int | float) or not self.voxel_size > 0:
-            raise DataError(f"voxel_size must be a number above 0, got {self.voxel_size!r}")
+        if not all(isinstance(side, int | float) and side > 0 for side in np.ravel(self.voxel_size).tolist()):
+            raise DataError(f"voxel_size must be numbers above 0, got {self.voxel_size!r}")
 
     def place(self, points: Points) -> Points:
         low, high = points.bounds()
         return points.moved(
-            (points.positions - ((low + high) / 2)[points.sample]) / self.voxel_size
+            (points.positions - ((low + high) / 2)[points.sample]) / np.asarray(self.voxel_size)
         )
 
     def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:

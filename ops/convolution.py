@@ -9,6 +9,7 @@ from .coordinates import require_tensor
 from .custom_op import custom_op
 from .dispatch import BACKENDS, eager, run
 from .geometry import MAX_DIM, Geometry, PerAxis, Size, per_axis, whole_number
+from .normalization import keep_for_backward, recall
 from .precision import cast
 from .resampling import Route, route_down, route_in_place, route_up
 from .tensor import SparseTensor, on_sites
@@ -173,20 +174,22 @@ def _fake(features: Tensor, weight: Tensor, *arguments: Any) -> Tensor:
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     features, weight, _, plan, reverse, _, *ctx.settings = inputs
-    ctx.save_for_backward(features, weight, plan, reverse)
+    kept, ctx.recipe = keep_for_backward(features)
+    ctx.save_for_backward(weight, plan, reverse, *kept)
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    features, weight, plan, reverse = ctx.saved_tensors
+    weight, plan, reverse, *kept = ctx.saved_tensors
     groups, transposed, is_own_reverse, backend = ctx.settings
     grads: list[Tensor | None] = [None] * 10
     grad = grad.contiguous()
+    # First, so that recomputed features are gone before their gradient takes as much room.
+    if ctx.needs_input_grad[1]:
+        grads[1] = _convolution_weight_grad(recall(kept, ctx.recipe), grad, weight, plan, *ctx.settings)
     if ctx.needs_input_grad[0]:
-        rows = features.shape[0]
+        rows = kept[0].shape[0]
         settings = (groups, not transposed, is_own_reverse, backend)
         grads[0] = _convolution(grad, weight, None, reverse, plan, rows, *settings)
-    if ctx.needs_input_grad[1]:
-        grads[1] = _convolution_weight_grad(features, grad, weight, plan, *ctx.settings)
     if ctx.needs_input_grad[2]:
         grads[2] = grad.sum(0, dtype=weight.dtype)
     return tuple(grads)

@@ -1,5 +1,6 @@
 """Batch normalisation over the active sites, fused with a leaky ReLU."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,6 +13,10 @@ from .dispatch import BACKENDS, eager, run
 from .interface import Norm
 from .precision import cast, wide_type
 from .tensor import check_features
+
+
+_RECIPE = "_sparselight_recipe"
+_LEAST_TO_RECOMPUTE = 2**18  # elements; below that, the call costs more than the memory is worth
 
 
 @eager
@@ -63,10 +68,27 @@ def batch_norm(
         if training and group is not None:
             settings = (mean, variance, eps, negative_slope, row_share, BACKENDS[backend], group)
             return synchronized.normalize(x, weight, bias, *settings)
-        return _normalize(x, mean, variance, weight, bias, eps, negative_slope, row_share, backend)
+        tensors, settings = (x, mean, variance, weight, bias), (eps, negative_slope, row_share, backend)
+        output = _normalize(*tensors, *settings)
+        if output.requires_grad and output.numel() >= _LEAST_TO_RECOMPUTE:
+            vars(output)[_RECIPE] = (tensors, settings)
+        return output
 
     weight, bias = (None if tensor is None else cast(tensor, wide) for tensor in (weight, bias))
     return run("batch_norm", compute, features, weight, bias)
+
+
+def keep_for_backward(features: Tensor) -> tuple[tuple[Tensor | None, ...], tuple[Any, ...]]:
+    """The tensors to save, and the settings, from which `recall` gives `features` again.
+
+    A batch norm saves its input anyway, so its output is recomputed: one pass for half the memory.
+    """
+    recipe = vars(features).get(_RECIPE)
+    return recipe if recipe and features._version == 0 else ((features,), ())
+
+
+def recall(tensors: Sequence[Any], settings: tuple[Any, ...]) -> Tensor:
+    return _normalize(*tensors, *settings) if settings else tensors[0]
 
 
 def _check_parameters(features: Tensor, **parameters: Tensor | None) -> None:

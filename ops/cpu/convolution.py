@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from ..precision import cast, widen
-from .library import call
+from .library import call, new_result
 
 
 def convolve(
@@ -15,7 +15,7 @@ def convolve(
     mirrored: bool,
 ) -> Tensor:
     x = widen(features)
-    output = x.new_empty(rows, weight.shape[1] * groups if transposed else weight.shape[0])
+    output = new_result(x, rows, weight.shape[1] * groups if transposed else weight.shape[0])
     call(
         "convolve",
         *(x.itemsize, plan, x, *x.shape),

@@ -2,18 +2,22 @@
 
 import ctypes
 import functools
+import math
 import os
 import struct
 from collections.abc import Iterable
 from importlib import resources
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 _ISA_VARIABLE = "SPARSELIGHT_CPU_ISA"
 _OUT_OF_MEMORY = 1  # mirrored in runtime.h
 _ALLOCATE = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
+_LARGE_BYTES = 2**20
+_ALIGNMENT = 64
 _IMPORTING_PROCESS = os.getpid()
 
 
@@ -56,6 +60,20 @@ def int64_array(values: Iterable[int]) -> bytes:
     return struct.pack(f"{len(wrapped)}Q", *wrapped)
 
 
+def new_result(like: Tensor, *shape: int) -> Tensor:
+    """Uninitialised memory for a kernel's output, of `like`'s type.
+
+    Torch's aligned allocations cannot reuse a freed block of their own size under glibc, so the
+    heap grows well past what is in use. Large results take plain ones, and align themselves.
+    """
+    size = math.prod(shape) * like.itemsize
+    if size < _LARGE_BYTES:
+        return like.new_empty(shape)
+    block = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -block.ctypes.data % _ALIGNMENT
+    return torch.from_numpy(block[start : start + size].view(f"f{like.itemsize}").reshape(shape))
+
+
 def call(name: str, *arguments: Any) -> None:
     """Call `sl_<name>(*arguments, threads)`. A tensor goes as its address."""
     # OpenMP's threads do not survive a fork, and waiting for them would hang.
@@ -87,6 +105,8 @@ def call_for_result(name: str, dtype: torch.dtype, *arguments: Any) -> Tensor:
 def _to_c(value: Any) -> Any:
     if isinstance(value, int):
         return ctypes.c_int64(value)
+    if value is None:
+        return None
     if isinstance(value, Tensor):
         if not (value.is_cpu and value.is_contiguous()):
             raise ValueError(f"the cpu backend needs contiguous CPU tensors, got {value.device}")

@@ -1,9 +1,8 @@
-import torch
 from torch import Tensor
 
 from ..interface import Response
 from ..precision import cast, widen
-from .library import call
+from .library import call, new_result
 
 
 def local_response(x: Tensor, response: Response) -> Tensor:
@@ -16,6 +15,6 @@ def local_response_grad(grad: Tensor, x: Tensor, response: Response) -> Tensor:
 
 def _respond(x: Tensor, grad: Tensor | None, response: Response) -> Tensor:
     wide = widen(x)
-    result = torch.empty_like(wide)
+    result = new_result(wide, *wide.shape)
     call("local_response", wide.itemsize, wide, grad, *wide.shape, *response, result)
     return cast(result, x.dtype)

@@ -1,11 +1,10 @@
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from ..interface import Norm
 from ..precision import cast, widen
-from .library import call
+from .library import call, new_result
 
 
 def moments(features: Tensor) -> tuple[Tensor, Tensor]:
@@ -17,7 +16,7 @@ def moments(features: Tensor) -> tuple[Tensor, Tensor]:
 
 def normalize(features: Tensor, norm: Norm) -> Tensor:
     x = widen(features)
-    output = torch.empty_like(x)
+    output = new_result(x, *x.shape)
     call("normalize", *_arguments(x, norm), output)
     return cast(output, features.dtype)
 
@@ -38,7 +37,7 @@ def normalize_input_grad(
     row_share: float,
 ) -> Tensor:
     x = widen(features)
-    result = torch.empty_like(x)
+    result = new_result(x, *x.shape)
     sums = (weight_grad, bias_grad, float(row_share))
     call("normalize_input_grad", *_arguments(x, norm), widen(grad), *sums, result)
     return cast(result, features.dtype)

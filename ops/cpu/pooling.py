@@ -2,12 +2,12 @@ import torch
 from torch import Tensor
 
 from ..precision import cast, widen
-from .library import call
+from .library import call, new_result
 
 
 def sum_pool(features: Tensor, plan: Tensor, rows: int) -> Tensor:
     x = widen(features)
-    output = x.new_empty(rows, x.shape[1])
+    output = new_result(x, rows, x.shape[1])
     call("sum_pool", x.itemsize, plan, x, *x.shape, output, rows)
     return cast(output, features.dtype)
 
@@ -16,7 +16,7 @@ def max_pool(
     features: Tensor, plan: Tensor, rows: int, floor_at_zero: bool
 ) -> tuple[Tensor, Tensor]:
     x = widen(features)
-    output = x.new_empty(rows, x.shape[1])
+    output = new_result(x, rows, x.shape[1])
     winners = torch.empty_like(output, dtype=torch.int32)
     call("max_pool", x.itemsize, plan, x, *x.shape, floor_at_zero, output, winners, rows)
     return cast(output, features.dtype), winners
@@ -32,6 +32,6 @@ def max_pool_tied_grad(grad: Tensor, features: Tensor, pooled: Tensor, reverse: 
 
 def _route_grad(grad: Tensor, reverse: Tensor, rows: int, *receivers: Tensor | None) -> Tensor:
     wide = widen(grad)
-    result = wide.new_empty(rows, wide.shape[1])
+    result = new_result(wide, rows, wide.shape[1])
     call("max_pool_grad", wide.itemsize, reverse, wide, *wide.shape, *receivers, result, rows)
     return cast(result, grad.dtype)

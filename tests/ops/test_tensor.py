@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 import torch
 from hypothesis import given
@@ -113,3 +115,12 @@ def test_maps_made_in_inference_mode_serve_training():
 def test_unknown_backend():
     with pytest.raises(ValueError, match="unknown backend 'gpu'"), sl.backend("gpu"):
         pass
+
+
+def test_large_results_are_ordinary_tensors():
+    x = random_sparse((64, 64), 8, density=1)
+    y = ops.submanifold_conv(x, torch.ones(70, 8, 1, 1)).features
+    assert y.nbytes > 2**20
+    y.relu_().sum().backward()
+    assert torch.equal(x.features.grad[:, 0], 70.0 * (y[:, 0] > 0))
+    assert torch.equal(pickle.loads(pickle.dumps(y.detach())), y.detach().share_memory_())

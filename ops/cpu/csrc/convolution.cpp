@@ -7,8 +7,8 @@ namespace {
 // Adds Rows source rows times one offset's weights to their slots of the tile. The rows are read
 // where they lie, one value at a time, so there is no gather and any depth works.
 template <class T, int Rows, int Vectors>
-inline void multiply_rows(const T* features, int64_t stride, const int32_t* sources,
-                          const Slot* slots, const T* weights, int64_t depth, T* tile) {
+SL_INLINE void multiply_rows(const T* features, int64_t stride, const int32_t* sources,
+                             const Slot* slots, const T* weights, int64_t depth, T* tile) {
   constexpr int kWidth = Vectors * kLanes<T>;
   const T* rows[Rows];
   Vector<T> sums[Rows][Vectors];
@@ -51,6 +51,14 @@ template <class T, int Rows, int Vectors>
 __attribute__((noinline)) void multiply_run(const T* features, int64_t stride, Run run,
                                             const T* weights, int64_t depth, T* tile) {
   for (; run.count >= Rows; run = {run.sources + Rows, run.slots + Rows, run.count - Rows}) {
+    if (run.count >= 3 * Rows) {  // the hardware cannot guess which rows come next
+      SL_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        const T* upcoming = features + run.sources[2 * Rows + row] * stride;
+        __builtin_prefetch(upcoming);
+        __builtin_prefetch(upcoming + depth - 1);
+      }
+    }
     multiply_rows<T, Rows, Vectors>(features, stride, run.sources, run.slots, weights, depth, tile);
   }
   if constexpr (Rows > 1) {

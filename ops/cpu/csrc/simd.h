@@ -7,6 +7,7 @@
 
 // A loop over an accumulator array must unroll fully, or the array lives on the stack.
 #define SL_UNROLL _Pragma("GCC unroll 32")
+#define SL_INLINE __attribute__((always_inline)) inline
 #define SL_SIMD _Pragma("omp simd")
 
 namespace sl {

@@ -16,7 +16,7 @@ struct PairRows {
 
 // Adds the outer products of a stretch of pairs to Rows input channels of one offset's gradient.
 template <class T, int Rows, int Vectors>
-inline void add_products(const PairRows<T>* pairs, int64_t count, int64_t input, T* gradient) {
+SL_INLINE void add_products(const PairRows<T>* pairs, int64_t count, int64_t input, T* gradient) {
   constexpr int kWidth = Vectors * kLanes<T>;
   Vector<T> sums[Rows][Vectors];
   SL_UNROLL
@@ -55,7 +55,8 @@ inline void add_products(const PairRows<T>* pairs, int64_t count, int64_t input,
 template <class T, int Vectors>
 __attribute__((noinline)) void add_stretch(const PairRows<T>* pairs, int64_t count, int64_t depth,
                                            T* gradient) {
-  constexpr int kRows = tile_height(Vectors);
+  // These rows share one address, so a narrow tile can be taller than the convolution's.
+  constexpr int kRows = Vectors == 1 ? kVectorRegisters / 2 : tile_height(Vectors);
   int64_t input = 0;
   for (; input + kRows <= depth; input += kRows) {
     add_products<T, kRows, Vectors>(pairs, count, input, gradient);
@@ -96,6 +97,7 @@ struct WeightGrad {
         for (int64_t pair = 0; pair < count; ++pair) {
           pairs[pair] = {features + run.sources[first + pair] * inputs + panel.first_input,
                          grads + run.slots[first + pair] * kWidth};
+          __builtin_prefetch(pairs[pair].features);
         }
         add_stretch<T, Vectors>(pairs, count, layout.depth,
                                 partial + layout.packed_index(panel, offset, 0));
