@@ -101,7 +101,10 @@ class VoxelEncoder:
     voxel_size: float | Sequence[float] = 0.5  # or one for each axis
 
     def __post_init__(self) -> None:
-        if not all(isinstance(side, int | float) and side > 0 for side in np.ravel(self.voxel_size).tolist()):
+        if not all(
+            isinstance(side, int | float) and side > 0
+            for side in np.ravel(self.voxel_size).tolist()
+        ):
             raise DataError(f"voxel_size must be numbers above 0, got {self.voxel_size!r}")
 
     def place(self, points: Points) -> Points:

@@ -185,7 +185,9 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     grad = grad.contiguous()
     # First, so that recomputed features are gone before their gradient takes as much room.
     if ctx.needs_input_grad[1]:
-        grads[1] = _convolution_weight_grad(recall(kept, ctx.recipe), grad, weight, plan, *ctx.settings)
+        grads[1] = _convolution_weight_grad(
+            recall(kept, ctx.recipe), grad, weight, plan, *ctx.settings
+        )
     if ctx.needs_input_grad[0]:
         rows = kept[0].shape[0]
         settings = (groups, not transposed, is_own_reverse, backend)

@@ -14,7 +14,6 @@ from .interface import Norm
 from .precision import cast, wide_type
 from .tensor import check_features
 
-
 _RECIPE = "_sparselight_recipe"
 _LEAST_TO_RECOMPUTE = 2**18  # elements; below that, the call costs more than the memory is worth
 
@@ -68,7 +67,10 @@ def batch_norm(
         if training and group is not None:
             settings = (mean, variance, eps, negative_slope, row_share, BACKENDS[backend], group)
             return synchronized.normalize(x, weight, bias, *settings)
-        tensors, settings = (x, mean, variance, weight, bias), (eps, negative_slope, row_share, backend)
+        tensors, settings = (
+            (x, mean, variance, weight, bias),
+            (eps, negative_slope, row_share, backend),
+        )
         output = _normalize(*tensors, *settings)
         if output.requires_grad and output.numel() >= _LEAST_TO_RECOMPUTE:
             vars(output)[_RECIPE] = (tensors, settings)

@@ -40,7 +40,9 @@ def format_metrics(metrics: Mapping[str, float]) -> str:
     keys = [key.partition("/") for key in metrics if key.startswith(("val/", "test/"))]
     splits = list(dict.fromkeys(split for split, _, _ in keys))
     rows = [["", *splits]]
-    for name in sorted({name for _, _, name in keys} - {"macro_precision", "macro_recall"}):
+    for name in sorted(
+        {name for _, _, name in keys} - {"macro_precision", "macro_recall", "objective"}
+    ):
         scored = (f"{split}/{name}" for split in splits)
         rows.append(
             [name, *(format_value(name, metrics[k]) if k in metrics else "" for k in scored)]

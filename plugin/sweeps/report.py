@@ -17,7 +17,14 @@ from ..utils.files import write_bytes, write_csv
 from ..utils.table import format_table
 from .trials import FORMAT_VERSION, RECORD, read_record, short
 
-_SHOWN = ("val/accuracy", "val/mean_iou", "test/accuracy", "test/mean_iou", "parameters")
+_SHOWN = (
+    "val/loss",
+    "val/accuracy",
+    "val/mean_iou",
+    "test/accuracy",
+    "test/mean_iou",
+    "parameters",
+)
 _MOST_PLOTTED = 40
 
 

@@ -14,8 +14,8 @@ from .task import IGNORED, Task
 class Supervised(Task):
     """Cross-entropy that passes over the label -1.
 
-    `class_weights` and `label_smoothing` shape the training loss. The reported `loss` is the plain
-    one, so that runs which differ in them compare.
+    `class_weights` and `label_smoothing` shape what is minimised, which is logged as `objective`.
+    The logged `loss` is the plain one, so that runs which differ in them compare.
     """
 
     def __init__(
@@ -48,10 +48,11 @@ class Supervised(Task):
         options: dict[str, Any] = {"ignore_index": IGNORED, "reduction": "sum"}
         total, count = functional.cross_entropy(logits, targets, **options), counted.sum()
         sums.add(count=count, loss=total, accuracy=(logits.argmax(1) == targets).sum())
-        if self.training and (self.label_smoothing or weights is not None):
+        if self.label_smoothing or weights is not None:
             options |= {"weight": weights, "label_smoothing": self.label_smoothing}
             total = functional.cross_entropy(logits, targets, **options)
             count = count if weights is None else (weights[targets] * counted).sum()
+        sums.add(objective=total)
         return {"loss": self.mean_over_ranks(total, count), "logits": logits, "targets": targets}
 
 

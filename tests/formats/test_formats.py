@@ -30,7 +30,9 @@ def test_the_model_scores_as_it_did(run):
 
 
 def test_the_checkpoint_exports_and_resumes(run):
-    assert main(["export", f"checkpoint={run}/checkpoints/last.ckpt", "output=again.safetensors"]) == 0
+    assert (
+        main(["export", f"checkpoint={run}/checkpoints/last.ckpt", "output=again.safetensors"]) == 0
+    )
     models = (sl.load_model(path) for path in ("again.safetensors", run / "model.safetensors"))
     torch.testing.assert_close(*(model.state_dict() for model in models), rtol=0, atol=0)
     assert main(["train", f"resume={run}", "trainer.max_epochs=2"]) == 0

@@ -6,7 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from helpers import CHANNELS, DTYPES, ENGINES, THREADS, assert_close, assert_same_function, engine, random_sparse
+from helpers import (
+    CHANNELS,
+    DTYPES,
+    ENGINES,
+    THREADS,
+    assert_close,
+    assert_same_function,
+    engine,
+    random_sparse,
+)
 from sparselight import ops
 
 
@@ -56,7 +65,9 @@ def test_a_convolution_recomputes_a_norms_output_instead_of_keeping_it(monkeypat
     theirs = functional.batch_norm(x.features, None, None, training=True).relu()
     if overwritten:
         ours, theirs = ours.mul_(2), theirs * 2
-    actual, expected = (ops.submanifold_conv(x.with_features(f), weight).features for f in (ours, theirs))
+    actual, expected = (
+        ops.submanifold_conv(x.with_features(f), weight).features for f in (ours, theirs)
+    )
     kept = weakref.ref(ours.untyped_storage())
     del ours
     assert (kept() is not None) == overwritten

@@ -46,7 +46,7 @@ def test_a_study_resumes_and_keeps_ddp_ranks_on_one_config(shell, tmp_path):
     for trials in (1, 2):
         assert shell(*study, f"hydra.sweeper.n_trials={trials}").count("Started") == 1
     rows = results(tmp_path)
-    assert float(rows[0]["val/loss"]) < float(rows[1]["val/loss"])
+    assert float(rows[0]["val/objective"]) < float(rows[1]["val/objective"])
     for row in rows:
         rates = [
             json.loads(path.read_text())["lr"]

@@ -20,6 +20,7 @@ def test_scores_weigh_each_sample_once_and_skip_ignored_ones(classes):
     trainer = Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
     loader = DataLoader(TensorDataset(logits, targets), batch_size=5)
     (scores,) = trainer.test(Classification(torch.nn.Identity()), loader, verbose=False)
+    assert scores.pop("test/objective") == scores["test/loss"]
     logits, targets = logits[6:], targets[6:]
     ranks = (logits > logits.gather(1, targets[:, None])).sum(1)
     assert scores == pytest.approx(
@@ -67,7 +68,7 @@ def test_segmentation_scores_points_not_sites():
     x = sparse([[0, 0], [0, 1]], [[1, 0, 0], [0, 1, 0]])
     batch = (x, torch.tensor([0, 0, 1, 1, -1]), torch.tensor([0, 0, 0, 1, 1]))
     scores = score(Segmentation(torch.nn.Identity(), classes=["a", "b", "absent"]), iter([batch]))
-    del scores["test/loss"]
+    del scores["test/loss"], scores["test/objective"]
     assert scores == pytest.approx(
         {"test/accuracy": 3 / 4, "test/iou/a": 2 / 3, "test/iou/b": 1 / 2, "test/mean_iou": 7 / 12}
     )
