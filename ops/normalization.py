@@ -65,8 +65,8 @@ def batch_norm(
 
     def compute(backend: str, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
         if training and group is not None:
-            settings = (mean, variance, eps, negative_slope, row_share, BACKENDS[backend], group)
-            return synchronized.normalize(x, weight, bias, *settings)
+            shared = (mean, variance, eps, negative_slope, row_share, BACKENDS[backend], group)
+            return synchronized.normalize(x, weight, bias, *shared)
         tensors, settings = (
             (x, mean, variance, weight, bias),
             (eps, negative_slope, row_share, backend),
