@@ -17,8 +17,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # Reinstalls after a change to the C++, and for a new package, which the install must map.
+# setuptools builds Hydra's parser runtime, which PyPI has only as source.
 .venv/installed: pyproject.toml $(NATIVE) $(PACKAGES) | $(BIN)/python
-	$(BIN)/pip install 'pip>=23.1' 'scikit-build-core>=1.2' cmake ninja --quiet
+	$(BIN)/pip install 'pip>=23.1' 'setuptools>=70.1' 'scikit-build-core>=1.2' cmake ninja --quiet
 	$(BIN)/pip install --no-build-isolation --editable '.[dev]' $(PIP_FLAGS)
 	touch $@
 
