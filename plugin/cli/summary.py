@@ -13,7 +13,7 @@ from torch import nn
 from ..inspection import count_costs
 from ..inspection.costs import Costs
 from ..nn import BatchNorm
-from ..runs.assemble import first_batch, make_data, make_network
+from ..runs.assemble import classes_of, first_batch, make_data, make_network
 from ..runs.instantiate import checking
 from ..runs.settings import import_user_code
 from ..utils.table import format_table
@@ -31,8 +31,9 @@ def run(arguments: Sequence[str]) -> int:
     import_user_code(settings)
     torch.manual_seed(settings["seed"])
     data = make_data(settings)
-    network = make_network(settings, data).eval()
-    inputs = first_batch(data)[0]
+    batch, classes = first_batch(data), classes_of(data)
+    network = make_network(settings, batch, classes).eval()
+    inputs = batch[0]
     samples = len(inputs) if isinstance(inputs, torch.Tensor) else inputs.batch_size
     with checking("network"), torch.no_grad(), count_costs() as costs:
         network(inputs)

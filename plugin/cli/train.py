@@ -95,9 +95,7 @@ def _single(command: Command) -> None:
 
 
 def _train(settings: Settings, folder: Path) -> dict[str, float] | None:
-    ranks = local_ranks(settings)
-    is_launched = "LOCAL_RANK" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1
-    if ranks == 1 or is_launched:
+    if local_ranks(settings) == 1:
         from ..runs.training import train
 
         quieten_lightning()

@@ -16,7 +16,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from ..runs import folder as files
-from ..runs.process import local_ranks, run_apart, usable_cores
+from ..runs.process import local_ranks, run_apart, usable_cores, uses_gpus
 from ..runs.settings import Settings, to_yaml
 from ..utils.files import write_bytes
 
@@ -46,7 +46,7 @@ def run_trial(
 
     At most `slots` trials share this machine. With 0, a trial has it to itself.
     """
-    if (ranks := local_ranks(settings) or 1) > 1:
+    if (ranks := local_ranks(settings)) > 1:
         slots = min(slots, max(usable_cores() // ranks, 1))
     folder = sweep / trial_name(varied, to_yaml(settings))
     folder.mkdir(parents=True, exist_ok=True)
@@ -133,10 +133,11 @@ def _slot(sweep: Path, slots: int) -> Iterator[int]:
 def _share(settings: Settings, slot: int, slots: int) -> dict[str, str]:
     if not slots:
         return {}
-    ranks = local_ranks(settings) or 1
+    ranks = local_ranks(settings)
     threads = str(max(usable_cores() // slots // ranks, 1))
     environment = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-    if settings["trainer"].get("accelerator") != "cpu" and (count := torch.cuda.device_count()):
+    if uses_gpus(settings):
+        count = torch.cuda.device_count()
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(
             gpus_for(visible.split(","), slot, slots, ranks)

@@ -20,6 +20,8 @@ def reporting() -> Iterator[None]:
     wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
     try:
         yield
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     except (ValueError, RunError, OSError) as error:
         # Importing the datamodules would load Lightning; if they raised, they are loaded already.
         data_error = getattr(sys.modules.get("sparselight.datamodules"), "DataError", ConfigError)

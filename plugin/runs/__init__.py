@@ -1,0 +1,1 @@
+"""Carrying out a config: training, scoring and predicting."""

@@ -1,0 +1,99 @@
+"""The Trainer of a config, with its logger and callbacks."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
+from pytorch_lightning.callbacks import LearningRateMonitor, ModelCheckpoint, ProgressBar
+from pytorch_lightning.utilities.model_helpers import is_overridden
+
+from ..callbacks import Inspection
+from ..nn import BatchNorm
+from . import folder as files
+from .instantiate import checking, instantiate
+from .process import uses_gpus
+from .settings import Settings
+
+
+def make_trainer(
+    settings: Settings, folder: Path, task: LightningModule, data: LightningDataModule
+) -> Trainer:
+    options = dict(settings["trainer"])
+    logger = settings["logger"] and instantiate("logger", settings["logger"], save_dir=str(folder))
+    if options.get("sync_batchnorm"):
+        for module in task.modules():
+            if isinstance(module, BatchNorm):
+                module.synchronized = True
+        # Lightning's conversion, which torch's own norms need, works on GPUs only.
+        options["sync_batchnorm"] = uses_gpus(settings)
+
+    validates = has_split(data, "val") and options.get("limit_val_batches") != 0
+    allowed = {
+        ProgressBar: options.get("enable_progress_bar") is not False,
+        ModelCheckpoint: options.get("enable_checkpointing") is not False,
+        LearningRateMonitor: bool(logger) and options.get("logger") is not False,
+    }
+    callbacks = [
+        callback
+        for callback in _callbacks(settings, folder, validates)
+        if all(is_on for kind, is_on in allowed.items() if isinstance(callback, kind))
+    ]
+    offered = {"callbacks": callbacks, "logger": logger or False, "default_root_dir": folder}
+    trainer: Trainer = instantiate("trainer", options, **offered)
+    return trainer
+
+
+def has_split(data: LightningDataModule, split: str) -> bool:
+    name = f"{split}_dataloader"
+    if not is_overridden(name, data):
+        return False
+    with checking("data"):
+        data.setup("test") if split == "test" else None
+        loader = getattr(data, name)()
+    return loader is not None and loader != []
+
+
+def _callbacks(settings: Settings, folder: Path, validates: bool) -> list[Callback]:
+    nodes = {name: node for name, node in settings["callbacks"].items() if node is not None}
+    if not validates and str(nodes.get("best", {}).get("monitor")).startswith("val/"):
+        latest = {"monitor": "step", "mode": "max", "save_on_train_epoch_end": True}
+        nodes["best"] = nodes["best"] | latest
+    callbacks: list[Callback] = [_Resumable(settings["seed"])]
+    for name, node in nodes.items():
+        dirpath = str(folder / files.CHECKPOINTS)
+        callbacks.append(instantiate(f"callbacks.{name}", node, dirpath=dirpath))
+    switches = {"_target_": "sparselight.callbacks.Inspection", **settings["inspect"]}
+    inspection: Inspection = instantiate("inspect", switches)
+    return callbacks + [inspection] * any(settings["inspect"].values())
+
+
+class _Resumable(Callback):
+    """Makes an epoch the same whether the run was interrupted, or even moved, before it."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
+    ) -> None:
+        # Not at the epoch's start: after that a loader may or may not draw its workers' seed.
+        if batch_idx == 0:
+            entropy = np.random.SeedSequence([self.seed, trainer.current_epoch, trainer.global_rank])
+            torch.manual_seed(int(entropy.generate_state(1)[0]))
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        # Lightning forgets the best score if the folder has changed.
+        for callback in trainer.checkpoint_callbacks:
+            state = checkpoint.get("callbacks", {}).get(callback.state_key)
+            if state and isinstance(callback, ModelCheckpoint):
+                state.update(_moved(state, state["dirpath"], str(callback.dirpath)))
+
+
+def _moved(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {_moved(key, old, new): _moved(member, old, new) for key, member in value.items()}
+    return new + value[len(old) :] if isinstance(value, str) and value.startswith(old) else value
