@@ -68,6 +68,7 @@ class PointDataModule(LightningDataModule):
         self.num_workers = whole_number("num_workers", num_workers, least=0)
         self.val_fraction = checked_fraction("val_fraction", val_fraction)
         self.split_seed = whole_number("split_seed", split_seed, least=0)
+        self._resumed_epoch = 0
 
     def load(self) -> Splits:
         raise NotImplementedError
@@ -114,9 +115,8 @@ class PointDataModule(LightningDataModule):
         budget = (self._sites, self.max_sites) if self.max_sites else (None, 0)
         planner = BatchPlanner(len(samples), self.batch_size, True, *budget)
         # Workers start on the first batches before Lightning says which epoch it resumes.
-        if self.trainer is not None:
-            progress: Any = self.trainer.fit_loop.epoch_progress.current
-            planner.set_epoch(progress.processed)
+        planner.set_epoch(max(self._resumed_epoch, self.state_dict()["epoch"]))
+        self._resumed_epoch = 0
         return self._loader(Batches(samples, self.collate_fn(True)), planner)
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
@@ -128,6 +128,13 @@ class PointDataModule(LightningDataModule):
     def scoring_loader(self, samples: Sequence[Any], votes: int = 1) -> DataLoader[Any]:
         planner = BatchPlanner(len(samples), self.scoring_batch_size, shuffle=False)
         return self._loader(Batches(samples, self.collate_fn(votes > 1), votes), planner)
+
+    def state_dict(self) -> dict[str, Any]:
+        progress: Any = self.trainer and self.trainer.fit_loop.epoch_progress.current
+        return {"epoch": progress.processed if progress else 0}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._resumed_epoch = state_dict["epoch"]
 
     def _loader(self, batches: Batches, planner: BatchPlanner) -> DataLoader[Any]:
         return DataLoader(

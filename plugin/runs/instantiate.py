@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from lightning_fabric.utilities.exceptions import MisconfigurationException
 
 from sparselight.datamodules import DataError
 
@@ -53,7 +53,9 @@ def prepare(where: str, node: Any, /, **offered: Any) -> Callable[..., Any]:
             if expected := mistyped(parameters[key], value):
                 raise ConfigError(f"{where}.{key} must be {expected}, got {value!r}")
         elif not takes_any:
-            raise ConfigError(unknown("key", f"{where}.{key}", (f"{where}.{n}" for n in parameters)))
+            raise ConfigError(
+                unknown("key", f"{where}.{key}", (f"{where}.{n}" for n in parameters))
+            )
     if node.get("_recursive_", True):
         arguments = _within(where, arguments)
     taken = {k: v for k, v in offered.items() if k in parameters and arguments.get(k) is None}
@@ -71,21 +73,20 @@ def _within(where: str, value: Any) -> Any:
 
 
 def _parameters(target: Any) -> tuple[dict[str, inspect.Parameter], bool]:
-    """The named parameters, and whether others pass too. A class hands its `**` to its bases."""
+    """The named parameters of a callable or of a class and its bases, and whether others pass."""
     functions = [target]
     if isinstance(target, type):
         functions = [vars(base)["__init__"] for base in target.__mro__ if "__init__" in vars(base)]
     named: dict[str, inspect.Parameter] = {}
+    takes_any = False
     for function in functions:
-        try:
-            parameters = inspect.signature(function).parameters.values()
-        except ValueError:  # a built-in that does not say
+        if not inspect.isfunction(function):  # a built-in may not say
+            return named, True
+        own = inspect.signature(function).parameters.values()
+        variadic = [p.kind for p in own if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        named = {p.name: p for p in own if p.kind not in variadic and p.name != "self"} | named
+        if inspect.Parameter.VAR_KEYWORD not in variadic:
             break
-        variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-        own = {p.name: p for p in parameters if p.kind not in variadic and p.name != "self"}
-        if named and not own and len(functions) > 1 and function is not functions[0]:
-            break  # nothing above names the rest, so the class below keeps them for itself
-        named = own | named
-        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-            return named, False
-    return named, True
+        # Our classes hand their `**` to their bases. Others may keep it.
+        takes_any |= not function.__module__.startswith("sparselight.")
+    return named, takes_any

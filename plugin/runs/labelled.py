@@ -59,7 +59,9 @@ def _extended_las(source: Path, added: Mapping[str, Array]) -> Any:
     if displaced:
         las.remove_extra_dims(displaced)
     merged = _merged(old, added)
-    return _with_fields(source, las, {k: v for k, v in merged.items() if k in added or k not in old})
+    return _with_fields(
+        source, las, {k: v for k, v in merged.items() if k in added or k not in old}
+    )
 
 
 def _new_las(path: Path, points: Array, fields: Mapping[str, Array]) -> Any:

@@ -38,7 +38,9 @@ def local_ranks(settings: Settings) -> int:
         return torch.cuda.device_count() if uses_gpus(settings) else 1
     if isinstance(devices, list):
         return max(len(devices), 1)
-    return max(int(devices), 1) if str(devices).isdecimal() else str(devices).strip(",").count(",") + 1
+    return (
+        max(int(devices), 1) if str(devices).isdecimal() else str(devices).strip(",").count(",") + 1
+    )
 
 
 def run_apart(

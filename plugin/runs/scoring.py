@@ -39,7 +39,9 @@ def saved_data(
         raise ConfigError(unknown("kind of data", kind, KINDS))
     packaged: Any = OmegaConf.to_container(configs.compose(f"data={_reader(kind)}").data)
     try:
-        saved = restore_settings(encoding) if _reader(encoding["kind"] or kind) == _reader(kind) else {}
+        saved = (
+            restore_settings(encoding) if _reader(encoding["kind"] or kind) == _reader(kind) else {}
+        )
     except (LookupError, TypeError) as error:
         raise ModelFileError(f"the model's encoding cannot be read: {error!r}") from error
     if saved.get("encoder") is None:

@@ -52,7 +52,9 @@ def resolve(config: DictConfig) -> Settings:
         # A key of the user's own serves the interpolations that name it, and nothing else.
         if key not in known and not re.search(rf"\$\{{[^}}]*\b{re.escape(str(key))}\b", written):
             raise ConfigError(unknown("key", key, known))
-    settings = {key: _OPTIONAL.get(key) if given.get(key) is None else given[key] for key in known}
+    settings: Settings = {
+        key: _OPTIONAL.get(key) if given.get(key) is None else given[key] for key in known
+    }
     _check(settings)
     _anchor(settings, "model")
     _anchor(settings["data"], "path")

@@ -80,7 +80,9 @@ class _Resumable(Callback):
     ) -> None:
         # Not at the epoch's start: after that a loader may or may not draw its workers' seed.
         if batch_idx == 0:
-            entropy = np.random.SeedSequence([self.seed, trainer.current_epoch, trainer.global_rank])
+            entropy = np.random.SeedSequence(
+                [self.seed, trainer.current_epoch, trainer.global_rank]
+            )
             torch.manual_seed(int(entropy.generate_state(1)[0]))
 
     def on_load_checkpoint(

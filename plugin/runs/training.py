@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import LightningDataModule, LightningModule, Trainer, seed_everything
 from pytorch_lightning.loggers import TensorBoardLogger
-from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
+from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from ..callbacks import NonFiniteError
 from ..inspection import BackendMismatch
@@ -90,7 +91,9 @@ def _score_best(
     return {key: value for result in results for key, value in result.items()}
 
 
-def _log_hyperparameters(trainer: Trainer, settings: Settings, metrics: Mapping[str, float]) -> None:
+def _log_hyperparameters(
+    trainer: Trainer, settings: Settings, metrics: Mapping[str, float]
+) -> None:
     values = {
         key.removeprefix("choices."): value if isinstance(value, int | float) else str(value)
         for key, value in flatten(settings)
