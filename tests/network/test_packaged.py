@@ -13,7 +13,8 @@ from sparselight.network.registry import BUILT_IN, STRUCTURE_NAMES
 from sparselight.network.structures import STRUCTURES
 
 ROOT = Path(__file__).parents[2]
-FAMILIES = sorted({path.stem for path in (ROOT / "configs/network").glob("*.yaml")} - {"base"})
+# The VAE gives no logits, and is trained with its task.
+FAMILIES = sorted({p.stem for p in (ROOT / "configs/network").glob("*.yaml")} - {"base", "vae"})
 PER_SITE = ("unet", "fcn")
 
 

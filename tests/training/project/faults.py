@@ -35,6 +35,7 @@ class Fault(Callback):
         elif self.kind == "kill_in_write":
             os.fsync = lambda file: os.ftruncate(file, 99) or os.kill(os.getpid(), signal.SIGKILL)
         else:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
             os.kill(os.getpid(), getattr(signal, self.kind))
 
 
