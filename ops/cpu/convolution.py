@@ -1,7 +1,8 @@
 from torch import Tensor
 
 from ..precision import cast, widen
-from .library import call, new_result
+from .library import call
+from .memory import new_result
 
 
 def convolve(

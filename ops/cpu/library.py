@@ -2,22 +2,18 @@
 
 import ctypes
 import functools
-import math
 import os
 import struct
 from collections.abc import Iterable
 from importlib import resources
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 _ISA_VARIABLE = "SPARSELIGHT_CPU_ISA"
 _OUT_OF_MEMORY = 1  # mirrored in runtime.h
 _ALLOCATE = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
-_LARGE_BYTES = 2**20
-_ALIGNMENT = 64
 _IMPORTING_PROCESS = os.getpid()
 
 
@@ -60,26 +56,18 @@ def int64_array(values: Iterable[int]) -> bytes:
     return struct.pack(f"{len(wrapped)}Q", *wrapped)
 
 
-def new_result(like: Tensor, *shape: int) -> Tensor:
-    """Uninitialised memory for a kernel's output, of `like`'s type.
-
-    Torch's aligned allocations cannot reuse a freed block of their own size under glibc, so the
-    heap grows well past what is in use. Large results take plain ones, and align themselves.
-    """
-    size = math.prod(shape) * like.itemsize
-    if size < _LARGE_BYTES:
-        return like.new_empty(shape)
-    block = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -block.ctypes.data % _ALIGNMENT
-    return torch.from_numpy(block[start : start + size].view(f"f{like.itemsize}").reshape(shape))
-
-
 def call(name: str, *arguments: Any) -> None:
     """Call `sl_<name>(*arguments, threads)`. A tensor goes as its address."""
     # OpenMP's threads do not survive a fork, and waiting for them would hang.
     threads = torch.get_num_threads() if os.getpid() == _IMPORTING_PROCESS else 1
     function = getattr(_load(active_isa()), "sl_" + name)
-    status = function(*map(_to_c, arguments), ctypes.c_int64(threads))
+    values = [_address(value) if isinstance(value, Tensor) else value for value in arguments]
+    if function.argtypes is None:  # every argument is a double, or an integer as wide as a pointer
+        kinds = [
+            ctypes.c_double if isinstance(value, float) else ctypes.c_void_p for value in values
+        ]
+        function.argtypes = (*kinds, ctypes.c_void_p)
+    status = function(*values, threads)
     if status == _OUT_OF_MEMORY:
         raise MemoryError(f"not enough memory for sparselight's {name}")
     if status:
@@ -102,13 +90,7 @@ def call_for_result(name: str, dtype: torch.dtype, *arguments: Any) -> Tensor:
     return results.pop()
 
 
-def _to_c(value: Any) -> Any:
-    if isinstance(value, int):
-        return ctypes.c_int64(value)
-    if value is None:
-        return None
-    if isinstance(value, Tensor):
-        if not (value.is_cpu and value.is_contiguous()):
-            raise ValueError(f"the cpu backend needs contiguous CPU tensors, got {value.device}")
-        return ctypes.c_void_p(value.data_ptr())
-    return ctypes.c_double(value) if isinstance(value, float) else value
+def _address(tensor: Tensor) -> int:
+    if not (tensor.is_cpu and tensor.is_contiguous()):
+        raise ValueError(f"the cpu backend needs contiguous CPU tensors, got {tensor.device}")
+    return tensor.data_ptr()

@@ -2,7 +2,8 @@ from torch import Tensor
 
 from ..interface import Response
 from ..precision import cast, widen
-from .library import call, new_result
+from .library import call
+from .memory import new_result
 
 
 def local_response(x: Tensor, response: Response) -> Tensor:

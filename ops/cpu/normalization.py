@@ -4,7 +4,8 @@ from torch import Tensor
 
 from ..interface import Norm
 from ..precision import cast, widen
-from .library import call, new_result
+from .library import call
+from .memory import new_result
 
 
 def moments(features: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,8 @@ import torch
 from torch import Tensor
 
 from ..precision import cast, widen
-from .library import call, new_result
+from .library import call
+from .memory import new_result
 
 
 def sum_pool(features: Tensor, plan: Tensor, rows: int) -> Tensor:

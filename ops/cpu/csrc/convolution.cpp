@@ -1,4 +1,5 @@
 // Convolution along a plan. With the reversed plan and transposed weights it is the input gradient.
+#include "twins.h"
 #include "weights.h"
 
 namespace sl {
@@ -51,13 +52,11 @@ template <class T, int Rows, int Vectors>
 __attribute__((noinline)) void multiply_run(const T* features, int64_t stride, Run run,
                                             const T* weights, int64_t depth, T* tile) {
   for (; run.count >= Rows; run = {run.sources + Rows, run.slots + Rows, run.count - Rows}) {
-    if (run.count >= 3 * Rows) {  // the hardware cannot guess which rows come next
-      SL_UNROLL
-      for (int row = 0; row < Rows; ++row) {
-        const T* upcoming = features + run.sources[2 * Rows + row] * stride;
-        __builtin_prefetch(upcoming);
-        __builtin_prefetch(upcoming + depth - 1);
-      }
+    SL_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const T* upcoming = features + run.sources[row + kPairsAhead] * stride;
+      __builtin_prefetch(upcoming);
+      __builtin_prefetch(upcoming + depth - 1);
     }
     multiply_rows<T, Rows, Vectors>(features, stride, run.sources, run.slots, weights, depth, tile);
   }
@@ -65,6 +64,56 @@ __attribute__((noinline)) void multiply_run(const T* features, int64_t stride, R
     if (run.count > 0) {
       multiply_run<T, Rows / 2, Vectors>(features, stride, run, weights, depth, tile);
     }
+  }
+}
+
+// For a panel of one vector: the weights of Depth inputs stay in registers while the pairs go by.
+template <int Depth>
+__attribute__((noinline)) void multiply_narrow(const float* features, int64_t stride, Run run,
+                                               const float* weights, float* tile) {
+  constexpr int kWidth = kLanes<float>;
+  Floats weight[Depth];
+  SL_UNROLL
+  for (int input = 0; input < Depth; ++input) {
+    weight[input] = load(weights + input * kWidth);
+  }
+  SL_UNROLL
+  for (int input = 0; input + 1 < Depth; input += 2) {
+    const Floats first = weight[input];
+    weight[input] = interleave(first, weight[input + 1]);
+    weight[input + 1] = swap_twins(interleave(weight[input + 1], first));
+  }
+  for (int64_t pair = 0; pair < run.count; ++pair) {
+    __builtin_prefetch(features + run.sources[pair + kPairsAhead] * stride);
+    const float* row = features + run.sources[pair] * stride;
+    float* target = tile + int64_t{run.slots[pair]} * kWidth;
+    Floats own = load(target);
+    Floats swapped{};
+    SL_UNROLL
+    for (int input = 0; input + 1 < Depth; input += 2) {
+      const Floats twins = broadcast_twins(row + input);
+      own += twins * weight[input];
+      swapped += twins * weight[input + 1];
+    }
+    if constexpr (Depth % 2 == 1) {
+      own += row[Depth - 1] * weight[Depth - 1];
+    }
+    store(target, Depth == 1 ? own : own + swap_twins(swapped));
+  }
+}
+
+template <class T, int Vectors>
+void multiply(const T* features, int64_t stride, Run run, const T* weights, int64_t depth,
+              T* tile) {
+  if constexpr (kUsesTwins<T> && Vectors == 1) {
+    constexpr int kMost = kLanes<T>;
+    for (int64_t input = 0; input < depth && run.count > 0; input += kMost) {
+      with_constant<kMost>(depth - input, [&](auto part) {
+        multiply_narrow<part()>(features + input, stride, run, weights + input * kLanes<T>, tile);
+      });
+    }
+  } else {
+    multiply_run<T, tile_height(Vectors), Vectors>(features, stride, run, weights, depth, tile);
   }
 }
 
@@ -97,9 +146,10 @@ struct Convolution {
       std::memcpy(sums + slot * kWidth, initial, sizeof initial);
     }
     for (int64_t offset = 0; offset < plan.volume; ++offset) {
-      multiply_run<T, tile_height(Vectors), Vectors>(
-          features + panel.first_input, inputs, plan.run(tile, offset),
-          packed + layout.packed_index(panel, weight_offset(offset), 0), layout.depth, sums);
+      prefetch_targets<Vectors>(plan, tile, offset, output + panel.first_output, outputs);
+      multiply<T, Vectors>(features + panel.first_input, inputs, plan.run(tile, offset),
+                           packed + layout.packed_index(panel, weight_offset(offset), 0),
+                           layout.depth, sums);
     }
     for (int64_t slot = 0; slot < rows; ++slot) {
       copy_columns<Vectors>(sums + slot * kWidth, panel.columns,
@@ -108,7 +158,7 @@ struct Convolution {
   }
 
   void grouped(int64_t groups, bool transposed, int64_t threads) const {
-    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed);
+    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed, kPanelVectors);
     const Buffer<T> packed(layout.packed_size);
     layout.for_each_row(
         threads, [&](const Panel& panel, int64_t offset, int64_t input, int64_t weight_index) {

@@ -11,6 +11,8 @@ namespace sl {
 using Slot = uint16_t;
 
 constexpr int64_t kMostTileRows = 512;
+// Kernels prefetch the source row this many pairs on, so as many zeros follow the last source.
+constexpr int64_t kPairsAhead = 16;
 
 // Few rows get smaller tiles, so that every thread has some.
 constexpr int64_t tile_rows_for(int64_t target_rows, int64_t pairs_per_row) {
@@ -33,7 +35,7 @@ struct PlanShape {
   }
   int64_t bytes() const {
     return sizeof(PlanShape) + (runs() + 1) * sizeof(int64_t) + target_rows * sizeof(int32_t) +
-           pairs * (sizeof(int32_t) + sizeof(Slot));
+           (pairs + kPairsAhead) * sizeof(int32_t) + pairs * sizeof(Slot);
   }
 };
 
@@ -48,14 +50,14 @@ struct Run {
 struct Plan : PlanShape {
   int64_t* starts;   // [runs + 1] where each run begins
   int32_t* order;    // [target_rows] the target row at each place in coordinate order
-  int32_t* sources;  // [pairs]
+  int32_t* sources;  // [pairs + kPairsAhead]
   Slot* slots;       // [pairs]
 
   explicit Plan(void* memory) : PlanShape(*static_cast<PlanShape*>(memory)) {
     starts = reinterpret_cast<int64_t*>(static_cast<PlanShape*>(memory) + 1);
     order = reinterpret_cast<int32_t*>(starts + runs() + 1);
     sources = order + target_rows;
-    slots = reinterpret_cast<Slot*>(sources + pairs);
+    slots = reinterpret_cast<Slot*>(sources + pairs + kPairsAhead);
   }
 
   // Views a plan after checking that it joins matrices of these heights.
@@ -70,6 +72,7 @@ struct Plan : PlanShape {
     void* memory = allocate_result(allocate, shape.bytes());
     *static_cast<PlanShape*>(memory) = shape;
     const Plan plan(memory);
+    std::fill_n(plan.sources + shape.pairs, kPairsAhead, 0);
     for (int64_t place = 0; place < shape.target_rows; ++place) {
       plan.order[place] = target_order ? target_order[place] : place;
     }

@@ -8,6 +8,7 @@
 #include <memory>
 #include <new>
 #include <stdexcept>
+#include <vector>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -95,21 +96,34 @@ inline int64_t threads_for(int64_t elements, int64_t threads) {
   return std::clamp<int64_t>(elements / kElementsPerThread, 1, threads);
 }
 
-// Calls body(item, worker) for every item, with worker < threads. Workers take items as they
-// come free, so a result may depend on the item but never on the worker.
+// Calls body(item, worker) for every item, with worker < threads. A worker starts on its own range
+// of items, whose rows the kernel before left in its cache, and then helps with the others'. So a
+// result may depend on the item but never on the worker.
 template <class Body>
 void parallel_for(int64_t items, [[maybe_unused]] int64_t threads, Body body) {
 #ifdef _OPENMP
   if (threads > 1 && items > 1) {
-    const int64_t batch = std::max<int64_t>(1, items / (threads * 16));
+    struct alignas(kCacheLine) Progress {
+      std::atomic<int64_t> taken{0};
+    };
+    std::vector<Progress> ranges(threads);
+    const int64_t batch = std::max<int64_t>(1, items / (threads * 64));
     std::atomic<bool> failed{false};
-#pragma omp parallel for schedule(dynamic, batch) num_threads(threads)
-    for (int64_t item = 0; item < items; ++item) {
-      try {
-        body(item, omp_get_thread_num());
-      } catch (const std::exception&) {
-        failed = true;
+#pragma omp parallel num_threads(threads)
+    try {
+      const int64_t worker = omp_get_thread_num();
+      for (int64_t turn = 0; turn < threads; ++turn) {
+        const int64_t range = (worker + turn) % threads;
+        const int64_t begin = items * range / threads;
+        const int64_t end = items * (range + 1) / threads;
+        for (int64_t first; (first = begin + ranges[range].taken.fetch_add(batch)) < end;) {
+          for (int64_t item = first; item < std::min(first + batch, end); ++item) {
+            body(item, worker);
+          }
+        }
       }
+    } catch (const std::exception&) {
+      failed = true;
     }
     if (failed) {
       throw std::bad_alloc();

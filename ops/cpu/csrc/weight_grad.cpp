@@ -1,4 +1,5 @@
 // A convolution's weight gradient: chunks of tiles sum apart, then add up in a fixed order.
+#include "twins.h"
 #include "weights.h"
 
 namespace sl {
@@ -68,6 +69,70 @@ __attribute__((noinline)) void add_stretch(const PairRows<T>* pairs, int64_t cou
   }
 }
 
+// For a panel of one vector: the gradient of Depth inputs stays in registers for a whole run.
+template <int Depth>
+__attribute__((noinline)) void add_narrow(const float* features, int64_t stride, Run run,
+                                          const float* grads, float* gradient) {
+  constexpr int kWidth = kLanes<float>;
+  Floats sums[Depth];
+  SL_UNROLL
+  for (int input = 0; input < Depth; ++input) {
+    sums[input] = Floats{};
+  }
+  for (int64_t pair = 0; pair < run.count; ++pair) {
+    __builtin_prefetch(features + run.sources[pair + kPairsAhead] * stride);
+    const float* row = features + run.sources[pair] * stride;
+    const Floats grad = load(grads + int64_t{run.slots[pair]} * kWidth);
+    const Floats swapped = swap_twins(grad);
+    SL_UNROLL
+    for (int input = 0; input + 1 < Depth; input += 2) {
+      const Floats twins = broadcast_twins(row + input);
+      sums[input] += twins * grad;
+      sums[input + 1] += twins * swapped;
+    }
+    if constexpr (Depth % 2 == 1) {
+      sums[Depth - 1] += row[Depth - 1] * grad;
+    }
+  }
+  SL_UNROLL
+  for (int input = 0; input + 1 < Depth; input += 2) {
+    const Floats own = sums[input];
+    const Floats other = swap_twins(sums[input + 1]);
+    sums[input] = interleave(own, other);
+    sums[input + 1] = interleave(other, own);
+  }
+  SL_UNROLL
+  for (int input = 0; input < Depth; ++input) {
+    store(gradient + input * kWidth, load(gradient + input * kWidth) + sums[input]);
+  }
+}
+
+template <class T, int Vectors>
+void add_run(const T* features, int64_t stride, Run run, const T* grads, int64_t depth,
+             T* gradient) {
+  if constexpr (kUsesTwins<T> && Vectors == 1) {
+    constexpr int kMost = kLanes<T>;
+    for (int64_t input = 0; input < depth && run.count > 0; input += kMost) {
+      with_constant<kMost>(depth - input, [&](auto part) {
+        add_narrow<part()>(features + input, stride, run, grads, gradient + input * kLanes<T>);
+      });
+    }
+  } else {
+    PairRows<T> pairs[kStretch];
+    const int64_t stretches = divide_up(run.count, kStretch);
+    for (int64_t stretch = 0; stretch < stretches; ++stretch) {
+      const int64_t first = run.count * stretch / stretches;
+      const int64_t count = run.count * (stretch + 1) / stretches - first;
+      for (int64_t pair = 0; pair < count; ++pair) {
+        pairs[pair] = {features + run.sources[first + pair] * stride,
+                       grads + run.slots[first + pair] * Vectors * kLanes<T>};
+        __builtin_prefetch(pairs[pair].features);
+      }
+      add_stretch<T, Vectors>(pairs, count, depth, gradient);
+    }
+  }
+}
+
 template <class T>
 struct WeightGrad {
   const Plan& plan;
@@ -87,26 +152,17 @@ struct WeightGrad {
       copy_columns<Vectors>(grad + plan.target_row(tile, slot) * outputs + panel.first_output,
                             panel.columns, grads + slot * kWidth);
     }
-    PairRows<T> pairs[kStretch];
     for (int64_t offset = 0; offset < plan.volume; ++offset) {
-      const Run run = plan.run(tile, offset);
-      const int64_t stretches = divide_up(run.count, kStretch);
-      for (int64_t stretch = 0; stretch < stretches; ++stretch) {
-        const int64_t first = run.count * stretch / stretches;
-        const int64_t count = run.count * (stretch + 1) / stretches - first;
-        for (int64_t pair = 0; pair < count; ++pair) {
-          pairs[pair] = {features + run.sources[first + pair] * inputs + panel.first_input,
-                         grads + run.slots[first + pair] * kWidth};
-          __builtin_prefetch(pairs[pair].features);
-        }
-        add_stretch<T, Vectors>(pairs, count, layout.depth,
-                                partial + layout.packed_index(panel, offset, 0));
-      }
+      prefetch_targets<Vectors>(plan, tile + 1, offset, grad + panel.first_output, outputs);
+      add_run<T, Vectors>(features + panel.first_input, inputs, plan.run(tile, offset), grads,
+                          layout.depth, partial + layout.packed_index(panel, offset, 0));
     }
   }
 
   void grouped(int64_t groups, bool transposed, int64_t threads) const {
-    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed);
+    // Two narrow panels need fewer broadcasts than one of two vectors.
+    const int64_t widest = kUsesTwins<T> && outputs / groups <= 2 * kLanes<T> ? 1 : kPanelVectors;
+    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed, widest);
     const int64_t panels = layout.panels.size();
     // Panels share a partial sum, so wide layers need fewer copies of the weights.
     const int64_t chunks =

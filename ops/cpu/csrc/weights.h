@@ -34,13 +34,14 @@ struct WeightLayout {
   std::vector<Panel> panels;
 
   // Torch keeps [out, in / groups, volume], or [in, out / groups, volume] if transposed.
-  WeightLayout(int64_t inputs, int64_t outputs, int64_t groups, int64_t offsets, bool transposed)
+  WeightLayout(int64_t inputs, int64_t outputs, int64_t groups, int64_t offsets, bool transposed,
+               int64_t most_vectors)
       : volume(offsets), depth(inputs / groups) {
     const int64_t width = outputs / groups;
     input_step = transposed ? width * volume : volume;
     output_step = transposed ? volume : depth * volume;
     const int64_t vectors = divide_up(width, kLanes<T>);
-    const int64_t count = divide_up(vectors, kPanelVectors);
+    const int64_t count = divide_up(vectors, most_vectors);
     for (int64_t group = 0; group < groups; ++group) {
       int64_t column = 0;
       for (int64_t index = 0; index < count; ++index) {
@@ -80,6 +81,21 @@ inline void copy_columns(const T* from, int64_t columns, T* to) {
     std::memcpy(to, from, Vectors * kVectorBytes);
   } else {
     std::memcpy(to, from, columns * sizeof(T));
+  }
+}
+
+// Starts to load one offset's share of a tile's target rows, so that by the last offset all of
+// them have come from memory behind the arithmetic.
+template <int Vectors, class T>
+SL_INLINE void prefetch_targets(const Plan& plan, int64_t tile, int64_t offset, const T* matrix,
+                                int64_t stride) {
+  const int64_t share = divide_up(plan.tile_rows, plan.volume);
+  const int64_t end = std::min(plan.rows_in(tile), (offset + 1) * share);
+  for (int64_t slot = offset * share; slot < end; ++slot) {
+    const T* row = matrix + plan.target_row(tile, slot) * stride;
+    for (int64_t column = 0; column < Vectors * kLanes<T>; column += kCacheLine / sizeof(T)) {
+      __builtin_prefetch(row + column, 0, 2);
+    }
   }
 }
 
