@@ -54,7 +54,9 @@ def custom_op(
         def call(*arguments: Any) -> Any:
             if _is_traced(arguments[0]):
                 return registered(*arguments)
-            return direct.apply(*arguments) if torch.is_grad_enabled() else kernel(*arguments)
+            if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
+                return direct.apply(*arguments)
+            return kernel(*arguments)
 
         return cast(Kernel, call)
 

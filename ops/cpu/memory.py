@@ -19,7 +19,7 @@ from torch import Tensor
 _LARGE_BYTES = 2**20
 _MOST_SPARE_BYTES = 2**26  # of one block
 _ALIGNMENT = 64
-_NUMPY_TYPES = {torch.float32: np.dtype("f4"), torch.float64: np.dtype("f8")}
+_NUMPY_TYPES = {torch.float32: "f4", torch.float64: "f8"}
 
 _spare: deque[NDArray[np.uint8]] = deque(maxlen=2)
 

@@ -151,7 +151,9 @@ def test_a_full_kernel_in_ten_dimensions():
 
 @pytest.mark.parametrize("name", COMPILED_ENGINES)
 @pytest.mark.parametrize("threads", [1] if CUDA_MODE else [1, 2, 5])
-@pytest.mark.parametrize("channels", [(3, 16, 1), (40, 130, 1), (24, 24, 24), (8, 12, 4)])
+@pytest.mark.parametrize(
+    "channels", [(3, 16, 1), (35, 19, 1), (40, 130, 1), (70, 70, 70), (8, 12, 4)]
+)
 def test_many_tiles_match_the_reference_and_repeat_exactly(name, threads, channels):
     x = random_sparse((24, 20, 12), channels[0], 0.25)
     weight, bias = parameters(channels, (3, 3, 3), torch.float32, True)

@@ -124,3 +124,12 @@ def test_large_results_are_ordinary_tensors():
     y.relu_().sum().backward()
     assert torch.equal(x.features.grad[:, 0], 70.0 * (y[:, 0] > 0))
     assert torch.equal(pickle.loads(pickle.dumps(y.detach())), y.detach().share_memory_())
+
+
+def test_a_large_results_memory_is_reused_only_once_nothing_views_it():
+    x, weight = random_sparse((64, 64), 8, density=1), torch.randn(70, 8, 1, 1)
+    view = ops.submanifold_conv(x, weight).features.detach()[5:]
+    expected = view.clone()
+    for scale in range(4):
+        ops.submanifold_conv(x, weight * scale)
+    assert torch.equal(view, expected)

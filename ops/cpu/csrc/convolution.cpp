@@ -1,4 +1,5 @@
 // Convolution along a plan. With the reversed plan and transposed weights it is the input gradient.
+#include "depthwise.h"
 #include "twins.h"
 #include "weights.h"
 
@@ -145,11 +146,17 @@ struct Convolution {
     for (int64_t slot = 0; slot < rows; ++slot) {
       std::memcpy(sums + slot * kWidth, initial, sizeof initial);
     }
+    const PanelRows<T, Vectors> panel_rows(features, plan.source_rows, inputs, panel.first_input);
     for (int64_t offset = 0; offset < plan.volume; ++offset) {
       prefetch_targets<Vectors>(plan, tile, offset, output + panel.first_output, outputs);
-      multiply<T, Vectors>(features + panel.first_input, inputs, plan.run(tile, offset),
-                           packed + layout.packed_index(panel, weight_offset(offset), 0),
-                           layout.depth, sums);
+      const Run run = plan.run(tile, offset);
+      const T* weights = packed + layout.packed_index(panel, weight_offset(offset), 0);
+      if (layout.is_depthwise) {
+        multiply_depthwise(panel_rows, run, weights, sums);
+      } else {
+        multiply<T, Vectors>(features + panel.first_input, inputs, run, weights, layout.depth,
+                             sums);
+      }
     }
     for (int64_t slot = 0; slot < rows; ++slot) {
       copy_columns<Vectors>(sums + slot * kWidth, panel.columns,
@@ -157,7 +164,7 @@ struct Convolution {
     }
   }
 
-  void grouped(int64_t groups, bool transposed, int64_t threads) const {
+  void compute(int64_t groups, bool transposed, int64_t threads) const {
     const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed, kPanelVectors);
     const Buffer<T> packed(layout.packed_size);
     layout.for_each_row(
@@ -175,35 +182,6 @@ struct Convolution {
       with_constant<kPanelVectors>(panel.vectors, [&](auto vectors) {
         tile_panel<vectors()>(item / panels, panel, layout, packed.data(), sums[worker]);
       });
-    });
-  }
-
-  // One channel to a group: vectors run across the groups instead.
-  void depthwise(int64_t threads) const {
-    const int64_t channels = inputs;
-    const Buffer<T> packed(plan.volume * channels);
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      for (int64_t offset = 0; offset < plan.volume; ++offset) {
-        packed[offset * channels + channel] = weight[channel * plan.volume + weight_offset(offset)];
-      }
-    }
-    parallel_for(plan.tiles(), threads, [&](int64_t tile, int64_t) {
-      for (int64_t slot = 0; slot < plan.rows_in(tile); ++slot) {
-        T* target = output + plan.target_row(tile, slot) * channels;
-        bias ? std::copy_n(bias, channels, target) : std::fill_n(target, channels, T{0});
-      }
-      for (int64_t offset = 0; offset < plan.volume; ++offset) {
-        const Run run = plan.run(tile, offset);
-        const T* factors = &packed[offset * channels];
-        for (int64_t pair = 0; pair < run.count; ++pair) {
-          const T* source = features + run.sources[pair] * channels;
-          T* target = output + plan.target_row(tile, run.slots[pair]) * channels;
-          SL_SIMD
-          for (int64_t channel = 0; channel < channels; ++channel) {
-            target[channel] += source[channel] * factors[channel];
-          }
-        }
-      }
     });
   }
 };
@@ -229,11 +207,7 @@ SL_EXPORT int sl_convolve(int64_t element_bytes, void* plan_memory, const void* 
                                      outputs,
                                      mirrored != 0};
     threads = threads_for(plan.pairs * (inputs + outputs), threads);
-    if (groups == inputs && groups == outputs) {
-      convolution.depthwise(threads);
-    } else {
-      convolution.grouped(groups, transposed, threads);
-    }
+    convolution.compute(groups, transposed, threads);
   });
 }
 

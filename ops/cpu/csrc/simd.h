@@ -49,6 +49,15 @@ inline void store(T* to, Vector<T> vector) {
   std::memcpy(to, &vector, sizeof vector);
 }
 
+// Starts to load Vectors vectors: with Locality 3 into the first-level cache, with 2 the second.
+template <int Vectors, int Locality = 3>
+SL_INLINE void prefetch(const void* start) {
+  SL_UNROLL
+  for (int64_t byte = 0; byte < Vectors * kVectorBytes; byte += kCacheLine) {
+    __builtin_prefetch(static_cast<const char*>(start) + byte, 0, Locality);
+  }
+}
+
 // Calls `body` with `value`, which lies in [1, Most], as a compile-time constant.
 template <int Most, class Body>
 inline void with_constant(int64_t value, Body body) {

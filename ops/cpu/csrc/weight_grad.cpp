@@ -1,4 +1,5 @@
 // A convolution's weight gradient: chunks of tiles sum apart, then add up in a fixed order.
+#include "depthwise.h"
 #include "twins.h"
 #include "weights.h"
 
@@ -152,16 +153,24 @@ struct WeightGrad {
       copy_columns<Vectors>(grad + plan.target_row(tile, slot) * outputs + panel.first_output,
                             panel.columns, grads + slot * kWidth);
     }
+    const PanelRows<T, Vectors> panel_rows(features, plan.source_rows, inputs, panel.first_input);
     for (int64_t offset = 0; offset < plan.volume; ++offset) {
       prefetch_targets<Vectors>(plan, tile + 1, offset, grad + panel.first_output, outputs);
-      add_run<T, Vectors>(features + panel.first_input, inputs, plan.run(tile, offset), grads,
-                          layout.depth, partial + layout.packed_index(panel, offset, 0));
+      const Run run = plan.run(tile, offset);
+      T* gradient = partial + layout.packed_index(panel, offset, 0);
+      if (layout.is_depthwise) {
+        add_depthwise(panel_rows, run, grads, gradient);
+      } else {
+        add_run<T, Vectors>(features + panel.first_input, inputs, run, grads, layout.depth,
+                            gradient);
+      }
     }
   }
 
-  void grouped(int64_t groups, bool transposed, int64_t threads) const {
+  void compute(int64_t groups, bool transposed, int64_t threads) const {
     // Two narrow panels need fewer broadcasts than one of two vectors.
-    const int64_t widest = kUsesTwins<T> && outputs / groups <= 2 * kLanes<T> ? 1 : kPanelVectors;
+    const int64_t widest =
+        kUsesTwins<T> && divide_up(outputs / groups, kLanes<T>) == 2 ? 1 : kPanelVectors;
     const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed, widest);
     const int64_t panels = layout.panels.size();
     // Panels share a partial sum, so wide layers need fewer copies of the weights.
@@ -196,43 +205,6 @@ struct WeightGrad {
           }
         });
   }
-
-  void depthwise(int64_t chunks) const {
-    const int64_t channels = inputs;
-    const Scratch<double> partials(chunks, plan.volume * channels);
-    const Scratch<T> run_sums(chunks, channels);
-    parallel_for(chunks, chunks, [&](int64_t chunk, int64_t) {
-      std::fill_n(partials[chunk], plan.volume * channels, 0.0);
-      T* sums = run_sums[chunk];
-      const int64_t end = first_tile(plan, chunk + 1, chunks);
-      for (int64_t tile = first_tile(plan, chunk, chunks); tile < end; ++tile) {
-        for (int64_t offset = 0; offset < plan.volume; ++offset) {
-          const Run run = plan.run(tile, offset);
-          std::fill_n(sums, channels, T{0});
-          for (int64_t pair = 0; pair < run.count; ++pair) {
-            const T* source = features + run.sources[pair] * channels;
-            const T* target = grad + plan.target_row(tile, run.slots[pair]) * channels;
-            SL_SIMD
-            for (int64_t channel = 0; channel < channels; ++channel) {
-              sums[channel] += source[channel] * target[channel];
-            }
-          }
-          for (int64_t channel = 0; channel < channels; ++channel) {
-            partials[chunk][offset * channels + channel] += sums[channel];
-          }
-        }
-      }
-    });
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      for (int64_t offset = 0; offset < plan.volume; ++offset) {
-        double total = 0;
-        for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-          total += partials[chunk][offset * channels + channel];
-        }
-        result[channel * plan.volume + offset] = total;
-      }
-    }
-  }
 };
 
 }  // namespace
@@ -251,11 +223,7 @@ SL_EXPORT int sl_weight_grad(int64_t element_bytes, void* plan_memory, const voi
                                  inputs,  static_cast<const T*>(grad),
                                  outputs, static_cast<T*>(result)};
     threads = threads_for(plan.pairs * (inputs + outputs), threads);
-    if (groups == inputs && groups == outputs) {
-      gradient.depthwise(threads);
-    } else {
-      gradient.grouped(groups, transposed, threads);
-    }
+    gradient.compute(groups, transposed, threads);
   });
 }
 

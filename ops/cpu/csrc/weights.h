@@ -28,6 +28,7 @@ template <class T>
 struct WeightLayout {
   int64_t volume;
   int64_t depth;  // input channels of a group
+  bool is_depthwise;
   int64_t input_step;
   int64_t output_step;
   int64_t packed_size = 0;
@@ -36,7 +37,13 @@ struct WeightLayout {
   // Torch keeps [out, in / groups, volume], or [in, out / groups, volume] if transposed.
   WeightLayout(int64_t inputs, int64_t outputs, int64_t groups, int64_t offsets, bool transposed,
                int64_t most_vectors)
-      : volume(offsets), depth(inputs / groups) {
+      : volume(offsets),
+        depth(inputs / groups),
+        is_depthwise(groups > 1 && groups == inputs && groups == outputs) {
+    if (is_depthwise) {  // laid out as one group of depth 1, whose columns each read their own
+                         // input
+      groups = 1;
+    }
     const int64_t width = outputs / groups;
     input_step = transposed ? width * volume : volume;
     output_step = transposed ? volume : depth * volume;
@@ -47,9 +54,9 @@ struct WeightLayout {
       for (int64_t index = 0; index < count; ++index) {
         const int64_t share = vectors / count + (index < vectors % count);
         const int64_t padded = share * kLanes<T>;
-        panels.push_back({group * depth, group * width + column, std::min(padded, width - column),
-                          share, group * depth * width * volume + column * output_step,
-                          packed_size});
+        panels.push_back({is_depthwise ? column : group * depth, group * width + column,
+                          std::min(padded, width - column), share,
+                          group * depth * width * volume + column * output_step, packed_size});
         packed_size += volume * depth * padded;
         column += padded;
       }
@@ -92,10 +99,7 @@ SL_INLINE void prefetch_targets(const Plan& plan, int64_t tile, int64_t offset, 
   const int64_t share = divide_up(plan.tile_rows, plan.volume);
   const int64_t end = std::min(plan.rows_in(tile), (offset + 1) * share);
   for (int64_t slot = offset * share; slot < end; ++slot) {
-    const T* row = matrix + plan.target_row(tile, slot) * stride;
-    for (int64_t column = 0; column < Vectors * kLanes<T>; column += kCacheLine / sizeof(T)) {
-      __builtin_prefetch(row + column, 0, 2);
-    }
+    prefetch<Vectors, 2>(matrix + plan.target_row(tile, slot) * stride);
   }
 }
 
