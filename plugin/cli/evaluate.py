@@ -35,7 +35,8 @@ def run(words: Sequence[str]) -> int:
         arguments.device(),
         arguments.flag("trust"),
     )
-    print(f"\nScored {scored}.\n\n{format_metrics(metrics)}")
+    _, *rows = format_metrics(metrics).splitlines()  # the heading would call any split the test
+    print(f"\nScored {scored}.\n", *rows, sep="\n")
     if output:
         files.write_metrics(output / files.METRICS, metrics)
     return 0

@@ -75,15 +75,13 @@ class _Resumable(Callback):
     def __init__(self, seed: int) -> None:
         self.seed = seed
 
-    def on_train_batch_start(
-        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
-    ) -> None:
-        # Not at the epoch's start: after that a loader may or may not draw its workers' seed.
-        if batch_idx == 0:
-            entropy = np.random.SeedSequence(
-                [self.seed, trainer.current_epoch, trainer.global_rank]
-            )
-            torch.manual_seed(int(entropy.generate_state(1)[0]))
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        entropy = np.random.SeedSequence([self.seed, trainer.current_epoch, trainer.global_rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        # On resuming, Lightning keeps the iterator that it began before this seed was set.
+        loop: Any = trainer.fit_loop
+        if loop.is_resuming:
+            iter(loop._data_fetcher)
 
     def on_load_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]

@@ -122,6 +122,7 @@ def _explaining(settings: Settings) -> Iterator[None]:
     except MisconfigurationException as error:
         message = " ".join(str(error).split())
         if "could not find the monitored key" in message:
-            logged = re.findall(r"'([^']+/[^']+)'", message.partition("returned metrics")[2])
+            listed = message.partition("returned metrics")[2].partition("HINT")[0]
+            logged = re.findall(r"'([^']+/[^']+)'", listed)
             message = unknown("monitor.metric", settings["monitor"]["metric"], logged)
         raise ConfigError(message) from error

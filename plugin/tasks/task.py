@@ -21,7 +21,8 @@ class Task(LightningModule):
     """Trains `network` with `optimizer(parameters)` and `scheduler(optimizer)`.
 
     A scheduler that takes the length of training, and is not given one, gets the number of
-    optimizer steps and moves at each of them. Any other moves once an epoch.
+    optimizer steps and moves at each of them, as does one with `total_steps`. Any other moves
+    once an epoch.
     """
 
     name: ClassVar[str]
@@ -84,7 +85,8 @@ class Task(LightningModule):
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int
     ) -> Any:
-        return nested.cast(batch, device=device)
+        dtype: Any = self.dtype  # under a true precision, Lightning converts plain tensors only
+        return nested.cast(batch, dtype, device)
 
     def configure_optimizers(self) -> Any:
         optimizer = self.make_optimizer(self.parameters())
@@ -101,7 +103,8 @@ class Task(LightningModule):
             scheduler = self.make_scheduler(optimizer, **length)
         except ZeroDivisionError:  # OneCycleLR, if its warm-up comes to exactly one step
             scheduler = self.make_scheduler(optimizer, **{k: n + 1 for k, n in length.items()})
-        settings = {"scheduler": scheduler, "interval": "step" if length else "epoch"}
+        counts_steps = length or "total_steps" in given
+        settings = {"scheduler": scheduler, "interval": "step" if counts_steps else "epoch"}
         if isinstance(scheduler, ReduceLROnPlateau):
             settings["monitor"] = "val/loss"
         return {"optimizer": optimizer, "lr_scheduler": settings}

@@ -78,6 +78,11 @@ def shell(start):
 
 
 @pytest.fixture
+def own_data():
+    return ["--config-dir", str(PROJECT), "~data", "+data._target_=their_data.Lines"]
+
+
+@pytest.fixture
 def tiles(tmp_path):
     """Two classified LAS tiles, named as the aerial experiment expects."""
     import laspy

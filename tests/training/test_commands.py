@@ -10,7 +10,8 @@ import torch
 
 import sparselight as sl
 from sparselight.cli import main
-from sparselight.datamodules import read_cloud
+from sparselight.datamodules import Shapes, read_cloud
+from sparselight.runs.scoring import saved_data
 
 
 def command(*words):
@@ -108,3 +109,24 @@ def test_a_saved_model_starts_a_run_with_a_fresh_head(train, drawings):
     assert torch.equal(same.head.weight, start.head.weight)
     assert torch.equal(other.stem[0][0].weight, start.stem[0][0].weight)
     assert (other.classes, other.head.out_channels) == (["=right", "left"], 2)
+
+
+def test_labelling_a_labelled_scan_keeps_the_old_labels(train, tiles, tmp_path):
+    folder, _ = train(
+        "experiment=aerial_lidar", f"data.path={tiles}", "network.widths=[4,4]", tiny=False
+    )
+    model = f"model={folder}/model.safetensors"
+    command("predict", model, f"input={tiles}/a_77050.las", "output=once.las")
+    command("predict", model, "input=once.las", "output=twice.laz")
+    once, twice = laspy.read("once.las"), laspy.read("twice.laz")
+    assert np.array_equal(twice.source_confidence, once.confidence)
+    assert np.array_equal(twice.prediction, once.prediction)
+
+
+def test_a_target_in_a_models_encoding_is_never_called(tmp_path):
+    planted = {"_target_": "os.mkdir", "path": str(tmp_path / "ran")}
+    settings = {"transforms": [], "columns": planted, "_target_": "os.mkdir", "path": "elsewhere"}
+    description = {"encoding": {"kind": "shapes", "settings": settings}, "classes": ["a"]}
+    data = saved_data(description, None, {})
+    assert (type(data), data.columns, data.path) == (Shapes, planted, None)
+    assert not (tmp_path / "ran").exists()

@@ -33,3 +33,19 @@ def test_a_finished_run_can_be_given_more_epochs(train):
     folder, _ = train()
     assert main(["train", f"resume={folder}", "trainer.max_epochs=4"]) == 0
     assert torch.load(folder / "checkpoints/last.ckpt")["global_step"] == 12
+
+
+def test_a_moved_run_remembers_its_best_epoch(train, tmp_path):
+    # The first epoch has the lowest step, so it stays the best.
+    folder, _ = train("trainer.max_epochs=1", "monitor.metric=step")
+    folder.rename(tmp_path / "moved")
+    assert main(["train", "resume=moved", "trainer.max_epochs=2"]) == 0
+    checkpoints = (tmp_path / "moved/checkpoints" / name for name in ("best.ckpt", "last.ckpt"))
+    assert [torch.load(path)["epoch"] for path in checkpoints] == [0, 1]
+
+
+def test_a_users_own_shuffling_resumes_exactly(train, own_data):
+    whole, _ = train(*own_data, "scheduler=none", "trainer.max_epochs=3")
+    cut, _ = train(*own_data, "scheduler=none", "trainer.max_epochs=1", name="cut")
+    assert main(["train", f"resume={cut}", "trainer.max_epochs=3"]) == 0
+    torch.testing.assert_close(weights(cut), weights(whole), rtol=0, atol=0)

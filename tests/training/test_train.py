@@ -52,13 +52,24 @@ def test_the_seed_decides_the_result_and_an_earlier_run_is_kept(train):
 
 
 @pytest.mark.parametrize(
-    "overrides", ["optimizer=adamw scheduler=cosine", "scheduler=none", "data.val_fraction=0"]
+    "overrides",
+    [
+        "optimizer=adamw scheduler=cosine trainer.precision=64-true",
+        "scheduler=none +rate=0.1 optimizer.lr=${rate}",
+        "data.val_fraction=0",
+    ],
 )
 def test_other_recipes(train, overrides):
     folder, metrics = train(*overrides.split())
     assert ("val/loss" in metrics) == ("val_fraction" not in overrides)
     assert metrics["test/loss"] > 0
     assert (folder / "checkpoints" / "best.ckpt").exists()
+
+
+def test_a_misspelt_monitor_gets_the_nearest_metric(train, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        train("monitor.metric=val/acuracy")
+    assert "did you mean 'val/accuracy'" in capsys.readouterr().err
 
 
 def test_summary(capsys):
@@ -95,6 +106,10 @@ def test_the_inspection_switches(train, capsys):
         ("train optimizer.lr=fast", "optimizer.lr must be float, got 'fast'"),
         ("train trainer.max_epochs=ten", "trainer.max_epochs must be"),
         ("train seed=1,2", "add -m"),
+        ("train seed=one", "seed must be int"),
+        ("train optimizer.lr=-1", "optimizer: Invalid learning rate"),
+        ("train monitor.mode=best", "expected one of max, min"),
+        ("train imports=[nowhere]", "cannot import 'nowhere'"),
         ("train lr", "cannot read 'lr'"),
         ("train data=shapes", "data.path has no value"),
         ("train data=shapes data.path=nowhere(é)", "nowhere(é) does not exist"),
@@ -155,19 +170,8 @@ def test_a_users_file_hides_the_packaged_one(train, tmp_path):
     assert OmegaConf.load(folder / "config.yaml").optimizer.lr == 0.0123
 
 
-def test_a_users_own_datamodule(train, tmp_path):
-    (tmp_path / "their_data.py").write_text("""
-import pytorch_lightning as pl, torch, sparselight as sl
-from sparselight.datamodules import collate
-
-class Lines(pl.LightningDataModule):
-    num_classes = 2
-
-    def train_dataloader(self):
-        items = [(sl.SparseTensor.from_dense(torch.rand(1, 5, 9)), n % 2) for n in range(8)]
-        return torch.utils.data.DataLoader(items, 4, collate_fn=collate)
-""")
-    folder, metrics = train("~data", "+data._target_=their_data.Lines")
+def test_a_users_own_datamodule(train, own_data):
+    folder, metrics = train(*own_data)
     assert weights(folder)["network.stem.0.0.weight"].shape == (4, 5, 3)
     assert metrics["train/loss"] > 0
 
