@@ -1,10 +1,27 @@
 // Convolution along a plan. With the reversed plan and transposed weights it is the input gradient.
 #include "depthwise.h"
-#include "twins.h"
 #include "weights.h"
 
 namespace sl {
 namespace {
+
+// Adds values_of(row) times each of Count weight vectors to that row's sums.
+template <class T, int Count, int Rows, int Sums, class ValuesOf>
+SL_INLINE void multiply_step(Vector<T> (&sums)[Rows][Sums], const T* weights, ValuesOf values_of) {
+  Vector<T> weight[Count];
+  SL_UNROLL
+  for (int vector = 0; vector < Count; ++vector) {
+    weight[vector] = load(weights + vector * kLanes<T>);
+  }
+  SL_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    const auto values = values_of(row);
+    SL_UNROLL
+    for (int vector = 0; vector < Count; ++vector) {
+      sums[row][vector] += values * weight[vector];
+    }
+  }
+}
 
 // Adds Rows source rows times one offset's weights to their slots of the tile. The rows are read
 // where they lie, one value at a time, so there is no gather and any depth works.
@@ -12,37 +29,41 @@ template <class T, int Rows, int Vectors>
 SL_INLINE void multiply_rows(const T* features, int64_t stride, const int32_t* sources,
                              const Slot* slots, const T* weights, int64_t depth, T* tile) {
   constexpr int kWidth = Vectors * kLanes<T>;
+  constexpr bool kTwins = uses_twins<T>(Vectors);
+  constexpr int kSums = kTwins ? 2 * Vectors : Vectors;
   const T* rows[Rows];
-  Vector<T> sums[Rows][Vectors];
+  Vector<T> sums[Rows][kSums];
   SL_UNROLL
   for (int row = 0; row < Rows; ++row) {
     rows[row] = features + sources[row] * stride;
     SL_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
+    for (int vector = 0; vector < kSums; ++vector) {
       sums[row][vector] = Vector<T>{};
     }
   }
   int64_t input = 0;
-  do {
-    Vector<T> weight[Vectors];
-    SL_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      weight[vector] = load(weights + input * kWidth + vector * kLanes<T>);
+  const auto single = [&](int row) { return rows[row][input]; };
+  if constexpr (kTwins) {
+    for (; input + 1 < depth; input += 2) {
+      multiply_step<T, kSums>(sums, weights + input * kWidth,
+                              [&](int row) { return broadcast_twins(rows[row] + input); });
     }
-    SL_UNROLL
-    for (int row = 0; row < Rows; ++row) {
-      const T value = rows[row][input];
-      SL_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) {
-        sums[row][vector] += value * weight[vector];
-      }
+    if (input < depth) {
+      multiply_step<T, Vectors>(sums, weights + input * kWidth, single);
     }
-  } while (++input < depth);
+  } else {
+    do {
+      multiply_step<T, Vectors>(sums, weights + input * kWidth, single);
+    } while (++input < depth);
+  }
   SL_UNROLL
   for (int row = 0; row < Rows; ++row) {
-    T* target = tile + slots[row] * kWidth;
+    T* target = tile + int64_t{slots[row]} * kWidth;
     SL_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
+      if constexpr (kTwins) {
+        sums[row][vector] += swap_twins(sums[row][Vectors + vector]);
+      }
       store(target + vector * kLanes<T>, load(target + vector * kLanes<T>) + sums[row][vector]);
     }
   }
@@ -78,12 +99,6 @@ __attribute__((noinline)) void multiply_narrow(const float* features, int64_t st
   for (int input = 0; input < Depth; ++input) {
     weight[input] = load(weights + input * kWidth);
   }
-  SL_UNROLL
-  for (int input = 0; input + 1 < Depth; input += 2) {
-    const Floats first = weight[input];
-    weight[input] = interleave(first, weight[input + 1]);
-    weight[input + 1] = swap_twins(interleave(weight[input + 1], first));
-  }
   for (int64_t pair = 0; pair < run.count; ++pair) {
     __builtin_prefetch(features + run.sources[pair + kPairsAhead] * stride);
     const float* row = features + run.sources[pair] * stride;
@@ -106,7 +121,7 @@ __attribute__((noinline)) void multiply_narrow(const float* features, int64_t st
 template <class T, int Vectors>
 void multiply(const T* features, int64_t stride, Run run, const T* weights, int64_t depth,
               T* tile) {
-  if constexpr (kUsesTwins<T> && Vectors == 1) {
+  if constexpr (uses_twins<T>(Vectors) && Vectors == 1) {
     constexpr int kMost = kLanes<T>;
     for (int64_t input = 0; input < depth && run.count > 0; input += kMost) {
       with_constant<kMost>(depth - input, [&](auto part) {
@@ -114,7 +129,8 @@ void multiply(const T* features, int64_t stride, Run run, const T* weights, int6
       });
     }
   } else {
-    multiply_run<T, tile_height(Vectors), Vectors>(features, stride, run, weights, depth, tile);
+    constexpr int kRows = tile_height(uses_twins<T>(Vectors) ? 2 * Vectors : Vectors);
+    multiply_run<T, kRows, Vectors>(features, stride, run, weights, depth, tile);
   }
 }
 
@@ -165,16 +181,12 @@ struct Convolution {
   }
 
   void compute(int64_t groups, bool transposed, int64_t threads) const {
-    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed, kPanelVectors);
+    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed);
     const Buffer<T> packed(layout.packed_size);
-    layout.for_each_row(
-        threads, [&](const Panel& panel, int64_t offset, int64_t input, int64_t weight_index) {
-          T* row = &packed[layout.packed_index(panel, offset, input)];
-          store(row + (panel.vectors - 1) * kLanes<T>, Vector<T>{});
-          for (int64_t column = 0; column < panel.columns; ++column) {
-            row[column] = weight[weight_index + column * layout.output_step];
-          }
-        });
+    if (layout.packed_size > plan.volume * layout.depth * outputs) {  // there is padding
+      std::fill_n(packed.data(), layout.packed_size, T{0});
+    }
+    layout.for_each_weight(threads, [&](int64_t to, int64_t from) { packed[to] = weight[from]; });
     const int64_t panels = layout.panels.size();
     const Scratch<T> sums(threads, plan.tile_rows * kPanelVectors * kLanes<T>);
     parallel_for(plan.tiles() * panels, threads, [&](int64_t item, int64_t worker) {

@@ -1,8 +1,8 @@
-// Broadcasting two neighbouring floats at once, for panels that are a single vector wide.
+// Broadcasting two neighbouring floats at once, for panels of one or two vectors.
 //
-// There every multiply-add would need a broadcast of its own, and 512-bit broadcasts are the
-// scarcer. Twins [a b a b ...] serve two: one gives each lane's share, and the other its
-// neighbour's, which a swap puts in place.
+// There a broadcast serves too few multiply-adds, and 512-bit broadcasts are the scarcer. Twins
+// [a b a b ...] serve two weight rows: the first gives each lane's own share, and the second its
+// neighbour's, which a swap puts in place. WeightLayout::shift arranges the rows so.
 #pragma once
 
 #include "simd.h"
@@ -10,7 +10,9 @@
 namespace sl {
 
 template <class T>
-constexpr bool kUsesTwins = kVectorBytes == 64 && std::is_same_v<T, float>;
+constexpr bool uses_twins(int64_t vectors) {
+  return kVectorBytes == 64 && std::is_same_v<T, float> && vectors <= 2;
+}
 
 using Floats = Vector<float>;
 using Twins = Vector<uint64_t>;
@@ -23,12 +25,6 @@ SL_INLINE Floats broadcast_twins(const float* from) {
 
 SL_INLINE Floats swap_twins(Floats vector) {
   return Floats(Twins(vector) << 32 | Twins(vector) >> 32);
-}
-
-// The even lanes of one vector and the odd lanes of the other.
-SL_INLINE Floats interleave(Floats even, Floats odd) {
-  constexpr uint64_t kFirst = 0xFFFFFFFF;
-  return Floats((Twins(even) & kFirst) | (Twins(odd) & ~kFirst));
 }
 
 }  // namespace sl

@@ -1,6 +1,5 @@
 // A convolution's weight gradient: chunks of tiles sum apart, then add up in a fixed order.
 #include "depthwise.h"
-#include "twins.h"
 #include "weights.h"
 
 namespace sl {
@@ -70,52 +69,55 @@ __attribute__((noinline)) void add_stretch(const PairRows<T>* pairs, int64_t cou
   }
 }
 
-// For a panel of one vector: the gradient of Depth inputs stays in registers for a whole run.
-template <int Depth>
+// With twins, the gradient of Depth inputs stays in registers for a whole run.
+template <int Depth, int Vectors>
 __attribute__((noinline)) void add_narrow(const float* features, int64_t stride, Run run,
                                           const float* grads, float* gradient) {
-  constexpr int kWidth = kLanes<float>;
-  Floats sums[Depth];
+  Floats sums[Depth * Vectors];
   SL_UNROLL
-  for (int input = 0; input < Depth; ++input) {
-    sums[input] = Floats{};
+  for (Floats& sum : sums) {
+    sum = Floats{};
   }
   for (int64_t pair = 0; pair < run.count; ++pair) {
-    __builtin_prefetch(features + run.sources[pair + kPairsAhead] * stride);
+    __builtin_prefetch(features + run.sources[pair + kPairsAhead] * stride + Depth - 1);
     const float* row = features + run.sources[pair] * stride;
-    const Floats grad = load(grads + int64_t{run.slots[pair]} * kWidth);
-    const Floats swapped = swap_twins(grad);
+    Floats grad[2 * Vectors];
+    SL_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      grad[vector] = load(grads + (int64_t{run.slots[pair]} * Vectors + vector) * kLanes<float>);
+      grad[Vectors + vector] = swap_twins(grad[vector]);
+    }
     SL_UNROLL
     for (int input = 0; input + 1 < Depth; input += 2) {
       const Floats twins = broadcast_twins(row + input);
-      sums[input] += twins * grad;
-      sums[input + 1] += twins * swapped;
+      SL_UNROLL
+      for (int vector = 0; vector < 2 * Vectors; ++vector) {
+        sums[input * Vectors + vector] += twins * grad[vector];
+      }
     }
     if constexpr (Depth % 2 == 1) {
-      sums[Depth - 1] += row[Depth - 1] * grad;
+      SL_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        sums[(Depth - 1) * Vectors + vector] += row[Depth - 1] * grad[vector];
+      }
     }
   }
   SL_UNROLL
-  for (int input = 0; input + 1 < Depth; input += 2) {
-    const Floats own = sums[input];
-    const Floats other = swap_twins(sums[input + 1]);
-    sums[input] = interleave(own, other);
-    sums[input + 1] = interleave(other, own);
-  }
-  SL_UNROLL
-  for (int input = 0; input < Depth; ++input) {
-    store(gradient + input * kWidth, load(gradient + input * kWidth) + sums[input]);
+  for (int vector = 0; vector < Depth * Vectors; ++vector) {
+    float* target = gradient + vector * kLanes<float>;
+    store(target, load(target) + sums[vector]);
   }
 }
 
 template <class T, int Vectors>
 void add_run(const T* features, int64_t stride, Run run, const T* grads, int64_t depth,
              T* gradient) {
-  if constexpr (kUsesTwins<T> && Vectors == 1) {
-    constexpr int kMost = kLanes<T>;
+  if constexpr (uses_twins<T>(Vectors)) {
+    constexpr int kMost = Vectors == 1 ? 16 : 12;  // as the registers allow
     for (int64_t input = 0; input < depth && run.count > 0; input += kMost) {
       with_constant<kMost>(depth - input, [&](auto part) {
-        add_narrow<part()>(features + input, stride, run, grads, gradient + input * kLanes<T>);
+        add_narrow<part(), Vectors>(features + input, stride, run, grads,
+                                    gradient + input * Vectors * kLanes<T>);
       });
     }
   } else {
@@ -168,10 +170,7 @@ struct WeightGrad {
   }
 
   void compute(int64_t groups, bool transposed, int64_t threads) const {
-    // Two narrow panels need fewer broadcasts than one of two vectors.
-    const int64_t widest =
-        kUsesTwins<T> && divide_up(outputs / groups, kLanes<T>) == 2 ? 1 : kPanelVectors;
-    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed, widest);
+    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed);
     const int64_t panels = layout.panels.size();
     // Panels share a partial sum, so wide layers need fewer copies of the weights.
     const int64_t chunks =
@@ -191,19 +190,17 @@ struct WeightGrad {
         });
       }
     });
-    layout.for_each_row(
-        threads, [&](const Panel& panel, int64_t offset, int64_t input, int64_t weight_index) {
-          const int64_t start = layout.packed_index(panel, offset, input);
-          T* total = partials[0] + start;
-          for (int64_t chunk = 1; chunk < chunks; ++chunk) {
-            for (int64_t column = 0; column < panel.vectors * kLanes<T>; column += kLanes<T>) {
-              store(total + column, load(total + column) + load(partials[chunk] + start + column));
-            }
-          }
-          for (int64_t column = 0; column < panel.columns; ++column) {
-            result[weight_index + column * layout.output_step] = total[column];
-          }
-        });
+    T* const total = partials[0];
+    parallel_chunks(layout.packed_size / kLanes<T>, threads_for(layout.packed_size, chunks),
+                    [&](int64_t, int64_t begin, int64_t end) {
+                      for (int64_t chunk = 1; chunk < chunks; ++chunk) {
+                        for (int64_t at = begin * kLanes<T>; at < end * kLanes<T>;
+                             at += kLanes<T>) {
+                          store(total + at, load(total + at) + load(partials[chunk] + at));
+                        }
+                      }
+                    });
+    layout.for_each_weight(threads, [&](int64_t from, int64_t to) { result[to] = total[from]; });
   }
 };
 

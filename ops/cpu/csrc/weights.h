@@ -1,10 +1,11 @@
 // Where a convolution's weights lie in torch's layout and in the kernels' packed one.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "plan.h"
-#include "simd.h"
+#include "twins.h"
 
 namespace sl {
 
@@ -35,8 +36,7 @@ struct WeightLayout {
   std::vector<Panel> panels;
 
   // Torch keeps [out, in / groups, volume], or [in, out / groups, volume] if transposed.
-  WeightLayout(int64_t inputs, int64_t outputs, int64_t groups, int64_t offsets, bool transposed,
-               int64_t most_vectors)
+  WeightLayout(int64_t inputs, int64_t outputs, int64_t groups, int64_t offsets, bool transposed)
       : volume(offsets),
         depth(inputs / groups),
         is_depthwise(groups > 1 && groups == inputs && groups == outputs) {
@@ -48,7 +48,7 @@ struct WeightLayout {
     input_step = transposed ? width * volume : volume;
     output_step = transposed ? volume : depth * volume;
     const int64_t vectors = divide_up(width, kLanes<T>);
-    const int64_t count = divide_up(vectors, most_vectors);
+    const int64_t count = divide_up(vectors, kPanelVectors);
     for (int64_t group = 0; group < groups; ++group) {
       int64_t column = 0;
       for (int64_t index = 0; index < count; ++index) {
@@ -67,15 +67,31 @@ struct WeightLayout {
     return panel.packed_start + (offset * depth + input) * panel.vectors * kLanes<T>;
   }
 
-  // Calls body(panel, offset, input, index in torch's layout) for each packed row.
+  // From an input's packed row to the place of its even and of its odd columns. With twins, a
+  // pair of inputs fills one row with matching parities, and the next with the others, swapped.
+  std::array<int64_t, 2> shift(const Panel& panel, int64_t input) const {
+    const int64_t width = panel.vectors * kLanes<T>;
+    if (!uses_twins<T>(panel.vectors) || (input | 1) >= depth) {
+      return {0, 0};
+    }
+    return input % 2 == 0 ? std::array<int64_t, 2>{0, width - 1}
+                          : std::array<int64_t, 2>{1, -width};
+  }
+
+  // Calls body(packed index, index in torch's layout) for each weight.
   template <class Body>
-  void for_each_row(int64_t threads, Body body) const {
+  void for_each_weight(int64_t threads, Body body) const {
     parallel_for(panels.size() * depth, threads_for(packed_size, threads),
                  [&](int64_t item, int64_t) {
                    const Panel& panel = panels[item / depth];
                    const int64_t input = item % depth;
+                   const auto shifts = shift(panel, input);
                    for (int64_t offset = 0; offset < volume; ++offset) {
-                     body(panel, offset, input, panel.weight_start + input * input_step + offset);
+                     const int64_t packed = packed_index(panel, offset, input);
+                     const int64_t plain = panel.weight_start + input * input_step + offset;
+                     for (int64_t column = 0; column < panel.columns; ++column) {
+                       body(packed + column + shifts[column & 1], plain + column * output_step);
+                     }
                    }
                  });
   }
