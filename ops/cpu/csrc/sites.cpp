@@ -50,38 +50,82 @@ int64_t reach_along(const Axis& axis, const Division* taps, bool transposed, int
   return count;
 }
 
-// The sorted, distinct keys of all cells that these sites reach.
-std::vector<Key> reached_keys(const int64_t* coords, int64_t rows, int64_t columns,
-                              const Axis* axes, bool transposed) {
-  std::vector<Division> taps[kMostColumns];
-  int64_t volume = 1;
-  for (int64_t column = 0; column < columns; ++column) {
-    for (int64_t tap = 0; tap < axes[column].kernel_size; ++tap) {
-      taps[column].push_back(divide_down(tap * axes[column].dilation, axes[column].stride));
-    }
-    volume *= axes[column].kernel_size;
-  }
-  const Buffer<Key> cells(volume);
-  const Buffer<Key> window(volume);
-  // Nearby sites reach the same cells: this memory of recent keys spares the sort most repeats.
-  constexpr int kRecentBits = 12;
-  std::vector<Key> recent(1 << kRecentBits, ~Key{0});
-  std::vector<Key> keys(rows + volume);
-  int64_t found = 0;
-  for (int64_t row = 0; row < rows; ++row) {
-    int64_t count = 1;
-    window[0] = 0;
+// Lists the keys of the cells that a site reaches.
+class Windows {
+ public:
+  Windows(const Axis* axes, int64_t columns, bool transposed)
+      : axes_(axes), columns_(columns), transposed_(transposed), are_apart_(!transposed) {
     for (int64_t column = 0; column < columns; ++column) {
-      const int64_t choices = reach_along(axes[column], taps[column].data(), transposed,
-                                          coords[row * columns + column], cells.data());
+      const Axis& axis = axes[column];
+      for (int64_t tap = 0; tap < axis.kernel_size; ++tap) {
+        taps_[column].push_back(divide_down(tap * axis.dilation, axis.stride));
+      }
+      volume_ *= axis.kernel_size;
+      are_apart_ &= axis.dilation == 1 && axis.kernel_size <= axis.stride;
+    }
+    cells_.resize(volume_);
+  }
+
+  int64_t volume() const { return volume_; }
+
+  int64_t list(const int64_t* site, Key* keys) {
+    return are_apart_ ? list_one(site, keys) : list_all(site, keys);
+  }
+
+ private:
+  int64_t list_one(const int64_t* site, Key* keys) const {
+    Key key = 0;
+    bool is_inside = true;
+    for (int64_t column = 0; column < columns_; ++column) {
+      const Axis& axis = axes_[column];
+      const Division padded =
+          divide_down(static_cast<Key>(site[column]) + axis.padding, axis.stride);
+      const Key cell = static_cast<Key>(padded.quotient) - axis.low;
+      is_inside &= (padded.remainder < axis.kernel_size) & (cell < static_cast<Key>(axis.extent));
+      key = key * axis.extent + cell;
+    }
+    keys[0] = key;
+    return is_inside;
+  }
+
+  int64_t list_all(const int64_t* site, Key* keys) {
+    int64_t count = 1;
+    keys[0] = 0;
+    for (int64_t column = 0; column < columns_; ++column) {
+      const int64_t choices = reach_along(axes_[column], taps_[column].data(), transposed_,
+                                          site[column], cells_.data());
       for (int64_t index = count - 1; index >= 0; --index) {
-        const Key prefix = window[index] * axes[column].extent;
+        const Key prefix = keys[index] * axes_[column].extent;
         for (int64_t choice = 0; choice < choices; ++choice) {
-          window[index * choices + choice] = prefix + cells[choice];
+          keys[index * choices + choice] = prefix + cells_[choice];
         }
       }
       count *= choices;
     }
+    return count;
+  }
+
+  const Axis* axes_;
+  int64_t columns_;
+  bool transposed_;
+  bool are_apart_;  // no two windows overlap, so a site is in one at most
+  int64_t volume_ = 1;
+  std::vector<Division> taps_[kMostColumns];
+  std::vector<Key> cells_;
+};
+
+// The sorted, distinct keys of all cells that these sites reach.
+std::vector<Key> reached_keys(const int64_t* coords, int64_t rows, int64_t columns,
+                              const Axis* axes, bool transposed) {
+  Windows windows(axes, columns, transposed);
+  const Buffer<Key> window(windows.volume());
+  // Nearby sites reach the same cells: this memory of recent keys spares the sort most repeats.
+  constexpr int kRecentBits = 12;
+  std::vector<Key> recent(1 << kRecentBits, ~Key{0});
+  std::vector<Key> keys(rows + windows.volume());
+  int64_t found = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t count = windows.list(coords + row * columns, window.data());
     if (found + count > static_cast<int64_t>(keys.size())) {
       keys.resize(2 * keys.size());
     }
