@@ -55,8 +55,9 @@ def backend(name: str) -> Iterator[None]:
 
 def default_backend(device: torch.device) -> str:
     # ROCm's GPUs go by the name of cuda too.
-    is_amd = device.type == "cuda" and torch.version.hip is not None
-    return device.type if device.type in BACKENDS and not is_amd else "reference"
+    kind = device.type
+    is_amd = kind == "cuda" and torch.version.hip is not None
+    return kind if kind in BACKENDS and not is_amd else "reference"
 
 
 def backend_name(device: torch.device) -> str:

@@ -60,7 +60,9 @@ def batch_norm(
             mean, variance, rows = synchronized.pooled_moments(mean, variance, rows, group)
         if rows > 1 and running_mean is not None and running_var is not None:
             running_mean.lerp_(cast(mean, running_mean.dtype), momentum)
-            running_var.mul_(1 - momentum).add_(variance, alpha=momentum * rows / (rows - 1))
+            # Towards the unbiased variance. Multiplying by a Python number would cost more.
+            running_var.lerp_(cast(variance, running_var.dtype), momentum)
+            running_var.add_(variance, alpha=momentum / (rows - 1))
     row_share = 1 / rows if training and rows else 0.0
 
     def compute(backend: str, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:

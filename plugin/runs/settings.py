@@ -48,6 +48,8 @@ def resolve(config: DictConfig) -> Settings:
     check_version("the config", given.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
 
     known, written = [*_REQUIRED, *_OPTIONAL], OmegaConf.to_yaml(config)
+    if "experiment" in given:
+        raise ConfigError("an experiment file must start with the line: # @package _global_")
     for key in given:
         # A key of the user's own serves the interpolations that name it, and nothing else.
         if key not in known and not re.search(rf"\$\{{[^}}]*\b{re.escape(str(key))}\b", written):

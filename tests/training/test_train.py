@@ -170,6 +170,14 @@ def test_a_users_file_hides_the_packaged_one(train, tmp_path):
     assert OmegaConf.load(folder / "config.yaml").optimizer.lr == 0.0123
 
 
+def test_an_experiment_without_its_header_is_told_so(train, tmp_path, capsys):
+    (tmp_path / "mine/experiment").mkdir(parents=True)
+    (tmp_path / "mine/experiment/bare.yaml").write_text("seed: 3")
+    with pytest.raises(SystemExit, match="2"):
+        train("--config-dir", "mine", "experiment=bare")
+    assert "# @package _global_" in capsys.readouterr().err
+
+
 def test_a_users_own_datamodule(train, own_data):
     folder, metrics = train(*own_data)
     assert weights(folder)["network.stem.0.0.weight"].shape == (4, 5, 3)
