@@ -3,6 +3,7 @@
 import csv
 import json
 import socket
+import time
 
 import pytest
 import torch
@@ -72,3 +73,14 @@ def test_two_ranks_equal_one_process_on_the_same_global_batch(
     )
     matrix = list(csv.reader((tmp_path / "node0/confusion/val.csv").read_text().splitlines()))
     assert sum(int(cell) for row in matrix[1:] for cell in row[1:]) == 5
+
+
+def test_the_ranks_end_when_the_command_is_killed(start, tmp_path):
+    endless = ["trainer.max_epochs=100000", "hydra.run.dir=run"]
+    process = start("trainer=ddp", "trainer.devices=2", *endless)
+    while not (tmp_path / "run/rank1.json").exists():
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.1)
+    process.kill()
+    process.communicate(timeout=60)  # the ranks hold its output open for as long as they live
+    assert not (tmp_path / "run/metrics.json").exists()
