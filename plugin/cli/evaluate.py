@@ -23,7 +23,7 @@ from .console import format_metrics, quieten_lightning
 
 def run(words: Sequence[str]) -> int:
     arguments = Arguments(words, ("model", "data", "split", "output", "device", "imports", "trust"))
-    import_user_code({"imports": arguments.values.get("imports", []), "project": None})
+    import_user_code(arguments.values.get("imports", []))
     output = arguments.path("output") if arguments.text("output") else None
     quieten_lightning()
     metrics, scored = evaluate(

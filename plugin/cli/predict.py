@@ -29,7 +29,7 @@ from .arguments import Arguments
 
 def run(words: Sequence[str]) -> int:
     arguments = Arguments(words, ("model", "input", "output", "data", "device", "imports", "trust"))
-    import_user_code({"imports": arguments.values.get("imports", []), "project": None})
+    import_user_code(arguments.values.get("imports", []))
     path, output, device = arguments.path("model"), arguments.path("output"), arguments.device()
     model: Any = optimize_for_inference(load_model(path, device, trust=arguments.flag("trust")))
     description = read_model(path)[1]

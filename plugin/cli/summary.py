@@ -28,7 +28,7 @@ def run(arguments: Sequence[str]) -> int:
     settings = command.settings(
         OmegaConf.masked_copy(config, [str(k) for k in config if k != "hydra"]), runtime
     )
-    import_user_code(settings)
+    import_user_code(settings["imports"], settings["project"])
     torch.manual_seed(settings["seed"])
     data = make_data(settings)
     batch, classes = first_batch(data), classes_of(data)

@@ -24,6 +24,10 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def cores_each(sharers: int) -> int:
+    return max(usable_cores() // sharers, 1)
+
+
 def uses_gpus(settings: Settings) -> bool:
     accelerator = settings["trainer"].get("accelerator", "auto")
     return accelerator in ("auto", "gpu", "cuda") and torch.cuda.device_count() > 0
@@ -74,7 +78,7 @@ def _environments(ranks: int, variables: dict[str, str]) -> list[dict[str, str]]
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         defaults = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1])}
-    defaults["OMP_NUM_THREADS"] = str(max(usable_cores() // ranks, 1))
+    defaults["OMP_NUM_THREADS"] = str(cores_each(ranks))
     variables.pop("SLURM_NTASKS", None)  # or Lightning would take every rank for SLURM's one task
     return [defaults | variables | {"LOCAL_RANK": str(rank)} for rank in range(ranks)]
 

@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +76,9 @@ def flatten(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}", value
 
 
-def import_user_code(settings: Settings) -> None:
+def import_user_code(imports: Sequence[str], project: str | None = None) -> None:
     """Let `_target_` find the user's modules, and import those that register layers."""
-    project, modules = settings["project"], list(settings["imports"])
+    modules = list(imports)
     if project:
         sys.path.insert(0, project)
         modules += ["layers"] * Path(project, "layers.py").is_file()

@@ -50,7 +50,8 @@ def has_split(data: LightningDataModule, split: str) -> bool:
     if not is_overridden(name, data):
         return False
     with checking("data"):
-        data.setup("test") if split == "test" else None
+        if split == "test":
+            data.setup("test")
         loader = getattr(data, name)()
     return loader is not None and loader != []
 

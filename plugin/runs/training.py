@@ -36,7 +36,7 @@ def train(settings: Settings, folder: Path) -> dict[str, float] | None:
     """The run's metrics; None on any rank but the first."""
     started, folder = time.perf_counter(), folder.absolute()
     checkpoint = _checkpoint_to_resume(settings)
-    import_user_code(settings)
+    import_user_code(settings["imports"], settings["project"])
     seed_everything(settings["seed"], verbose=False)
     data = make_data(settings)
     task = make_task(settings | {"model": None} if checkpoint else settings, data)
@@ -45,8 +45,8 @@ def train(settings: Settings, folder: Path) -> dict[str, float] | None:
         _begin_folder(settings, folder)
     with _explaining(settings):
         trainer.fit(task, datamodule=data, ckpt_path=checkpoint, weights_only=True)
-        metrics = {key: float(value) for key, value in trainer.callback_metrics.items()}
-        metrics = {key: value for key, value in metrics.items() if key.startswith("train/")}
+        logged = trainer.callback_metrics
+        metrics = {key: float(value) for key, value in logged.items() if key.startswith("train/")}
         metrics |= _score_best(trainer, task, data, settings["test"])
     if not trainer.is_global_zero:
         return None

@@ -16,7 +16,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from ..runs import folder as files
-from ..runs.process import local_ranks, run_apart, usable_cores, uses_gpus
+from ..runs.process import cores_each, local_ranks, run_apart, uses_gpus
 from ..runs.settings import Settings, to_yaml
 from ..utils.files import write_bytes
 
@@ -47,7 +47,7 @@ def run_trial(
     At most `slots` trials share this machine. With 0, a trial has it to itself.
     """
     if (ranks := local_ranks(settings)) > 1:
-        slots = min(slots, max(usable_cores() // ranks, 1))
+        slots = min(slots, cores_each(ranks))
     folder = sweep / trial_name(varied, to_yaml(settings))
     folder.mkdir(parents=True, exist_ok=True)
     settings = settings | {"resume": str(folder)}
@@ -134,7 +134,7 @@ def _share(settings: Settings, slot: int, slots: int) -> dict[str, str]:
     if not slots:
         return {}
     ranks = local_ranks(settings)
-    threads = str(max(usable_cores() // slots // ranks, 1))
+    threads = str(cores_each(slots * ranks))
     environment = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
     if uses_gpus(settings):
         count = torch.cuda.device_count()

@@ -24,7 +24,7 @@ SL_INLINE void multiply_step(Vector<T> (&sums)[Rows][Sums], const T* weights, Va
 }
 
 // Adds Rows source rows times one offset's weights to their slots of the tile. The rows are read
-// where they lie, one value at a time, so there is no gather and any depth works.
+// where they lie, a value or two at a time, so there is no gather and any depth works.
 template <class T, int Rows, int Vectors>
 SL_INLINE void multiply_rows(const T* features, int64_t stride, const int32_t* sources,
                              const Slot* slots, const T* weights, int64_t depth, T* tile) {

@@ -40,8 +40,8 @@ struct WeightLayout {
       : volume(offsets),
         depth(inputs / groups),
         is_depthwise(groups > 1 && groups == inputs && groups == outputs) {
-    if (is_depthwise) {  // laid out as one group of depth 1, whose columns each read their own
-                         // input
+    // Depthwise is laid out as one group of depth 1, whose columns each read their own input.
+    if (is_depthwise) {
       groups = 1;
     }
     const int64_t width = outputs / groups;
