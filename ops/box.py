@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from .geometry import Geometry, Size, format_size
@@ -86,3 +87,10 @@ class IndexedCoords(NamedTuple):
     coords: Tensor
     order: Tensor | None  # the rows in coordinate order; None if they are in it already
     box: Box  # holds every site, not always tightly
+
+    def checked(self) -> "IndexedCoords":
+        """Callers see `coords`, and `resize_` or `.data =` could have changed its form."""
+        rows = self.coords.shape[:1] if self.order is None else self.order.shape
+        if self.coords.shape != (*rows, len(self.box.low)) or self.coords.dtype != torch.int64:
+            raise ValueError("a SparseTensor's coords were changed in place; they are read only")
+        return self

@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .checks import require_matrix, require_shape
 from .coordinates import require_tensor
 from .custom_op import custom_op
 from .dispatch import BACKENDS, eager, run
 from .geometry import MAX_DIM, Geometry, PerAxis, Size, per_axis, whole_number
-from .normalization import keep_for_backward, recall
-from .precision import cast
+from .precision import cast, wide_type
 from .resampling import Route, route_down, route_in_place, route_up
 from .tensor import SparseTensor, on_sites
 
@@ -97,7 +97,11 @@ def convolve(
     """Convolve along a route; a reversed route takes the weights of a transposed convolution."""
     kernel_map, transposed = route.kernel_map, route.reverse
     features = _autocast(x.features, weight)
-    _check_parameters(features, weight, bias, groups, transposed, kernel_map.volume)
+    if weight.dim() < 3 or weight.numel() == 0 or weight.shape[2:].numel() != kernel_map.volume:
+        raise ValueError(
+            f"a weight of shape {list(weight.shape)} does not fit {kernel_map.volume} offsets"
+        )
+    groups = whole_number("groups", groups)
 
     def compute(backend: str, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return _convolution(
@@ -140,17 +144,15 @@ def _autocast(features: Tensor, weight: Tensor) -> Tensor:
 
 
 def _check_parameters(
-    features: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    groups: int,
-    transposed: bool,
-    volume: int,
-) -> None:
-    groups = whole_number("groups", groups)
-    if weight.dim() < 3 or weight.numel() == 0 or weight.shape[2:].numel() != volume:
-        raise ValueError(f"a weight of shape {list(weight.shape)} does not fit {volume} offsets")
-    if weight.shape[0] % groups:
+    features: Tensor, weight: Tensor, bias: Tensor | None, groups: int, transposed: bool
+) -> int:
+    """The number of output channels."""
+    require_matrix("features", features)
+    if weight.dim() < 3 or weight.numel() == 0:
+        raise ValueError(f"a weight of shape {list(weight.shape)} has no kernel")
+    if wide_type(features.dtype) != wide_type(weight.dtype):
+        raise TypeError(f"the features are {features.dtype}, but the weight is {weight.dtype}")
+    if groups < 1 or weight.shape[0] % groups:
         raise ValueError(f"groups={groups} must divide the weight's {weight.shape[0]} channels")
     widths = (weight.shape[0], weight.shape[1] * groups)
     inputs, outputs = widths if transposed else widths[::-1]
@@ -165,6 +167,7 @@ def _check_parameters(
                 f"expected a bias of shape [{outputs}], {weight.dtype}, on {weight.device}; "
                 f"got {list(bias.shape)}, {bias.dtype}, on {bias.device}"
             )
+    return outputs
 
 
 def _fake(features: Tensor, weight: Tensor, *arguments: Any) -> Tensor:
@@ -174,24 +177,20 @@ def _fake(features: Tensor, weight: Tensor, *arguments: Any) -> Tensor:
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     features, weight, _, plan, reverse, _, *ctx.settings = inputs
-    kept, ctx.recipe = keep_for_backward(features)
-    ctx.save_for_backward(weight, plan, reverse, *kept)
+    ctx.rows = features.shape[0]
+    ctx.save_for_backward(features, weight, plan, reverse)
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    weight, plan, reverse, *kept = ctx.saved_tensors
+    features, weight, plan, reverse = ctx.saved_tensors
     groups, transposed, is_own_reverse, backend = ctx.settings
     grads: list[Tensor | None] = [None] * 10
     grad = grad.contiguous()
-    # First, so that recomputed features are gone before their gradient takes as much room.
     if ctx.needs_input_grad[1]:
-        grads[1] = _convolution_weight_grad(
-            recall(kept, ctx.recipe), grad, weight, plan, *ctx.settings
-        )
+        grads[1] = _convolution_weight_grad(features, grad, weight, plan, *ctx.settings)
     if ctx.needs_input_grad[0]:
-        rows = kept[0].shape[0]
         settings = (groups, not transposed, is_own_reverse, backend)
-        grads[0] = _convolution(grad, weight, None, reverse, plan, rows, *settings)
+        grads[0] = _convolution(grad, weight, None, reverse, plan, ctx.rows, *settings)
     if ctx.needs_input_grad[2]:
         grads[2] = grad.sum(0, dtype=weight.dtype)
     return tuple(grads)
@@ -210,6 +209,7 @@ def _convolution(
     is_own_reverse: bool,
     backend: str,
 ) -> Tensor:
+    _check_parameters(features, weight, bias, groups, transposed)
     mirrored = transposed and is_own_reverse
     return BACKENDS[backend].convolve(
         features, weight, bias, plan, rows, groups, transposed, mirrored
@@ -227,5 +227,7 @@ def _convolution_weight_grad(
     is_own_reverse: bool,
     backend: str,
 ) -> Tensor:
+    outputs = _check_parameters(features, weight, None, groups, transposed)
+    require_shape("a gradient", grad, (*grad.shape[:1], outputs))
     result = BACKENDS[backend].weight_grad(features, grad, weight, plan, groups, transposed)
     return result.flip(list(range(2, weight.dim()))) if transposed and is_own_reverse else result

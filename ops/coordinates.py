@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from .box import MAX_COORDINATE, MAX_SITES, Box
+from .checks import require_shape
 from .dispatch import BACKENDS, run
 from .geometry import MAX_DIM, Size, format_size, per_axis, whole_number
+from .transforms import refuse_recording
 
 
 class Grid(NamedTuple):
@@ -31,6 +33,7 @@ def first_row(wrong: Tensor, values: Tensor) -> str:
 def as_coords(coords: Tensor) -> Tensor:
     """A contiguous int64 copy, so that the caller cannot change the sites under their caches."""
     require_tensor("coords", coords)
+    refuse_recording()
     if coords.dim() != 2 or not 2 <= coords.shape[1] <= 1 + MAX_DIM:
         raise ValueError(
             f"coords must have shape [N, 1 + D], the sample index and then 1 to {MAX_DIM} axes; "
@@ -81,6 +84,8 @@ def measure(coords: Tensor, spatial_size: Any, batch_size: int | None) -> tuple[
 
 def sort(coords: Tensor, box: Box) -> tuple[Tensor, Tensor]:
     """The rows in coordinate order, and whether each differs from the one before it."""
+    refuse_recording()
+    require_shape("coords", coords, (len(coords), len(box.low)))
     keys, order = run("sort", lambda name, coords: BACKENDS[name].sort_sites(coords, box), coords)
     is_new = torch.ones_like(keys, dtype=torch.bool)
     torch.ne(keys[1:], keys[:-1], out=is_new[1:])

@@ -5,21 +5,13 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import torch
 
+from .transforms import UnsupportedTransform, is_traced, needs_gradient, refuse_transformed
+
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 
 def _refuse_second_derivative(*_: Any) -> NoReturn:
-    raise NotImplementedError("sparselight's operators have first derivatives only")
-
-
-def _is_traced(tensor: torch.Tensor) -> bool:
-    return (
-        type(tensor) not in (torch.Tensor, torch.nn.Parameter)
-        or tensor.is_meta
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._get_tracing_state() is not None
-        or torch.compiler.is_compiling()
-    )
+    raise UnsupportedTransform("second derivatives")
 
 
 def custom_op(
@@ -31,6 +23,9 @@ def custom_op(
 
     Unlike `torch.library.custom_op`, this does not load the compiler at the first call. And unless
     something is tracing, calls go around the dispatcher, which costs more than a small kernel.
+
+    The kernel checks its tensors' shapes against each other, since it is also reached from traced
+    graphs, and from backward passes whose saved tensors `.data =` may have replaced.
     """
 
     def register(kernel: Kernel) -> Kernel:
@@ -52,9 +47,10 @@ def custom_op(
         direct: Any = type(name, (torch.autograd.Function,), rules)
 
         def call(*arguments: Any) -> Any:
-            if _is_traced(arguments[0]):
+            refuse_transformed(arguments)
+            if is_traced(arguments[0]):
                 return registered(*arguments)
-            if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments):
+            if needs_gradient(arguments):
                 return direct.apply(*arguments)
             return kernel(*arguments)
 

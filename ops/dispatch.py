@@ -10,7 +10,9 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import torch
 
 from . import cpu, cuda, reference
+from .backend_choice import choosing, chosen_name
 from .interface import Backend
+from .transforms import refuse_transformed
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,7 +27,7 @@ class Call(NamedTuple):
 
     operator: str
     backend: str
-    tensors: Tensors  # none if the result is the backend's own affair, as a plan is
+    tensors: Tensors  # empty for plans, whose layout differs by backend and so cannot be compared
     compute: Callable[..., Any]
     pairs: Callable[[str], int] | None = None  # counts a convolution's, given the backend
 
@@ -34,7 +36,6 @@ Proceed = Callable[[Tensors], Any]
 Observer = Callable[[Call, Proceed], Any]
 
 _observers: ContextVar[tuple[Observer, ...]] = ContextVar("sparselight_observers", default=())
-_chosen: ContextVar[str] = ContextVar("sparselight_backend", default="auto")
 
 
 @contextmanager
@@ -46,11 +47,8 @@ def backend(name: str) -> Iterator[None]:
     """
     if name != "auto" and name not in BACKENDS:
         raise ValueError(f"unknown backend {name!r}; expected auto, {', '.join(BACKENDS)}")
-    token = _chosen.set(name)
-    try:
+    with choosing(name):
         yield
-    finally:
-        _chosen.reset(token)
 
 
 def default_backend(device: torch.device) -> str:
@@ -61,7 +59,7 @@ def default_backend(device: torch.device) -> str:
 
 
 def backend_name(device: torch.device) -> str:
-    name = _chosen.get()
+    name = chosen_name()
     if name == "auto":
         return default_backend(device)
     if name not in ("reference", default_backend(device)):
@@ -77,6 +75,7 @@ def run(
 ) -> R:
     """Return `compute(backend name, *tensors)`. Every operator reaches its backend through here."""
     assert tensors[0] is not None, operator
+    refuse_transformed(tensors)
     result: R = observed(Call(operator, backend_name(tensors[0].device), tensors, compute, pairs))
     return result
 

@@ -10,6 +10,7 @@ from .box import IndexedCoords
 from .dispatch import BACKENDS, Call, observed
 from .geometry import Geometry
 from .interface import Backend
+from .transforms import refuse_recording
 
 
 class KernelMap:
@@ -43,7 +44,7 @@ class KernelMap:
         # Room for every window, or an offset would carry over into the next row of keys.
         box = fine.box.union(coarse.box.finer(geometry)).checked()
         return KernelMap(
-            lambda backend: backend.window_plan(fine, coarse, geometry, box),
+            lambda backend: backend.window_plan(fine.checked(), coarse.checked(), geometry, box),
             fine.coords.shape[0],
             coarse.coords.shape[0],
             geometry.volume,
@@ -65,6 +66,7 @@ class KernelMap:
     def plan(self, backend: str, reverse: bool = False) -> Tensor:
         key = (backend, reverse and not self.is_own_reverse)
         if key not in self._plans:
+            refuse_recording()
             build = partial(self._reverse, self.plan(backend)) if key[1] else self._build
             # A plan made during inference may be saved for a gradient later.
             with torch.inference_mode(False):

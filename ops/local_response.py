@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
+from .checks import require_shape
 from .coordinates import require_tensor
 from .custom_op import custom_op
 from .dispatch import BACKENDS, eager, run
@@ -57,6 +58,11 @@ def _respond(x: Tensor, response: Response) -> Tensor:
     return result.view(x.shape)
 
 
+def _check_stacked(x: Tensor) -> None:
+    if x.dim() != 3:
+        raise ValueError(f"expected the shape [outer, channels, inner], got {list(x.shape)}")
+
+
 def _fake(x: Tensor, *_: Any) -> Tensor:
     return x.new_empty(x.shape)
 
@@ -74,12 +80,15 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 def _local_response(
     x: Tensor, size: int, alpha: float, beta: float, k: float, backend: str
 ) -> Tensor:
-    return BACKENDS[backend].local_response(x, Response(size, alpha, beta, k)).contiguous()
+    _check_stacked(x)
+    return BACKENDS[backend].local_response(x, checked_response(size, alpha, beta, k)).contiguous()
 
 
 @custom_op(_fake)
 def _local_response_grad(
     grad: Tensor, x: Tensor, size: int, alpha: float, beta: float, k: float, backend: str
 ) -> Tensor:
-    response = Response(size, alpha, beta, k)
+    _check_stacked(x)
+    require_shape("a gradient", grad, x.shape)
+    response = checked_response(size, alpha, beta, k)
     return BACKENDS[backend].local_response_grad(grad, x, response).contiguous()

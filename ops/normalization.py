@@ -1,21 +1,19 @@
 """Batch normalisation over the active sites, fused with a leaky ReLU."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import synchronized
+from .checks import check_norm, require_matrix
 from .coordinates import require_tensor
 from .custom_op import custom_op
 from .dispatch import BACKENDS, eager, run
 from .interface import Norm
 from .precision import cast, wide_type
 from .tensor import check_features
-
-_RECIPE = "_sparselight_recipe"
-_LEAST_TO_RECOMPUTE = 2**18  # elements; below that, the call costs more than the memory is worth
+from .transforms import UnsupportedTransform, needs_gradient, refuse_transformed
 
 
 @eager
@@ -46,11 +44,17 @@ def batch_norm(
     _check_parameters(features, weight=weight, bias=bias, **parameters)
     if not eps > 0:
         raise ValueError(f"eps must be above 0, got {eps}")
+    refuse_transformed((features, running_mean, running_var, weight, bias))
     rows, wide = features.shape[0], wide_type(features.dtype)
     if not training:
         if running_mean is None or running_var is None:
             raise ValueError("running_mean and running_var are needed unless training=True")
+        if needs_gradient((running_mean, running_var)):
+            raise UnsupportedTransform("a gradient for batch norm's running statistics")
         mean, variance = cast(running_mean, wide), cast(running_var, wide)
+        if needs_gradient((features, weight, bias)):
+            # A training pass may update them before this pass's backward.
+            mean, variance = mean.clone(), variance.clone()
     else:
         if rows:
             mean, variance = run("moments", lambda name, x: _moments(x, name), features.detach())
@@ -69,30 +73,10 @@ def batch_norm(
         if training and group is not None:
             shared = (mean, variance, eps, negative_slope, row_share, BACKENDS[backend], group)
             return synchronized.normalize(x, weight, bias, *shared)
-        tensors, settings = (
-            (x, mean, variance, weight, bias),
-            (eps, negative_slope, row_share, backend),
-        )
-        output = _normalize(*tensors, *settings)
-        if output.requires_grad and output.numel() >= _LEAST_TO_RECOMPUTE:
-            vars(output)[_RECIPE] = (tensors, settings)
-        return output
+        return _normalize(x, mean, variance, weight, bias, eps, negative_slope, row_share, backend)
 
     weight, bias = (None if tensor is None else cast(tensor, wide) for tensor in (weight, bias))
     return run("batch_norm", compute, features, weight, bias)
-
-
-def keep_for_backward(features: Tensor) -> tuple[tuple[Tensor | None, ...], tuple[Any, ...]]:
-    """The tensors to save, and the settings, from which `recall` gives `features` again.
-
-    A batch norm saves its input anyway, so its output is recomputed: one pass for half the memory.
-    """
-    recipe = vars(features).get(_RECIPE)
-    return recipe if recipe and features._version == 0 else ((features,), ())
-
-
-def recall(tensors: Sequence[Any], settings: tuple[Any, ...]) -> Tensor:
-    return _normalize(*tensors, *settings) if settings else tensors[0]
 
 
 def _check_parameters(features: Tensor, **parameters: Tensor | None) -> None:
@@ -118,6 +102,9 @@ def _fake_moments(features: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
 
 @custom_op(_fake_moments)
 def _moments(features: Tensor, backend: str) -> tuple[Tensor, Tensor]:
+    require_matrix("features", features)
+    if features.shape[0] == 0:
+        raise ValueError("moments need at least one row")
     return BACKENDS[backend].moments(features)
 
 
@@ -154,6 +141,7 @@ def _normalize(
 ) -> Tensor:
     """With a `row_share`, the gradient also flows through the statistics of these features."""
     norm = Norm(mean, variance, weight, bias, eps, negative_slope)
+    check_norm(features, norm)
     return BACKENDS[backend].normalize(features, norm)
 
 
@@ -171,6 +159,7 @@ def _normalize_grads(
     backend: str,
 ) -> tuple[Tensor, Tensor, Tensor]:
     kernels, norm = BACKENDS[backend], Norm(mean, variance, weight, bias, eps, negative_slope)
+    check_norm(features, norm, grad)
     grad = grad.contiguous()
     sums = kernels.normalize_affine_grads(grad, features, norm)
     return kernels.normalize_input_grad(grad, features, norm, *sums, row_share), *sums

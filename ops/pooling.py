@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .checks import require_matrix, require_shape
 from .custom_op import custom_op
 from .dispatch import BACKENDS, eager, run
 from .geometry import Geometry, PerAxis
@@ -160,6 +161,7 @@ def _sum_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 def _sum_pool(
     features: Tensor, plan: Tensor, reverse: Tensor | None, rows: int, backend: str
 ) -> Tensor:
+    require_matrix("features", features)
     return BACKENDS[backend].sum_pool(features, plan, rows)
 
 
@@ -195,6 +197,7 @@ def _max_pool(
     gradient_to_ties: bool,
     backend: str,
 ) -> tuple[Tensor, Tensor]:
+    require_matrix("features", features)
     return BACKENDS[backend].max_pool(features, plan, rows, floor_at_zero)
 
 
@@ -202,6 +205,8 @@ def _max_pool(
 def _max_pool_grad(
     grad: Tensor, winners: Tensor, reverse: Tensor, rows: int, backend: str
 ) -> Tensor:
+    require_matrix("a gradient", grad)
+    require_shape("winners", winners, grad.shape)
     return BACKENDS[backend].max_pool_grad(grad, winners, reverse, rows)
 
 
@@ -209,4 +214,7 @@ def _max_pool_grad(
 def _max_pool_tied_grad(
     grad: Tensor, features: Tensor, pooled: Tensor, reverse: Tensor, backend: str
 ) -> Tensor:
+    require_matrix("a gradient", grad)
+    require_shape("maxima", pooled, grad.shape)
+    require_shape("features", features, (*features.shape[:1], grad.shape[1]))
     return BACKENDS[backend].max_pool_tied_grad(grad, features, pooled, reverse)

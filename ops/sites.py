@@ -2,7 +2,6 @@
 
 from functools import cached_property
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -12,6 +11,8 @@ from .coordinates import Grid, as_coords, group, measure, sort
 from .dispatch import BACKENDS, run
 from .geometry import Geometry, Size, format_size
 from .kernel_map import KernelMap
+from .transforms import refuse_recording
+from .weak_keys import WeakKeys
 
 
 class Sites:
@@ -26,7 +27,7 @@ class Sites:
         self.count, columns = indexed.coords.shape
         self.dim = columns - 1
         self._derived: dict[tuple[Geometry, bool, Size | None], Sites] = {}
-        self._maps: WeakKeyDictionary[Sites, dict[Geometry, KernelMap]] = WeakKeyDictionary()
+        self._maps: WeakKeys[Sites, dict[Geometry, KernelMap]] = WeakKeys()
 
     @staticmethod
     def of(coords: Tensor, spatial_size: Any = None, batch_size: int | None = None) -> "Sites":
@@ -103,6 +104,7 @@ class Sites:
                 f"{format_size(self.grid.spatial_size or ())} to {format_size(size)}; "
                 "use a larger grid, padding, or fewer strided layers"
             )
+        refuse_recording()
         box = (Box.finer if transposed else Box.coarser)(self.indexed.box, geometry)
         box = box.clipped(size).checked()
         self._check_growth(geometry, transposed, box)
@@ -113,7 +115,7 @@ class Sites:
                 coords = run(
                     "reach",
                     lambda name, coords: BACKENDS[name].reach(coords, geometry, transposed, box),
-                    self.coords,
+                    self.indexed.checked().coords,
                 )
         sites = Sites(IndexedCoords(coords, None, box), Grid(size, self.grid.batch_size))
         return self._derived.setdefault(key, sites)

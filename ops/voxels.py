@@ -11,6 +11,7 @@ from .kernel_map import KernelMap
 from .pooling import max_along, mean_along, sum_along
 from .sites import Sites
 from .tensor import SparseTensor, check_features, on_sites
+from .transforms import refuse_recording
 
 REDUCTIONS = ("mean", "sum", "max", "min", "first", "last")
 
@@ -63,6 +64,7 @@ def voxelize(
 def in_voxels(points: Tensor, voxel_size: VoxelSize) -> Tensor:
     """`points / voxel_size` in float64, checked."""
     require_tensor("points", points)
+    refuse_recording()
     if points.dim() != 2 or not 1 <= points.shape[1] <= MAX_DIM:
         raise ValueError(
             f"points must have shape [P, D] with D from 1 to {MAX_DIM}, got {list(points.shape)}"

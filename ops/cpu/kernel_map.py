@@ -32,7 +32,7 @@ def index_plan(index: Tensor, source_rows: int) -> Tensor:
 def reverse_plan(
     plan: Tensor, source_rows: int, target_rows: int, volume: int, order: Tensor | None
 ) -> Tensor:
-    return call_for_result("reverse_plan", torch.uint8, plan, order)
+    return call_for_result("reverse_plan", torch.uint8, plan, source_rows, target_rows, order)
 
 
 def count_pairs(plan: Tensor) -> int:

@@ -11,10 +11,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..transforms import UnsupportedTransform
+from .signatures import SIGNATURES, Pending, c_types, parameters
+
 _ISA_VARIABLE = "SPARSELIGHT_CPU_ISA"
 _OUT_OF_MEMORY = 1  # mirrored in runtime.h
-_ALLOCATE = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
 _IMPORTING_PROCESS = os.getpid()
+
+_REAL_TYPES = {4: torch.float32, 8: torch.float64}
+_FIXED_TYPES = {"int64*": torch.int64, "int32*": torch.int32, "plan": torch.uint8}
+# For each entry point: the place, kind and name of its tensors, and whether each may be None.
+_TENSORS = {
+    name: [
+        (place, kind.removesuffix("?"), label, kind.endswith("?"))
+        for place, (kind, label) in enumerate(parameters(name))
+        if "*" in kind or kind == "plan"
+    ]
+    for name in SIGNATURES
+}
 
 
 def library_path(isa: str) -> str:
@@ -24,12 +38,16 @@ def library_path(isa: str) -> str:
 @functools.cache
 def _load(isa: str) -> ctypes.CDLL:
     try:
-        return ctypes.CDLL(library_path(isa))
+        library = ctypes.CDLL(library_path(isa))
     except OSError as error:
         raise RuntimeError(
             f"cannot load the compiled CPU kernels ({error}); reinstall sparselight, "
             'or run under `with sparselight.backend("reference")`'
         ) from error
+    library.sl_isa_level.argtypes = ()
+    for name in SIGNATURES:
+        getattr(library, f"sl_{name}").argtypes = c_types(name)
+    return library
 
 
 @functools.cache
@@ -57,17 +75,20 @@ def int64_array(values: Iterable[int]) -> bytes:
 
 
 def call(name: str, *arguments: Any) -> None:
-    """Call `sl_<name>(*arguments, threads)`. A tensor goes as its address."""
+    """Call `sl_<name>(*arguments, threads)`, with each tensor checked against its signature."""
     # OpenMP's threads do not survive a fork, and waiting for them would hang.
     threads = torch.get_num_threads() if os.getpid() == _IMPORTING_PROCESS else 1
-    function = getattr(_load(active_isa()), "sl_" + name)
-    values = [_address(value) if isinstance(value, Tensor) else value for value in arguments]
-    if function.argtypes is None:  # every argument is a double, or an integer as wide as a pointer
-        kinds = [
-            ctypes.c_double if isinstance(value, float) else ctypes.c_void_p for value in values
-        ]
-        function.argtypes = (*kinds, ctypes.c_void_p)
-    status = function(*values, threads)
+    values = list(arguments)
+    # From the last, since a plan's size is inserted after it.
+    for place, kind, label, is_optional in reversed(_TENSORS[name]):
+        tensor = arguments[place]
+        if tensor is None and is_optional:
+            continue
+        dtype = _REAL_TYPES[arguments[0]] if kind == "real*" else _FIXED_TYPES.get(kind)
+        values[place] = _address(tensor, dtype, label)
+        if kind == "plan":
+            values.insert(place + 1, tensor.nbytes)
+    status = getattr(_load(active_isa()), "sl_" + name)(*values, threads)
     if status == _OUT_OF_MEMORY:
         raise MemoryError(f"not enough memory for sparselight's {name}")
     if status:
@@ -75,22 +96,30 @@ def call(name: str, *arguments: Any) -> None:
 
 
 def call_for_result(name: str, dtype: torch.dtype, *arguments: Any) -> Tensor:
-    """Call a kernel that finds out how large its flat result is, and then asks for the memory."""
-    results = []
-
-    def allocate(size: int) -> int:
-        try:
-            results.append(torch.empty(size // dtype.itemsize, dtype=dtype, device="cpu"))
-        except RuntimeError:
-            return 0
-        return results[0].data_ptr()
-
-    call(name, *arguments, _ALLOCATE(allocate))
-    # ctypes keeps its callback in a reference cycle, which must not hold the result.
-    return results.pop()
+    """Call a kernel that finds out how large its flat result is, and then let it write that."""
+    pending = Pending()
+    try:
+        call(name, *arguments, pending)
+        result = torch.empty(pending.bytes // dtype.itemsize, dtype=dtype, device="cpu")
+        call("write_pending", pending, result)
+    finally:
+        call("discard_pending", pending)
+    return result
 
 
-def _address(tensor: Tensor) -> int:
-    if not (tensor.is_cpu and tensor.is_contiguous()):
+def _address(tensor: Any, dtype: torch.dtype | None, label: str) -> int:
+    """Where a tensor's elements are, if all of them are really there, in order."""
+    if not isinstance(tensor, Tensor) or (dtype is not None and tensor.dtype != dtype):
+        got = getattr(tensor, "dtype", type(tensor).__name__)
+        raise TypeError(f"the cpu backend needs {label} as a tensor of {dtype}, got {got}")
+    if not (tensor.is_cpu and tensor.is_contiguous()) or tensor.is_neg():
         raise ValueError(f"the cpu backend needs contiguous CPU tensors, got {tensor.device}")
-    return tensor.data_ptr()
+    try:
+        address, storage = tensor.data_ptr(), tensor.untyped_storage()
+        end = storage.data_ptr() + storage.nbytes()
+    except RuntimeError as error:
+        raise UnsupportedTransform(f"a tensor without memory of its own, as {label} is") from error
+    size = tensor.nbytes
+    if size and (not address or address + size > end):
+        raise ValueError(f"the memory of {label} has been freed or shrunk")
+    return address

@@ -5,11 +5,12 @@ grows well past what is in use. Large results take plain blocks, and align thems
 that were freed are kept, since the system would take them back and clear them again.
 """
 
-import ctypes
 import math
 import weakref
 from collections import deque
 from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,9 +20,16 @@ from torch import Tensor
 _LARGE_BYTES = 2**20
 _MOST_SPARE_BYTES = 2**26  # of one block
 _ALIGNMENT = 64
-_NUMPY_TYPES = {torch.float32: "f4", torch.float64: "f8"}
+_NUMPY_TYPES = {torch.float32: np.dtype("f4").str, torch.float64: np.dtype("f8").str}
 
-_spare: deque[NDArray[np.uint8]] = deque(maxlen=2)
+
+class _Loan(weakref.ref[NDArray[Any]]):
+    """A block, and a weak reference to the array that uses it."""
+
+    block: NDArray[np.uint8] = np.empty(0, np.uint8)  # until it is set, a block that fits nothing
+
+
+_returned: deque[_Loan] = deque(maxlen=2)
 
 
 def new_result(like: Tensor, *shape: int) -> Tensor:
@@ -30,18 +38,27 @@ def new_result(like: Tensor, *shape: int) -> Tensor:
     if size < _LARGE_BYTES:
         return like.new_empty(shape)
     block = _block(size + _ALIGNMENT)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(block.data)) % _ALIGNMENT
-    array = np.ndarray(shape, _NUMPY_TYPES[like.dtype], block, start)
+    start = block.__array_interface__["data"][0]
+    layout = {
+        "version": 3,
+        "shape": shape,
+        "typestr": _NUMPY_TYPES[like.dtype],
+        "data": (start + -start % _ALIGNMENT, False),
+    }
+    owner = SimpleNamespace(__array_interface__=layout, block=block)  # the array keeps it alive
+    array = np.asarray(owner)
     if len(block) <= _MOST_SPARE_BYTES:
-        weakref.finalize(array, _spare.append, block)
+        # The callback is a built-in: Python would throw away a Ctrl-C that came during one of ours.
+        owner.loan = _Loan(array, _returned.append)
+        owner.loan.block = block
     return torch.from_numpy(array)
 
 
 def _block(size: int) -> NDArray[np.uint8]:
     """Spare blocks that do not fit are freed first, so that they never add to a new peak."""
     with suppress(IndexError):  # another thread may take the last one
-        while _spare:
-            if size <= len(block := _spare.pop()) <= size * 1.125:
+        while _returned:
+            if size <= len(block := _returned.pop().block) <= size * 1.125:
                 return block
             del block
     return np.empty(size, np.uint8)

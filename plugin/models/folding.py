@@ -11,9 +11,19 @@ from .. import nn
 from ..nn.convolution import Convolution
 
 
+def is_stock(layer: Module) -> bool:
+    """Whether calling a layer does just what our class does: no subclass, patch or hook."""
+    is_ours = type(layer).__module__.startswith("sparselight.nn.")
+    return is_ours and _is_unpatched(layer)
+
+
+def _is_unpatched(layer: Module) -> bool:
+    return not (layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer))
+
+
 def fold_batch_norms(model: Module) -> None:
     """Rewrite each `Sequential` as a flat one without the norms that can fold."""
-    if not type(model).__module__.startswith("sparselight.nn") and type(model) is not ModuleList:
+    if not is_stock(model) and type(model) is not ModuleList:
         return  # a user's module may reach its layers by position or name
     if type(sequence := model) is nn.Sequential:
         steps: list[Module] = []
@@ -30,7 +40,9 @@ def fold_batch_norms(model: Module) -> None:
 
 def _flat(sequence: nn.Sequential) -> Iterator[Module]:
     for layer in sequence:
-        if type(layer) is nn.Sequential:
+        if not is_stock(layer):
+            yield layer
+        elif type(layer) is nn.Sequential:
             yield from _flat(layer)
         elif type(layer) not in (nn.Identity, nn.Dropout, nn.BatchwiseDropout):
             yield layer
@@ -40,9 +52,14 @@ def _flat(sequence: nn.Sequential) -> Iterator[Module]:
 def _folded(layer: Module, batch_norm: nn.BatchNorm) -> Module | None:
     norm = batch_norm.norm
     foldable = isinstance(layer, Convolution | nn.Linear | nn.DenseConv)
-    is_ours = type(layer).__module__.startswith("sparselight.")
-    if not (foldable and is_ours) or norm.running_var is None or norm.running_mean is None:
+    if not (foldable and is_stock(layer) and is_stock(batch_norm)):
         return None
+    if norm.running_var is None or norm.running_mean is None:
+        return None
+    if isinstance(layer, nn.DenseConv):
+        is_torchs = type(layer.layer).__module__ == "torch.nn.modules.conv"
+        if not (is_torchs and _is_unpatched(layer.layer)):
+            return None
     layer = copy.deepcopy(layer)  # it may be in use elsewhere too
     holder: Any = layer.layer if isinstance(layer, nn.DenseConv) else layer
     scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)

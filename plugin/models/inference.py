@@ -15,7 +15,7 @@ from ..nn.containers import add_values, join_values
 from ..nn.convolution import Convolution
 from ..nn.layer import features_of
 from ..nn.pooling import Pool
-from .folding import fold_batch_norms
+from .folding import fold_batch_norms, is_stock
 
 # Layers whose output shares memory with nothing else.
 _FRESH = (Convolution, Pool, nn.Linear, nn.BatchNorm, nn.DenseConv)
@@ -26,7 +26,8 @@ def optimize_for_inference(model: Module) -> Module:
 
     Batch norms are folded into the layers before them. Activations and residual sums work in place
     where nothing else reads the value. Values and kernel maps are freed after their last use.
-    A module of your own runs as it is, with its input and its children left alone.
+    A module or subclass of your own, or a layer with a forward hook, runs as it is, with its input
+    and its children left alone.
     """
     model = copy.deepcopy(model).eval()
     fold_batch_norms(model)
@@ -54,7 +55,7 @@ class _Optimized(Module):
         # Only these read a tensor's link to finer sites; a user's layer might.
         self._keeps_parents = any(
             isinstance(module, nn.ConvTranspose | nn.Unpool)
-            or not type(module).__module__.startswith(("sparselight.nn", "torch.nn"))
+            or not (is_stock(module) or type(module).__module__.startswith("torch.nn"))
             for module in model.modules()
         )
 
@@ -71,7 +72,9 @@ class _Optimized(Module):
         return slot.take()
 
     def _run(self, layer: Module, slot: _Slot, in_branch: bool) -> None:
-        if type(layer) is nn.Sequential:
+        if not is_stock(layer):
+            slot.value, slot.owned = layer(slot.take()), False
+        elif type(layer) is nn.Sequential:
             self._sequence(list(layer), slot, in_branch)
         elif type(layer) is nn.Residual:
             self._residual(layer, slot)
@@ -89,7 +92,8 @@ class _Optimized(Module):
     def _sequence(self, layers: list[Module], slot: _Slot, in_branch: bool) -> None:
         while layers:
             layer = layers.pop(0)
-            if type(layer) is nn.BatchNorm and layers and type(layers[0]) is nn.ReLU:
+            is_pair = type(layer) is nn.BatchNorm and layers and type(layers[0]) is nn.ReLU
+            if is_pair and is_stock(layer) and is_stock(layers[0]):
                 layer = nn.Sequential(layer, layers.pop(0))
                 slot.value, slot.owned = layer(slot.take()), True
             else:

@@ -60,6 +60,7 @@ def _can_fuse(norm: nn.Module, activation: nn.Module) -> bool:
         type(norm) is BatchNorm
         and type(activation) in (ReLU, LeakyReLU)
         and norm.negative_slope == 1
+        and not any("forward" in vars(m) for m in (norm, activation))
         and not any(
             m._forward_hooks or m._forward_pre_hooks or m._backward_hooks or m._backward_pre_hooks
             for m in (norm, activation)

@@ -54,9 +54,12 @@ class BatchNorm(Layer):
         if norm.training and batches is not None and (group or features.numel() > self.channels):
             batches.add_(1)
             momentum = 1 / int(batches) if momentum is None else momentum
-        mean = norm.running_mean
+        mean, variance = norm.running_mean, norm.running_var
         training = norm.training or mean is None
-        arguments = (mean, norm.running_var, norm.weight, norm.bias, training, momentum or 0.0)
+        if features.dim() > 2 and not training and mean is not None and variance is not None:
+            # Torch's backward would read them as a later training pass has left them.
+            mean, variance = mean.clone(), variance.clone()
+        arguments = (mean, variance, norm.weight, norm.bias, training, momentum or 0.0)
         if features.dim() == 2:
             return ops.batch_norm(features, *arguments, norm.eps, negative_slope=slope, group=group)
         if group is not None:

@@ -77,3 +77,53 @@ def test_a_unet_keeps_no_batch_norm_and_no_coarse_sites():
     assert not any(isinstance(module, sl.nn.BatchNorm) for module in optimized.modules())
     y = optimized(random_sparse((32, 32), 3).detach())
     assert list(y._sites._maps) == [y._sites]
+
+
+class ShiftedNorm(sl.nn.BatchNorm):
+    def forward(self, x, negative_slope=None):
+        y = super().forward(x, negative_slope)
+        return y.with_features(y.features + 1)
+
+
+class Skipped(sl.nn.Linear):
+    def forward(self, x):
+        return x
+
+
+def doubled(layer):
+    layer.register_forward_hook(lambda _, inputs, y: y.with_features(2 * y.features))
+    return layer
+
+
+def patched(layer):
+    layer.forward = lambda x: x.with_features(x.features.flip(1))
+    return layer
+
+
+def convolution():
+    return sl.nn.SubmanifoldConv(3, 3, dim=2)
+
+
+CUSTOMISED = {
+    "a subclass of a norm": lambda: [convolution(), ShiftedNorm(3)],
+    "a subclass that returns its input": lambda: [Skipped(3, 3), sl.nn.ReLU()],
+    "a hook on a norm": lambda: [convolution(), doubled(sl.nn.BatchNorm(3))],
+    "a hook on a convolution": lambda: [doubled(convolution()), sl.nn.BatchNorm(3)],
+    "a hook on an activation": lambda: [convolution(), doubled(sl.nn.ReLU())],
+    "a hook on an identity": lambda: [convolution(), doubled(sl.nn.Identity())],
+    "a hook on a block": lambda: [doubled(sl.nn.Sequential(convolution())), sl.nn.BatchNorm(3)],
+    "a hook on a residual": lambda: [doubled(sl.nn.Residual(convolution()))],
+    "a patched norm": lambda: [convolution(), patched(sl.nn.BatchNorm(3)), sl.nn.ReLU()],
+}
+
+
+@pytest.mark.parametrize("layers", CUSTOMISED.values(), ids=CUSTOMISED)
+def test_what_a_user_customised_still_runs(layers):
+    network, x = sl.nn.Sequential(*layers()), random_sparse((8, 8), 3).detach()
+    for _ in range(9):  # moves the running statistics
+        network(x.with_features(x.features + 2))
+    before, expected = x.features.clone(), x
+    for layer in network.eval():
+        expected = layer(expected)
+    assert_close(sl.optimize_for_inference(network)(x).features, expected.features)
+    assert torch.equal(x.features, before)

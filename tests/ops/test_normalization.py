@@ -1,5 +1,3 @@
-import weakref
-
 import pytest
 import torch
 from hypothesis import given
@@ -14,7 +12,6 @@ from helpers import (
     assert_close,
     assert_same_function,
     engine,
-    random_sparse,
 )
 from sparselight import ops
 
@@ -54,21 +51,3 @@ def test_a_large_mean_does_not_swamp_the_variance():
 def test_the_fused_relu_keeps_nan():
     x = torch.tensor([[torch.nan], [1.0]])
     assert ops.batch_norm(x, None, None, training=True, negative_slope=0).isnan().all()
-
-
-@pytest.mark.usefixtures("each_backend")
-@pytest.mark.parametrize("overwritten", [False, True])
-def test_a_convolution_recomputes_a_norms_output_instead_of_keeping_it(monkeypatch, overwritten):
-    monkeypatch.setattr(ops.normalization, "_LEAST_TO_RECOMPUTE", 1)
-    x, weight = random_sparse((9, 9), 4), torch.randn(3, 4, 3, 3, requires_grad=True)
-    ours = ops.batch_norm(x.features, None, None, training=True, negative_slope=0)
-    theirs = functional.batch_norm(x.features, None, None, training=True).relu()
-    if overwritten:
-        ours, theirs = ours.mul_(2), theirs * 2
-    actual, expected = (
-        ops.submanifold_conv(x.with_features(f), weight).features for f in (ours, theirs)
-    )
-    kept = weakref.ref(ours.untyped_storage())
-    del ours
-    assert (kept() is not None) == overwritten
-    assert_same_function(actual, expected, [x.features, weight])

@@ -200,13 +200,14 @@ struct Convolution {
 
 }  // namespace
 
-SL_EXPORT int sl_convolve(int64_t element_bytes, void* plan_memory, const void* features,
-                          int64_t source_rows, int64_t inputs, const void* weight, int64_t volume,
-                          const void* bias, void* output, int64_t target_rows, int64_t outputs,
-                          int64_t groups, int64_t transposed, int64_t mirrored, int64_t threads) {
+SL_EXPORT int sl_convolve(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
+                          const void* features, int64_t source_rows, int64_t inputs,
+                          const void* weight, int64_t volume, const void* bias, void* output,
+                          int64_t target_rows, int64_t outputs, int64_t groups, int64_t transposed,
+                          int64_t mirrored, int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
-    const Plan plan(plan_memory, source_rows, target_rows);
+    const Plan plan(plan_memory, plan_bytes, source_rows, target_rows);
     if (plan.volume != volume) {
       throw std::invalid_argument("volume");
     }

@@ -106,6 +106,63 @@ void match_tile(const SortedKeys& sites, const Key* origins, int64_t tile_rows, 
   }
 }
 
+void fill_from_index(const Plan& plan, const int64_t* index) {
+  for (int64_t tile = 0; tile < plan.tiles(); ++tile) {
+    plan.starts[tile] = tile * plan.tile_rows;
+    for (int64_t slot = 0; slot < plan.rows_in(tile); ++slot) {
+      const int64_t row = plan.starts[tile] + slot;
+      if (index[row] < 0 || index[row] >= plan.source_rows) {
+        throw std::invalid_argument("index");
+      }
+      plan.sources[row] = index[row];
+      plan.slots[row] = slot;
+    }
+  }
+  plan.starts[plan.tiles()] = plan.target_rows;
+}
+
+// A counting sort of the pairs by source. Threads split the offsets, so they share no run.
+void fill_reversed(const Plan reversed, const Plan plan, int64_t threads) {
+  struct Place {
+    int32_t tile;
+    Slot slot;
+  };
+  const int64_t tiles = reversed.tiles();
+  const Buffer<Place> places(plan.source_rows);
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    for (int64_t slot = 0; slot < reversed.rows_in(tile); ++slot) {
+      places[reversed.target_row(tile, slot)] = {static_cast<int32_t>(tile),
+                                                 static_cast<Slot>(slot)};
+    }
+  }
+  std::vector<int64_t> next(plan.volume * tiles);
+  const auto for_each_pair = [&](auto visit) {
+    parallel_for(plan.volume, threads_for(plan.pairs, threads), [&](int64_t offset, int64_t) {
+      for (int64_t tile = 0; tile < plan.tiles(); ++tile) {
+        const Run run = plan.run(tile, offset);
+        for (int64_t pair = 0; pair < run.count; ++pair) {
+          const Place place = places[run.sources[pair]];
+          visit(next[offset * tiles + place.tile], plan.target_row(tile, run.slots[pair]),
+                place.slot);
+        }
+      }
+    });
+  };
+  for_each_pair([](int64_t& count, int64_t, Slot) { ++count; });
+  int64_t total = 0;
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    for (int64_t offset = 0; offset < plan.volume; ++offset) {
+      reversed.starts[tile * plan.volume + offset] = total;
+      total += std::exchange(next[offset * tiles + tile], total);
+    }
+  }
+  reversed.starts[reversed.runs()] = total;
+  for_each_pair([&](int64_t& pair, int64_t source, Slot slot) {
+    reversed.sources[pair] = source;
+    reversed.slots[pair++] = slot;
+  });
+}
+
 }  // namespace
 
 // Pairs a source with a target at an offset where source key = target key + shifts[offset].
@@ -113,8 +170,7 @@ SL_EXPORT int sl_window_plan(const int64_t* source_coords, const int64_t* source
                              int64_t source_rows, const Key* source_packing,
                              const int64_t* target_coords, const int64_t* target_order,
                              int64_t target_rows, const Key* target_packing, int64_t columns,
-                             const Key* shifts, int64_t volume, Allocate allocate,
-                             int64_t threads) {
+                             const Key* shifts, int64_t volume, Pending* result, int64_t threads) {
   return guarded([&] {
     threads = threads_for(target_rows * volume, threads);
     const SortedKeys sources(source_coords, source_order, source_rows, columns, source_packing,
@@ -137,83 +193,42 @@ SL_EXPORT int sl_window_plan(const int64_t* source_coords, const int64_t* source
     });
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     shape.pairs = starts.back();
-    const Plan plan = Plan::create(shape, target_order, allocate);
-    std::copy(starts.begin(), starts.end(), plan.starts);
-    parallel_for(shape.tiles(), threads, [&](int64_t tile, int64_t) {
-      const TilePairs& pairs = tiles[tile];
-      std::copy(pairs.sources.begin(), pairs.sources.end(), plan.sources + starts[tile * volume]);
-      std::copy(pairs.slots.begin(), pairs.slots.end(), plan.slots + starts[tile * volume]);
+    result->defer(shape.bytes(), [shape, target_order, threads, run_starts = std::move(starts),
+                                  found = std::move(tiles)](void* memory) {
+      const Plan plan = Plan::create(shape, target_order, memory);
+      std::copy(run_starts.begin(), run_starts.end(), plan.starts);
+      parallel_for(shape.tiles(), threads, [&](int64_t tile, int64_t) {
+        const TilePairs& pairs = found[tile];
+        const int64_t start = run_starts[tile * shape.volume];
+        std::copy(pairs.sources.begin(), pairs.sources.end(), plan.sources + start);
+        std::copy(pairs.slots.begin(), pairs.slots.end(), plan.slots + start);
+      });
     });
   });
 }
 
 // Gives each target row the one source row that `index` names.
 SL_EXPORT int sl_index_plan(const int64_t* index, int64_t target_rows, int64_t source_rows,
-                            Allocate allocate, int64_t) {
+                            Pending* result, int64_t) {
   return guarded([&] {
     const PlanShape shape{source_rows, target_rows, 1, tile_rows_for(target_rows, 1), target_rows};
-    const Plan plan = Plan::create(shape, nullptr, allocate);
-    for (int64_t tile = 0; tile < shape.tiles(); ++tile) {
-      plan.starts[tile] = tile * shape.tile_rows;
-      for (int64_t slot = 0; slot < shape.rows_in(tile); ++slot) {
-        const int64_t row = plan.starts[tile] + slot;
-        if (index[row] < 0 || index[row] >= source_rows) {
-          throw std::invalid_argument("index");
-        }
-        plan.sources[row] = index[row];
-        plan.slots[row] = slot;
-      }
-    }
-    plan.starts[shape.tiles()] = target_rows;
+    result->defer(shape.bytes(), [=](void* memory) {
+      fill_from_index(Plan::create(shape, nullptr, memory), index);
+    });
   });
 }
 
-// Swaps sources and targets by a counting sort. Threads split the offsets, so they share no run.
-SL_EXPORT int sl_reverse_plan(void* plan_memory, const int64_t* source_order, Allocate allocate,
+// Swaps sources and targets. `source_order` lists the `source_rows` in coordinate order.
+SL_EXPORT int sl_reverse_plan(void* plan_memory, int64_t plan_bytes, int64_t source_rows,
+                              int64_t target_rows, const int64_t* source_order, Pending* result,
                               int64_t threads) {
-  struct Place {
-    int32_t tile;
-    Slot slot;
-  };
   return guarded([&] {
-    const Plan plan(plan_memory);
-    const int64_t rows = plan.source_rows;
-    const int64_t tile_rows = tile_rows_for(rows, plan.pairs / std::max<int64_t>(rows, 1));
-    const Plan reversed = Plan::create({plan.target_rows, rows, plan.volume, tile_rows, plan.pairs},
-                                       source_order, allocate);
-    const int64_t tiles = reversed.tiles();
-    const Buffer<Place> places(rows);
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      for (int64_t slot = 0; slot < reversed.rows_in(tile); ++slot) {
-        places[reversed.target_row(tile, slot)] = {static_cast<int32_t>(tile),
-                                                   static_cast<Slot>(slot)};
-      }
-    }
-    std::vector<int64_t> next(plan.volume * tiles);
-    const auto for_each_pair = [&](auto visit) {
-      parallel_for(plan.volume, threads_for(plan.pairs, threads), [&](int64_t offset, int64_t) {
-        for (int64_t tile = 0; tile < plan.tiles(); ++tile) {
-          const Run run = plan.run(tile, offset);
-          for (int64_t pair = 0; pair < run.count; ++pair) {
-            const Place place = places[run.sources[pair]];
-            visit(next[offset * tiles + place.tile], plan.target_row(tile, run.slots[pair]),
-                  place.slot);
-          }
-        }
-      });
-    };
-    for_each_pair([](int64_t& count, int64_t, Slot) { ++count; });
-    int64_t total = 0;
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      for (int64_t offset = 0; offset < plan.volume; ++offset) {
-        reversed.starts[tile * plan.volume + offset] = total;
-        total += std::exchange(next[offset * tiles + tile], total);
-      }
-    }
-    reversed.starts[reversed.runs()] = total;
-    for_each_pair([&](int64_t& pair, int64_t source, Slot slot) {
-      reversed.sources[pair] = source;
-      reversed.slots[pair++] = slot;
+    const Plan plan(plan_memory, plan_bytes, source_rows, target_rows);
+    const int64_t tile_rows =
+        tile_rows_for(source_rows, plan.pairs / std::max<int64_t>(source_rows, 1));
+    const PlanShape shape{target_rows, source_rows, plan.volume, tile_rows, plan.pairs};
+    result->defer(shape.bytes(), [=](void* memory) {
+      fill_reversed(Plan::create(shape, source_order, memory), plan, threads);
     });
   });
 }

@@ -11,6 +11,7 @@ namespace sl {
 using Slot = uint16_t;
 
 constexpr int64_t kMostTileRows = 512;
+constexpr int64_t kMostVolume = 65536;  // mirrored in geometry.py
 // Kernels prefetch the source row this many pairs on, so as many zeros follow the last source.
 constexpr int64_t kPairsAhead = 16;
 
@@ -53,23 +54,19 @@ struct Plan : PlanShape {
   int32_t* sources;  // [pairs + kPairsAhead]
   Slot* slots;       // [pairs]
 
-  explicit Plan(void* memory) : PlanShape(*static_cast<PlanShape*>(memory)) {
-    starts = reinterpret_cast<int64_t*>(static_cast<PlanShape*>(memory) + 1);
-    order = reinterpret_cast<int32_t*>(starts + runs() + 1);
-    sources = order + target_rows;
-    slots = reinterpret_cast<Slot*>(sources + pairs + kPairsAhead);
-  }
+  // Views memory that a caller passed, after checking that it is as large as its shape says.
+  Plan(void* memory, int64_t size) : Plan(checked(memory, size)) {}
 
-  // Views a plan after checking that it joins matrices of these heights.
-  Plan(void* memory, int64_t sources_given, int64_t targets_given) : Plan(memory) {
+  // The same, and checks that the plan joins matrices of these heights.
+  Plan(void* memory, int64_t size, int64_t sources_given, int64_t targets_given)
+      : Plan(memory, size) {
     if (source_rows != sources_given || target_rows != targets_given) {
       throw std::invalid_argument("plan");
     }
   }
 
   // A null `target_order` means that the rows are in coordinate order already.
-  static Plan create(const PlanShape& shape, const int64_t* target_order, Allocate allocate) {
-    void* memory = allocate_result(allocate, shape.bytes());
+  static Plan create(const PlanShape& shape, const int64_t* target_order, void* memory) {
     *static_cast<PlanShape*>(memory) = shape;
     const Plan plan(memory);
     std::fill_n(plan.sources + shape.pairs, kPairsAhead, 0);
@@ -90,6 +87,32 @@ struct Plan : PlanShape {
   Run whole_tile(int64_t tile) const {
     const int64_t* start = starts + tile * volume;
     return {sources + start[0], slots + start[0], start[volume] - start[0]};
+  }
+
+ private:
+  explicit Plan(void* memory) : PlanShape(*static_cast<PlanShape*>(memory)) {
+    starts = reinterpret_cast<int64_t*>(static_cast<PlanShape*>(memory) + 1);
+    order = reinterpret_cast<int32_t*>(starts + runs() + 1);
+    sources = order + target_rows;
+    slots = reinterpret_cast<Slot*>(sources + pairs + kPairsAhead);
+  }
+
+  static void* checked(void* memory, int64_t size) {
+    const auto* shape = static_cast<const PlanShape*>(memory);
+    const auto within = [](int64_t value, int64_t least, int64_t most) {
+      return least <= value && value <= most;
+    };
+    // The ranges come first, so that bytes() cannot overflow.
+    const bool is_plan = size >= static_cast<int64_t>(sizeof(PlanShape)) &&
+                         reinterpret_cast<uintptr_t>(memory) % alignof(PlanShape) == 0 &&
+                         within(shape->target_rows, 0, INT32_MAX) &&
+                         within(shape->volume, 1, kMostVolume) &&
+                         within(shape->tile_rows, 1, kMostTileRows) &&
+                         within(shape->pairs, 0, size) && shape->bytes() == size;
+    if (!is_plan) {
+      throw std::invalid_argument("plan");
+    }
+    return memory;
   }
 };
 

@@ -64,14 +64,14 @@ void max_pool(const Plan& plan, const T* features, int64_t channels, bool floor_
 
 }  // namespace
 
-SL_EXPORT int sl_sum_pool(int64_t element_bytes, void* plan_memory, const void* features,
-                          int64_t source_rows, int64_t channels, void* output, int64_t target_rows,
-                          int64_t threads) {
+SL_EXPORT int sl_sum_pool(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
+                          const void* features, int64_t source_rows, int64_t channels, void* output,
+                          int64_t target_rows, int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
     const T* values = static_cast<const T*>(features);
     // Double sums, since a global pool adds up a whole scan.
-    sum_pairs<double>(Plan(plan_memory, source_rows, target_rows), channels,
+    sum_pairs<double>(Plan(plan_memory, plan_bytes, source_rows, target_rows), channels,
                       static_cast<T*>(output), threads,
                       [=](int64_t source, int64_t, int64_t channel) {
                         return values[source * channels + channel];
@@ -79,25 +79,27 @@ SL_EXPORT int sl_sum_pool(int64_t element_bytes, void* plan_memory, const void* 
   });
 }
 
-SL_EXPORT int sl_max_pool(int64_t element_bytes, void* plan_memory, const void* features,
-                          int64_t source_rows, int64_t channels, int64_t floor_at_zero,
-                          void* output, int32_t* winners, int64_t target_rows, int64_t threads) {
+SL_EXPORT int sl_max_pool(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
+                          const void* features, int64_t source_rows, int64_t channels,
+                          int64_t floor_at_zero, void* output, int32_t* winners,
+                          int64_t target_rows, int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
-    max_pool(Plan(plan_memory, source_rows, target_rows), static_cast<const T*>(features), channels,
-             floor_at_zero, static_cast<T*>(output), winners, threads);
+    max_pool(Plan(plan_memory, plan_bytes, source_rows, target_rows),
+             static_cast<const T*>(features), channels, floor_at_zero, static_cast<T*>(output),
+             winners, threads);
   });
 }
 
 // Along the reversed plan. With `winners` one input takes each gradient; without, every input
 // that equals its window's maximum does.
-SL_EXPORT int sl_max_pool_grad(int64_t element_bytes, void* plan_memory, const void* pooled_grad,
-                               int64_t pooled_rows, int64_t channels, const int32_t* winners,
-                               const void* features, const void* pooled, void* result, int64_t rows,
-                               int64_t threads) {
+SL_EXPORT int sl_max_pool_grad(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
+                               const void* pooled_grad, int64_t pooled_rows, int64_t channels,
+                               const int32_t* winners, const void* features, const void* pooled,
+                               void* result, int64_t rows, int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
-    const Plan plan(plan_memory, pooled_rows, rows);
+    const Plan plan(plan_memory, plan_bytes, pooled_rows, rows);
     const T* grad = static_cast<const T*>(pooled_grad);
     const auto route = [&](auto receives) {
       sum_pairs<T>(plan, channels, static_cast<T*>(result), threads,

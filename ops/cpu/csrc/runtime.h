@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <new>
 #include <stdexcept>
@@ -21,16 +22,19 @@ namespace sl {
 // Mirrored in library.py.
 enum Status : int { kOk = 0, kOutOfMemory = 1, kWrongPlan = 2 };
 
-// Gives memory that Python owns, for results whose size is not known before the call.
-using Allocate = void* (*)(int64_t bytes);
+// A result whose size is known only once most of the work is done. The entry point fills this in;
+// the caller then allocates `bytes` and calls sl_write_pending, so no kernel calls back into
+// Python. The entry point's arguments must stay alive until then. Mirrored in signatures.py.
+struct Pending {
+  int64_t bytes;
+  std::function<void(void*)>* write;
 
-inline void* allocate_result(Allocate allocate, int64_t bytes) {
-  void* memory = allocate(bytes);
-  if (memory == nullptr && bytes > 0) {
-    throw std::bad_alloc();
+  template <class Write>
+  void defer(int64_t size, Write writer) {
+    write = new std::function<void(void*)>(std::move(writer));
+    bytes = size;
   }
-  return memory;
-}
+};
 
 // No exception may cross the C interface.
 template <class Body>

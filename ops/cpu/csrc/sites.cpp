@@ -200,7 +200,7 @@ SL_EXPORT int sl_sort_sites(const int64_t* coords, int64_t rows, int64_t columns
 }
 
 SL_EXPORT int sl_reach(const int64_t* coords, int64_t rows, int64_t columns, const Axis* axes,
-                       int64_t transposed, Allocate allocate, int64_t threads) {
+                       int64_t transposed, Pending* result, int64_t threads) {
   return guarded([&] {
     const int64_t chunks = threads_for(rows * columns * 2, threads);
     std::vector<std::vector<Key>> parts(chunks);
@@ -208,18 +208,19 @@ SL_EXPORT int sl_reach(const int64_t* coords, int64_t rows, int64_t columns, con
       parts[chunk] = reached_keys(coords + begin * columns, end - begin, columns, axes, transposed);
     });
     merge_parts(parts);
-    const std::vector<Key>& keys = parts[0];
-    auto* reached =
-        static_cast<int64_t*>(allocate_result(allocate, keys.size() * columns * sizeof(int64_t)));
-    parallel_chunks(keys.size(), chunks, [&](int64_t, int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        Key key = keys[row];
-        for (int64_t column = columns - 1; column >= 0; --column) {
-          const int64_t cell = key % axes[column].extent;
-          key /= axes[column].extent;
-          reached[row * columns + column] = axes[column].low + cell;
+    const int64_t bytes = parts[0].size() * columns * sizeof(int64_t);
+    result->defer(bytes, [axes, columns, chunks, keys = std::move(parts[0])](void* memory) {
+      auto* reached = static_cast<int64_t*>(memory);
+      parallel_chunks(keys.size(), chunks, [&](int64_t, int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end; ++row) {
+          Key key = keys[row];
+          for (int64_t column = columns - 1; column >= 0; --column) {
+            const int64_t cell = key % axes[column].extent;
+            key /= axes[column].extent;
+            reached[row * columns + column] = axes[column].low + cell;
+          }
         }
-      }
+      });
     });
   });
 }

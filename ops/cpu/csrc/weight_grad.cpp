@@ -206,13 +206,13 @@ struct WeightGrad {
 
 }  // namespace
 
-SL_EXPORT int sl_weight_grad(int64_t element_bytes, void* plan_memory, const void* features,
-                             int64_t source_rows, int64_t inputs, const void* grad,
-                             int64_t target_rows, int64_t outputs, void* result, int64_t volume,
-                             int64_t groups, int64_t transposed, int64_t threads) {
+SL_EXPORT int sl_weight_grad(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
+                             const void* features, int64_t source_rows, int64_t inputs,
+                             const void* grad, int64_t target_rows, int64_t outputs, void* result,
+                             int64_t volume, int64_t groups, int64_t transposed, int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
-    const Plan plan(plan_memory, source_rows, target_rows);
+    const Plan plan(plan_memory, plan_bytes, source_rows, target_rows);
     if (plan.volume != volume) {
       throw std::invalid_argument("volume");
     }
