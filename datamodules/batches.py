@@ -12,7 +12,7 @@ from sparselight.ops import SparseTensor
 
 from .encoders import Encoder
 from .errors import DataError
-from .samples import Points, Sample
+from .samples import Points, Sample, as_classes
 from .transforms import Transform
 
 
@@ -49,7 +49,7 @@ class Collate:
                 points = transform(points, generator)
         inputs, inverse = self.encoder.encode(points)
         if points.labels is None:
-            return Batch(inputs, torch.tensor([int(sample.label) for sample in samples]))
+            return Batch(inputs, _classes([sample.label for sample in samples]))
         if inverse is None or not isinstance(inputs, SparseTensor):
             raise DataError(f"{type(self.encoder).__name__} cannot keep a label for each point")
         return PointBatch(inputs, torch.from_numpy(points.labels), inverse)
@@ -74,10 +74,18 @@ def collate(items: Sequence[tuple[SparseTensor, Any]]) -> Batch | PointBatch:
     features = torch.cat([x.features for x in tensors])
     inputs = SparseTensor(features, coords, tensors[0].spatial_size, len(items))
     if labels[0].dim() == 0:
-        return Batch(inputs, torch.stack(labels).long())
+        return Batch(inputs, _classes(torch.stack(labels)))
     if [len(label) for label in labels] != [len(x.coords) for x in tensors]:
         raise DataError("a sample's labels must have a class for each of its sites")
-    return PointBatch(inputs, torch.cat(labels).long(), torch.arange(len(coords)))
+    return PointBatch(inputs, _classes(torch.cat(labels)), torch.arange(len(coords)))
+
+
+def _classes(labels: Any) -> Tensor:
+    if not isinstance(labels, Tensor):
+        return torch.from_numpy(as_classes(labels))
+    if labels.is_floating_point():
+        as_classes(labels.detach().cpu().double())
+    return labels.long()
 
 
 def _form(x: SparseTensor) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from sparselight.ops.geometry import whole_number
 
 from .errors import DataError
 from .samples import Array, Points
+from .strays import close_gaps
 
 
 class Encoder(Protocol):
@@ -109,12 +110,17 @@ class VoxelEncoder:
 
     def place(self, points: Points) -> Points:
         low, high = points.bounds()
+        centres = (low + high) / 2
+        # Measured from halfway to a point such as 1e38, all the others would be one.
+        for sample in np.flatnonzero((high - low).max(axis=1) > 2**40 * np.min(self.voxel_size)):
+            centres[sample] = np.median(points.positions[points.sample == sample], axis=0)
         return points.moved(
-            (points.positions - ((low + high) / 2)[points.sample]) / np.asarray(self.voxel_size)
+            (points.positions - centres[points.sample]) / np.asarray(self.voxel_size)
         )
 
     def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:
-        arrays = map(torch.from_numpy, (points.positions, _with_one(points), points.sample))
+        closed = close_gaps(points.positions, points.count)
+        arrays = map(torch.from_numpy, (closed, _with_one(points), points.sample))
         positions, features, sample = arrays
         return voxelize(positions, features, 1, sample, batch_size=points.count)
 

@@ -1,5 +1,7 @@
 """What the datamodules that read a folder have in common."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -107,6 +109,15 @@ class FileDataModule(PointDataModule):
                 first = f"{filled[0][0].path} has {filled[0][1].facts['form']}"
                 raise broken(source.path, f"it has {entry.facts['form']}, but {first}")
         return filled
+
+    def content_digest(self) -> str:
+        """Changes with the files' bytes, names or number, but not with where their folder is."""
+        root = self.path or Path()
+        listing = [
+            (class_name(source.path.relative_to(root).as_posix()), entry.digest)
+            for source, entry in self.entries
+        ]
+        return hashlib.sha256(json.dumps(listing).encode()).hexdigest()[:32]
 
     def load(self) -> Splits:
         names, splits = list[str](), list[str | None]()

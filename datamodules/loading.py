@@ -12,6 +12,7 @@ from torch.utils.data import Dataset, DistributedSampler
 from sparselight.ops import SparseTensor, prune
 
 from .batches import PointBatch
+from .packing import Packer
 from .samples import Array
 
 
@@ -43,11 +44,8 @@ class BatchPlanner(DistributedSampler[Order]):
         rows: Any = range(samples)
         super().__init__(rows, *ranks, shuffle, int(os.environ.get("PL_GLOBAL_SEED", 0)))
         self.samples, self.batch_size = samples, batch_size
-        self.sites, self.max_sites = sites, max_sites
-        fixed = -(-samples // batch_size)
-        self.batches = (
-            fixed if sites is None else len(self._fill(np.argsort(-sites, kind="stable")))
-        )
+        self.packer = None if sites is None else Packer(sites, max_sites)
+        self.batches = self.packer.count if self.packer else -(-samples // batch_size)
 
     def __len__(self) -> int:
         return -(-self.batches // self.num_replicas)
@@ -55,37 +53,19 @@ class BatchPlanner(DistributedSampler[Order]):
     def __iter__(self) -> Iterator[Order]:
         generator = np.random.default_rng([self.seed, self.epoch])
         self.epoch += 1  # for loops that never call `set_epoch`
-        rows = generator.permutation(self.samples) if self.shuffle else np.arange(self.samples)
-        if self.sites is None:
-            batches = np.split(rows, range(self.batch_size, self.samples, self.batch_size))
+        if self.packer:
+            batches = self.packer.draw(generator)
         else:
-            batches = self._fill(rows[np.argsort(-self.sites[rows], kind="stable")], generator)
+            rows = generator.permutation(self.samples) if self.shuffle else np.arange(self.samples)
+            starts = range(self.batch_size, self.samples, self.batch_size)
+            batches = [batch.tolist() for batch in np.split(rows, starts)]
         seeds = generator.integers(2**62, size=len(self) * self.num_replicas).tolist()
         yield from (
-            Order(batches[place].tolist(), seeds[place], False)
+            Order(batches[place], seeds[place], False)
             if place < len(batches)
             else Order([0], seeds[place], True)
             for place in range(self.rank, len(seeds), self.num_replicas)
         )
-
-    def _fill(
-        self, largest_first: Array, generator: np.random.Generator | None = None
-    ) -> list[Array]:
-        """Pack by size, so that every epoch has the same number of evenly filled batches."""
-        assert self.sites is not None
-        batches: list[list[int]] = []
-        low, high = 0, len(largest_first)
-        while low < high:
-            batch, room = [largest_first[low]], self.max_sites - self.sites[largest_first[low]]
-            low += 1
-            while low < high and self.sites[largest_first[high - 1]] <= room:
-                high -= 1
-                batch.append(largest_first[high])
-                room -= self.sites[largest_first[high]]
-            batches.append(batch)
-        if generator is not None and self.shuffle:
-            generator.shuffle(batches)
-        return [np.array(batch) for batch in batches]
 
 
 class Batches(Dataset[Any]):

@@ -17,7 +17,7 @@ from .batches import Collate, collate
 from .encoders import Encoder
 from .errors import DataError
 from .loading import Batches, BatchPlanner, Order, unchanged
-from .samples import Array
+from .samples import Array, Sample
 from .transforms import Transform
 
 
@@ -77,6 +77,10 @@ class PointDataModule(LightningDataModule):
         if self.encoder is None:
             return collate
         return Collate(self.encoder, self.transforms if augment else ())
+
+    def has_labels(self, samples: Sequence[Any]) -> bool:
+        """Whether a split has anything to learn from or to score. It stops at the first label."""
+        return any(is_labelled(samples[row]) for row in range(len(samples)))
 
     def encoding_settings(self) -> dict[str, Any]:
         """The arguments that decide the network's input, with those found from the data."""
@@ -166,6 +170,13 @@ def describe(inputs: SparseTensor | Tensor) -> InputShape:
     if isinstance(inputs, SparseTensor):
         return InputShape(inputs.features.shape[1], inputs.dim, inputs.spatial_size)
     return InputShape(inputs.shape[1], max(inputs.dim() - 2, 1), tuple(inputs.shape[2:]) or None)
+
+
+def is_labelled(item: Any) -> bool:
+    """Of a `Sample` or an `(inputs, label)` pair. Anything else is for its collate to judge."""
+    if isinstance(item, tuple | list) and len(item) == 2:
+        return bool(np.any(np.asarray(item[1]) != -1))
+    return not isinstance(item, Sample) or bool(np.any(np.asarray(item.label) != -1))
 
 
 class Subset(Sequence[Any]):

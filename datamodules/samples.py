@@ -12,6 +12,20 @@ from .errors import DataError
 Array = NDArray[Any]
 
 
+def as_classes(labels: Any) -> Array:
+    """Class numbers as int64. A label such as 7.53 is no class, and is not rounded to one."""
+    labels = np.asarray(labels)
+    if labels.dtype.kind in "fO":
+        numbers = labels.astype(np.float64)
+        wrong = numbers[~np.isfinite(numbers) | (numbers != np.floor(numbers))]
+        if len(wrong):
+            raise DataError(
+                f"a label must be the whole number of a class, or -1 for none; got {wrong[0]:g}"
+            )
+    classes: Array = labels.astype(np.int64, copy=False)
+    return classes
+
+
 @dataclass(frozen=True)
 class Sample:
     """One drawing, shape or scan.
@@ -57,7 +71,7 @@ class Points:
     def of(samples: Sequence[Sample]) -> "Points":
         lengths = [len(sample.points) for sample in samples]
 
-        def joined(name: str, dtype: type, axes: int) -> Array | None:
+        def joined(name: str, dtype: type | None, axes: int) -> Array | None:
             parts = [getattr(sample, name) for sample in samples]
             if all(part is None for part in parts):
                 return None
@@ -74,13 +88,16 @@ class Points:
         if positions is None or not np.isfinite(positions).all():
             raise DataError("a sample's points must be finite")
         features, strokes = joined("features", np.float32, 2), joined("strokes", np.int64, 1)
+        labels = None
+        if np.ndim(samples[0].label):
+            labels = as_classes(joined("label", None, 1))
         return Points(
             positions,
             np.repeat(np.arange(len(samples)), lengths),
             len(samples),
             np.zeros((len(positions), 0), np.float32) if features is None else features,
             np.zeros(len(positions), np.int64) if strokes is None else strokes,
-            joined("label", np.int64, 1) if np.ndim(samples[0].label) else None,
+            labels,
             np.array([sample.frame or [0] * positions.shape[1] for sample in samples]),
         )
 

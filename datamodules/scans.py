@@ -1,6 +1,6 @@
 """Point clouds with a class for each point."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,13 @@ from .cache import Entry, Parsed, Record
 from .encoders import Encoder, VoxelEncoder
 from .errors import DataError, note
 from .files import FileDataModule
-from .module import Splits
+from .module import Splits, is_labelled
 from .readers import clouds, scanners
 from .readers.cloud import Cloud
 from .readers.guards import broken
 from .samples import Array, Sample
+from .scaling import given_values, moments_of, pooled
+from .strays import describe_strays, report_strays
 
 _LABEL_FIELDS = ("classification", "label", "labels", "class", "semantic", "segment")
 _MAX_CLASSES = 10_000
@@ -33,7 +35,7 @@ class Scans(FileDataModule):
         label_map: each class's name and its values in that field. Other values are ignored.
         features: fields that join the constant 1 as input. `several_returns` and `last_return`
             are worked out from lidar's return numbers.
-        feature_mean, feature_std: standardise them. By default, the training scans'.
+        feature_mean, feature_std: standardise them. Each is by default the training scans'.
         crop_size: the side of a training crop, in the data's units, in x and y.
         crops_per_scan: how many an epoch takes.
         columns: the names of a plain table's columns.
@@ -63,7 +65,8 @@ class Scans(FileDataModule):
         self.given_label_map = label_map
         self.label_map = label_map and _class_of_value(label_map)
         self.features = [features] if isinstance(features, str) else list(features)
-        self.given_scaling = (feature_mean, feature_std)
+        self.given_mean = given_values("feature_mean", feature_mean, self.features)
+        self.given_std = given_values("feature_std", feature_std, self.features)
         self.crops_per_scan = whole_number("crops_per_scan", crops_per_scan)
         self.scoring_batch_size = 1
         if self.votes > 1:
@@ -93,9 +96,8 @@ class Scans(FileDataModule):
             "dropped": int((~usable).sum()),
             "form": f"{cloud.points.shape[1]} axes",
             "values": [_value_name(value) for value in values.tolist()],
-            "moments": [
-                [float((column**power).sum()) for column in features.T] for power in range(3)
-            ],
+            "moments": moments_of(features),
+            "strays": describe_strays(cloud.points, usable),
         }
         arrays = {
             "points": cloud.points[usable],
@@ -107,6 +109,7 @@ class Scans(FileDataModule):
     def unlabelled(self, path: Path, cloud: Cloud) -> tuple[Sample, Array]:
         """A cloud as a sample for prediction, and which of its points are in it."""
         features, usable = self._inputs(path, cloud)
+        report_strays([(path, describe_strays(cloud.points, usable))])
         labels = np.full(usable.sum(), -1)
         return Sample(cloud.points[usable], labels, self.standardised(features[usable])), usable
 
@@ -116,16 +119,20 @@ class Scans(FileDataModule):
 
     @cached_property
     def scaling(self) -> tuple[Array, Array]:
-        if not self.features or None not in self.given_scaling:
-            mean, std = (np.array(given or [], np.float64) for given in self.given_scaling)
-            return mean, std
-        entries = [self.entries[row][1] for row in self._rows[0]]
-        count, total, squares = np.sum([entry.facts["moments"] for entry in entries], axis=0)
-        mean = total / np.maximum(count, 1)
-        std = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
-        return mean, np.where(std > 1e-9, std, 1.0)
+        if not self.features:
+            return np.zeros(0), np.zeros(0)
+        if self.given_mean is not None and self.given_std is not None:
+            return self.given_mean, self.given_std
+        if len(self._rows[0]) == 0:
+            raise DataError("there are no training samples")
+        mean, std = pooled([self.entries[row][1].facts["moments"] for row in self._rows[0]])
+        return (
+            mean if self.given_mean is None else self.given_mean,
+            std if self.given_std is None else self.given_std,
+        )
 
     def load(self) -> Splits:
+        report_strays([(source.path, entry.facts["strays"]) for source, entry in self.entries])
         found = {value for _, entry in self.entries for value in entry.facts["values"]}
         class_of = self.label_map or {value: value for value in found - {"-1", "nan", ""}}
         classes = self.class_names(set(class_of.values()))
@@ -149,6 +156,12 @@ class Scans(FileDataModule):
             return Splits(scans(train, crop=True), scans(val), scans(test), classes)
         edge = 1 - self.val_fraction
         return Splits(scans(train, (0, edge), True), scans(train, (edge, 1)), scans(test), classes)
+
+    def has_labels(self, samples: Sequence[Any]) -> bool:
+        # A few random crops may well miss sparse labels.
+        if isinstance(samples, _ScanSamples):
+            return any(map(is_labelled, samples.uncropped()))
+        return super().has_labels(samples)
 
     @cached_property
     def _rows(self) -> list[Array]:
@@ -188,7 +201,12 @@ class _ScanSamples(Sequence[Sample]):
         return len(self.entries) * self.repeats
 
     def __getitem__(self, index: Any) -> Any:
-        entry = self.entries[index // self.repeats]
+        return self._sample(self.entries[index // self.repeats], self.crop_size)
+
+    def uncropped(self) -> Iterator[Sample]:
+        return (self._sample(entry, None) for entry in self.entries)
+
+    def _sample(self, entry: Entry, crop_size: float | None) -> Sample:
         arrays = entry.arrays(0)
         points = arrays["points"]
         rows = np.arange(len(points))
@@ -196,10 +214,10 @@ class _ScanSamples(Sequence[Sample]):
             low, high = np.quantile(points[:: len(points) // 5000 + 1, 0], self.share)
             after = points[:, 0] > low if self.share[0] else True
             rows = np.flatnonzero(after & (points[:, 0] <= high if self.share[1] < 1 else True))
-        if self.crop_size and len(rows):
+        if crop_size and len(rows):
             centre = points[rows[int(torch.randint(len(rows), ()))]]
             for axis in range(2):
-                rows = rows[np.abs(points[rows, axis] - centre[axis]) <= self.crop_size / 2]
+                rows = rows[np.abs(points[rows, axis] - centre[axis]) <= crop_size / 2]
         classes = np.array(
             [self.numbers.get(value, -1) for value in entry.facts["values"]], np.int64
         )

@@ -11,6 +11,7 @@ from sparselight.ops.geometry import whole_number
 
 from .cache import Parsed, Record
 from .encoders import Encoder, ShapeEncoder
+from .errors import DataError
 from .files import FileDataModule
 from .layout import split_in
 from .readers import clouds
@@ -18,7 +19,7 @@ from .readers.arrays import read_arrays
 from .readers.cloud import Cloud
 from .readers.guards import broken
 from .readers.meshes import sample_surface
-from .samples import Array, Sample
+from .samples import Array, Sample, as_classes
 
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
 
@@ -144,5 +145,8 @@ def _label_names(path: Path, labels: Array, samples: int, names: Array | None) -
         raise broken(path, f"it has {samples:,} shapes, but labels of shape {list(labels.shape)}")
     if labels.dtype.kind in "US":
         return [str(label) for label in labels.ravel().astype(str)]
-    numbers = labels.ravel().astype(np.int64).tolist()
+    try:
+        numbers = as_classes(labels.ravel()).tolist()
+    except DataError as error:
+        raise broken(path, str(error)) from error
     return [str(n if names is None or n < 0 else names.astype(str)[n]) for n in numbers]

@@ -30,7 +30,7 @@ def class_scores(matrix: Tensor) -> dict[str, Tensor]:
 def macro_scores(matrix: Tensor) -> dict[str, Tensor]:
     """Means over the classes that are present or predicted."""
     seen, scores = matrix.sum(0) + matrix.sum(1) > 0, class_scores(matrix)
-    return {f"macro_{k}": scores[k][seen].mean().nan_to_num().float() for k in list(scores)[:3]}
+    return {f"macro_{k}": scores[k][seen].mean().float() for k in list(scores)[:3]}
 
 
 def confused_pairs(matrix: Tensor) -> list[tuple[int, int, int]]:

@@ -32,9 +32,22 @@ class Supervised(Task):
         weights = None if class_weights is None else torch.tensor(list(class_weights)).float()
         if weights is not None and not (weights >= 0).all():
             raise ValueError(f"class_weights cannot be negative, got {list(class_weights or ())}")
+        if weights is not None and not weights.any():
+            raise ValueError("class_weights are all 0, which leaves nothing to learn")
         self.label_smoothing = label_smoothing
+        self._given_weights = None if class_weights is None else list(map(float, class_weights))
         self.class_weights: Tensor | None
         self.register_buffer("class_weights", weights, persistent=False)
+
+    def settings(self) -> dict[str, Any]:
+        return {"label_smoothing": self.label_smoothing, "class_weights": self._given_weights}
+
+    def scores(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:
+        if "objective_count" not in totals:  # a subclass's step need not use `cross_entropy`
+            return super().scores(totals)
+        # With class weights, the mean is over the weights and not over the samples.
+        objective = totals.pop("objective") / totals.pop("objective_count")
+        return super().scores(totals) | {"objective": objective}
 
     def cross_entropy(self, logits: Tensor, targets: Tensor, sums: Sums) -> dict[str, Tensor]:
         logits, weights = (
@@ -52,7 +65,7 @@ class Supervised(Task):
             options |= {"weight": weights, "label_smoothing": self.label_smoothing}
             total = functional.cross_entropy(logits, targets, **options)
             count = count if weights is None else (weights[targets] * counted).sum()
-        sums.add(objective=total)
+        sums.add(objective=total, objective_count=count)
         return {"loss": self.mean_over_ranks(total, count), "logits": logits, "targets": targets}
 
 

@@ -34,6 +34,9 @@ class Autoencoding(Task):
         super().__init__(network, *arguments, **options)
         self.beta, self.site_weight, self.feature_weight = beta, site_weight, feature_weight
 
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("beta", "site_weight", "feature_weight")}
+
     @property
     def vae(self) -> Any:
         return self.network

@@ -44,7 +44,7 @@ class Segmentation(Supervised):
         present = {
             f"iou/{name}": iou for name, iou in zip(names, ious, strict=True) if not iou.isnan()
         }
-        return super().scores(totals) | {"mean_iou": ious.nanmean().nan_to_num()} | present
+        return super().scores(totals) | {"mean_iou": ious.nanmean()} | present
 
 
 def point_logits(output: Any, inputs: SparseTensor, inverse: Tensor) -> Tensor:

@@ -46,9 +46,13 @@ class Task(LightningModule):
         """Add the batch to `sums`, and return its `loss` and whatever callbacks may want."""
         raise NotImplementedError
 
+    def settings(self) -> dict[str, Any]:
+        """The arguments that decide the scores, as plain values for a saved model."""
+        return {}
+
     def scores(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Metrics from an epoch's sums."""
-        count = totals.pop("count").clamp(min=1)
+        """Metrics from an epoch's sums. With nothing counted they are NaN, not a perfect 0."""
+        count = totals.pop("count")
         return {name: total / count for name, total in totals.items()}
 
     def forward(self, inputs: Any) -> Any:
