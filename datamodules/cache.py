@@ -70,7 +70,7 @@ class Entry(NamedTuple):
                 "while this run was using it"
             ) from error
         arrays = {}
-        for key, table in opened.index.items():
+        for key, table in opened.tables.items():
             start, *shape = table[row].tolist()
             flat = opened.file.get_slice(key)[start : start + max(math.prod(shape), 1)]
             arrays[key] = flat[: math.prod(shape)].reshape(shape)
@@ -80,7 +80,7 @@ class Entry(NamedTuple):
 class _Opened(NamedTuple):
     file: Any
     state: _FileState
-    index: dict[str, Array]  # for each key, each record's start and shape
+    tables: dict[str, Array]  # for each key, each record's start and shape
 
 
 def default_folder() -> Path:

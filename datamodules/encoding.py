@@ -1,13 +1,14 @@
 """A datamodule's way of preparing input, as plain values that name no code and no path."""
 
 import dataclasses
-import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from . import encoders, transforms
 from .errors import DataError
 from .files import FileDataModule
+from .image_transforms import CenterCrop, RandomCrop, ValueTransform
 from .images import Images
 from .module import PointDataModule
 from .pendigits import Pendigits
@@ -41,8 +42,40 @@ def describe_encoding(data: PointDataModule) -> dict[str, Any]:
         split = {
             name: getattr(data, name) for name in ("val_fraction", "test_fraction", "split_seed")
         }
-        split |= data.patterns | {"fingerprint": fingerprint(data)}
+        split |= data.patterns | {"fingerprint": data.fingerprint}
     return {"kind": kind, "settings": settings, "split": split}
+
+
+def reader_of(kind: str) -> str:
+    """Kinds with one reader prepare their input alike."""
+    return "strokes" if kind == "pendigits" else kind
+
+
+def input_differences(old: Mapping[str, Any] | None, new: Mapping[str, Any] | None) -> list[str]:
+    """Words for each setting in which two encodings differ. Random transforms do not count."""
+    if not (old and new):
+        return []
+    before, after = (json.loads(json.dumps(dict(encoding["settings"]))) for encoding in (old, new))
+    for settings in (before, after):
+        settings["transforms"] = [part for part in settings["transforms"] if always_applies(part)]
+    return [
+        f"data.{key} was {json.dumps(before[key])} and is {json.dumps(after[key])}"
+        for key in before
+        if key in after and before[key] != after[key]
+    ]
+
+
+def always_applies(part: Mapping[str, Any]) -> bool:
+    """Whether a saved transform shapes the input in scoring too."""
+    kinds = (ValueTransform, CenterCrop, RandomCrop)
+    return issubclass(_PARTS.get(part["type"], object), kinds)
+
+
+def as_config(part: Mapping[str, Any]) -> dict[str, Any]:
+    """A saved encoder or transform as a config node. Only our own types can be named."""
+    name = type(_restored(part)).__name__
+    module = "sparselight.datamodules" + ".transforms" * (name in transforms.__all__)
+    return {"_target_": f"{module}.{name}"} | {k: v for k, v in part.items() if k != "type"}
 
 
 def restore_settings(encoding: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,13 +84,6 @@ def restore_settings(encoding: Mapping[str, Any]) -> dict[str, Any]:
     if settings.get("encoder"):
         settings["encoder"] = _restored(settings["encoder"])
     return settings
-
-
-def fingerprint(data: FileDataModule) -> str:
-    """Tells whether a folder holds the files that a model was trained on, wherever it now is."""
-    sources = [] if data.path is None else data.files
-    listing = repr([(path.name, path.stat().st_size) for path in sources])
-    return hashlib.sha256(listing.encode(errors="replace")).hexdigest()[:16]
 
 
 def _plain(part: Any) -> dict[str, Any] | None:

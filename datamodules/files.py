@@ -110,6 +110,13 @@ class FileDataModule(PointDataModule):
                 raise broken(source.path, f"it has {entry.facts['form']}, but {first}")
         return filled
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells, without reading them, whether these are the files that a model was trained on."""
+        sources = [] if self.path is None else self.files
+        listing = repr([(path.name, path.stat().st_size) for path in sources])
+        return hashlib.sha256(listing.encode(errors="replace")).hexdigest()[:16]
+
     def content_digest(self) -> str:
         """Changes with the files' bytes, names or number, but not with where their folder is."""
         root = self.path or Path()

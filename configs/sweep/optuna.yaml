@@ -11,7 +11,5 @@ hydra:
     n_trials: 20
     n_jobs: ${oc.select:hydra.launcher.n_jobs,1}
     max_failure_rate: 1.0  # a failed trial costs only itself
-    sampler:
-      seed: 0
     params:
       optimizer.lr: tag(log, interval(0.001, 0.5))

@@ -28,11 +28,17 @@ class Confusion(Callback):
         classes: their names. By default the module's or the datamodule's `classes`.
         every_n_epochs: how often a fit writes tables and figures. Scores are logged every time.
         samples: how many inputs to picture, framed green or red. Up to half are wrong ones.
+        folder: where the tables go. By default `confusion` in the trainer's log folder.
     """
 
     def __init__(
-        self, classes: Sequence[str] | None = None, every_n_epochs: int = 1, samples: int = 32
+        self,
+        classes: Sequence[str] | None = None,
+        every_n_epochs: int = 1,
+        samples: int = 32,
+        folder: str | Path | None = None,
     ) -> None:
+        self.folder = folder
         self.classes = None if classes is None else [str(name) for name in classes]
         self.every_n_epochs = whole_number("every_n_epochs", every_n_epochs)
         self.samples = whole_number("samples", samples, least=0)
@@ -40,7 +46,8 @@ class Confusion(Callback):
         self._pictures: dict[bool, list[Tensor]] = {False: [], True: []}
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self._folder = Path(trainer.log_dir or trainer.default_root_dir, "confusion")
+        default = Path(trainer.log_dir or trainer.default_root_dir, "confusion")
+        self._folder = Path(self.folder or default)
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.matrix = self._soft = torch.zeros(0, 0)
@@ -60,8 +67,10 @@ class Confusion(Callback):
                 return
             raise ValueError("Confusion needs the step to return a mapping with logits and targets")
         logits = outputs["logits"].detach().float().movedim(1, -1).flatten(0, -2)
-        targets, classes = outputs["targets"].flatten().long(), logits.shape[1]
-        if len(targets) != len(logits) or ((targets < -1) | (targets >= classes)).any():
+        given, classes = outputs["targets"].flatten(), logits.shape[1]
+        targets = given.long()
+        is_no_class = (targets < -1) | (targets >= classes) | (targets != given)
+        if len(targets) != len(logits) or is_no_class.any():
             raise ValueError(f"expected {len(logits)} targets from -1 to {classes - 1}")
         if not len(self.matrix):
             self._soft = logits.new_zeros(classes, classes)

@@ -1,6 +1,7 @@
 """Checkpoints that are safe to load, and a model file that is fit to share."""
 
 import io
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,9 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from ..models import checkpoints
+from ..models.plain_state import Conversion, plain, restorable, restore
 from ..models.storage import ModelFileError, first_non_finite, write_model
+from ..tasks.task import Task
 from ..utils.files import write_bytes
 from .boards import class_names
 
@@ -19,7 +22,8 @@ class Sanitation(Callback):
     """Cleans every checkpoint, and keeps `model.safetensors` equal to the best one.
 
     Checkpoints lose their config objects and their compile or DDP prefixes, and load with
-    `weights_only=True`. Files are replaced whole, and never by weights that are not finite.
+    `weights_only=True`. Files are replaced whole, and never by weights that are not finite. State
+    such as a `deque` or an array is restored on resuming; what could not be is an error on saving.
 
     Args:
         path: of the model file. By default it goes into the trainer's log folder.
@@ -58,22 +62,39 @@ class Sanitation(Callback):
             warnings.warn(str(error), stacklevel=1)
 
 
-def clean(trainer: Trainer, checkpoint: dict[str, Any]) -> dict[str, Any]:
+def describe_run(trainer: Trainer) -> dict[str, Any]:
+    """What a checkpoint says about its network, task and data, as plain values."""
     module = trainer.lightning_module
     prefix, network = checkpoints.find_network(module)
     encoding = getattr(getattr(trainer, "datamodule", None), "encoding", None)
+    note: dict[str, Any] = plain(
+        {
+            "format_version": checkpoints.FORMAT_VERSION,
+            "prefix": prefix,
+            "network": network,
+            "task": getattr(type(module), "name", None),
+            "task_settings": module.settings() if isinstance(module, Task) else None,
+            "classes": class_names(trainer, module),
+            "encoding": encoding() if callable(encoding) else None,
+        }
+    )
+    return note
+
+
+def clean(trainer: Trainer, checkpoint: dict[str, Any]) -> dict[str, Any]:
+    module = trainer.lightning_module
     state = {checkpoints.unwrapped_name(module, k): v for k, v in checkpoint["state_dict"].items()}
-    note = {
-        "format_version": checkpoints.FORMAT_VERSION,
-        "prefix": prefix,
-        "network": network,
-        "task": getattr(type(module), "name", None),
-        "classes": class_names(trainer, module),
-        "encoding": encoding() if callable(encoding) else None,
+    conversions: list[Conversion] = []
+    cleaned = {
+        # No run is restored from its hyperparameters.
+        key: plain(value)
+        if key.endswith("hyper_parameters")
+        else restorable(value, conversions, (key,))
+        for key, value in (checkpoint | {"state_dict": state}).items()
+        if not key.endswith("hparams_type")
     }
-    kept = {key: value for key, value in checkpoint.items() if not key.endswith("hparams_type")}
-    cleaned: dict[str, Any] = checkpoints.plain(kept | {"state_dict": state, checkpoints.KEY: note})
-    return cleaned
+    note = cleaned.get(checkpoints.KEY) or describe_run(trainer)
+    return cleaned | {checkpoints.KEY: note | {"conversions": conversions}}
 
 
 class _CleanCheckpoints(TorchCheckpointIO):
@@ -95,6 +116,25 @@ class _CleanCheckpoints(TorchCheckpointIO):
             write_bytes(Path(path), buffer.getbuffer())
         if str(path) == getattr(self.trainer.checkpoint_callback, "best_model_path", None):
             self.callback.write_model(checkpoint)
+
+    def load_checkpoint(self, path: Any, *arguments: Any, **options: Any) -> dict[str, Any]:
+        checkpoint = super().load_checkpoint(path, *arguments, **options)
+        note = checkpoint.get(checkpoints.KEY)
+        if note and "conversions" not in note:
+            saved = checkpoint.get("callbacks", {})
+            in_use = [callback.state_key for callback in getattr(self.trainer, "callbacks", [])]
+            _refuse_lost_state(path, {key: saved[key] for key in in_use if key in saved})
+        restored: dict[str, Any] = restore(checkpoint, (note or {}).get("conversions", []))
+        return restored
+
+
+def _refuse_lost_state(path: Any, callbacks: dict[str, Any]) -> None:
+    """Older checkpoints of version 1 hold a type's name in place of state that was not plain."""
+    for name, state in callbacks.items():
+        if lost := re.search(r"'<(\w+)>'", repr(state)):
+            raise ModelFileError(
+                f"{path} lacks a {lost[1]} of the state of {name}; go on without that callback"
+            )
 
 
 def _restore_prefixes(module: torch.nn.Module, state: dict[str, Any], *_: Any) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..utils.errors import ConfigError, reporting
+from ..utils.signals import interruptible
 from ..utils.spelling import unknown
 from ..utils.table import format_table
 
@@ -32,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if command == "--version":
         print(__version__)
         return 0
-    with reporting():
+    with reporting(), interruptible():
         if command not in COMMANDS:
             raise ConfigError(unknown("command", command, COMMANDS))
         # Commands load on demand, since Lightning takes seconds to import.

@@ -13,6 +13,14 @@ from ..utils.errors import ConfigError
 from ..utils.spelling import unknown
 
 _TEXT_KEYS = ("path", "cache_dir", "train", "val", "test")
+FOLDER_FLAGS = ("--config-dir", "-cd", "--config-path", "-cp")
+
+
+def config_folder(text: str) -> str:
+    folder = os.path.abspath(text)
+    if not os.path.isdir(folder):
+        raise ConfigError(f"the config folder {folder} does not exist")
+    return folder
 
 
 class Arguments:
@@ -21,14 +29,20 @@ class Arguments:
     def __init__(self, words: Sequence[str], keys: Sequence[str]) -> None:
         self.values: dict[str, list[str]] = {}
         self.data: dict[str, Any] = {}
-        key = None
-        for word in words:
-            name, has_key, value = word.partition("=")
-            value = value[1:-1] if value[:1] == value[-1:] and value[:1] in ("'", '"') else value
-            if has_key and name in keys:
+        self.project: str | None = None
+        key, remaining = None, iter(words)
+        for word in remaining:
+            name, has_key, written = word.partition("=")
+            is_quoted = written[:1] == written[-1:] and written[:1] in ("'", '"')
+            value = written[1:-1] if is_quoted else written
+            if name in FOLDER_FLAGS and "imports" in keys:
+                key, self.project = None, config_folder(value or next(remaining, ""))
+            elif word.startswith("-") and not os.path.exists(word):
+                raise ConfigError(f"unknown option {name!r}; see --help")
+            elif has_key and name in keys:
                 key, self.values[name] = name, [value]
             elif has_key and "data" in keys and name.lstrip("+").startswith("data."):
-                self._set_data(name.lstrip("+").removeprefix("data."), value)
+                self._set_data(name.lstrip("+").removeprefix("data."), value, is_quoted)
             elif key and (not has_key or os.path.exists(word)):
                 self.values[key].append(word)
             else:
@@ -81,10 +95,10 @@ class Arguments:
             ) from error
         return device
 
-    def _set_data(self, key: str, value: str) -> None:
+    def _set_data(self, key: str, value: str, is_quoted: bool) -> None:
+        is_null = value == "null" and not is_quoted
+        is_text = key in _TEXT_KEYS and value[:1] != "[" and not is_null
         try:
-            self.data[key] = (
-                value if key in _TEXT_KEYS and value[:1] != "[" else yaml.safe_load(value)
-            )
+            self.data[key] = value if is_text else yaml.safe_load(value)
         except yaml.YAMLError as error:
             raise ConfigError(f"data.{key}: cannot read {value!r}") from error

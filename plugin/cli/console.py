@@ -21,6 +21,7 @@ def quieten_lightning() -> None:
         "but have no `val_dataloader`",
         "You have overridden `transfer_batch_to_device`",
         "exists and is not empty",
+        "The `srun` command is available",
         "sync_dist=True",
         "it is recommended to use `Trainer",
         "use `DistributedSampler` with the dataloaders",

@@ -9,12 +9,12 @@ Scores a saved model, on input that is prepared as its training's was.
   output=FOLDER      write metrics.json and the confusion tables there
   device=NAME        cpu, cuda or cuda:1. By default a GPU if there is one
   imports=MODULE     import this first, to register your own layers
+  --config-dir DIR   your project, whose layers.py is imported as in train
   trust=true         let the model file import the modules that it names
 """
 
 from collections.abc import Sequence
 
-from ..runs import folder as files
 from ..runs.scoring import evaluate
 from ..runs.settings import import_user_code
 from .arguments import Arguments
@@ -23,7 +23,7 @@ from .console import format_metrics, quieten_lightning
 
 def run(words: Sequence[str]) -> int:
     arguments = Arguments(words, ("model", "data", "split", "output", "device", "imports", "trust"))
-    import_user_code(arguments.values.get("imports", []))
+    import_user_code(arguments.values.get("imports", []), arguments.project)
     output = arguments.path("output") if arguments.text("output") else None
     quieten_lightning()
     metrics, scored = evaluate(
@@ -37,6 +37,4 @@ def run(words: Sequence[str]) -> int:
     )
     _, *rows = format_metrics(metrics).splitlines()  # the heading would call any split the test
     print(f"\nScored {scored}.\n", *rows, sep="\n")
-    if output:
-        files.write_metrics(output / files.METRICS, metrics)
     return 0

@@ -23,20 +23,12 @@ from ..runs import folder as files
 from ..runs.settings import Settings, flatten, resolve
 from ..utils.errors import ConfigError
 from ..utils.spelling import unknown
+from . import saved_config
+from .arguments import FOLDER_FLAGS, config_folder
 
 PACKAGED = str(Path(configs.__file__).parent)
 _PATH_KEYS = re.compile(r"\+*(resume|model|project|data\.(path|cache_dir)|hydra\.(run|sweep)\.dir)")
-_FOLDER_FLAGS = ("--config-dir", "-cd", "--config-path", "-cp")
 _VALUE_FLAGS = ("--cfg", "-c", "--package", "-p", "--info", "-i")
-# What train.yaml says about Hydra itself, for a saved config, which does not.
-_SAVED_RUNTIME = [
-    "hydra.run.dir=runs/${now:%Y-%m-%d_%H-%M-%S}",
-    "hydra.sweep.dir=runs/${now:%Y-%m-%d_%H-%M-%S}",
-    "hydra.sweep.subdir=.",
-    "hydra.output_subdir=null",
-    "hydra/job_logging=none",
-    "hydra/hydra_logging=none",
-]
 
 
 def quoted(text: str | Path) -> str:
@@ -58,23 +50,24 @@ class Command:
     def parse(arguments: Sequence[str]) -> "Command":
         command, words = Command(), iter(arguments)
         is_sweep = bool({"-m", "--multirun"} & set(arguments))
+        project, file = None, None
         for word in words:
             key, has_value, value = word.partition("=")
-            if key in _FOLDER_FLAGS:
-                command.folder = os.path.abspath(value or next(words, ""))
+            if key in FOLDER_FLAGS:
+                project = config_folder(value or next(words, ""))
             elif key in ("--config-name", "-cn"):
                 command.name = value or next(words, "")
             elif word.startswith("-"):
                 command.flags += [word, *([next(words, "all")] if word in _VALUE_FLAGS else [])]
             elif not has_value and word.endswith(".yaml"):
-                command.folder, command.name = os.path.split(os.path.abspath(word))
+                file = Path(os.path.abspath(word))
             elif key == "resume" and value != "null":
                 run = Path(value.strip("'\"")).absolute()
                 if not (run / files.CONFIG).is_file():
                     raise ConfigError(
                         f"resume: {run} is not a run folder: it has no {files.CONFIG}"
                     )
-                command.folder, command.name = str(run), files.CONFIG
+                file = run / files.CONFIG
                 command.overrides += [f"resume={quoted(run)}", f"hydra.run.dir={quoted(run)}"]
             elif _PATH_KEYS.fullmatch(key) and value[:1] not in "'\"" and value != "null":
                 several = is_sweep and not key.startswith("hydra") and not os.path.exists(value)
@@ -86,22 +79,37 @@ class Command:
                 command.overrides.append("++" + word.lstrip("+"))
             else:
                 command.overrides.append(word)
-        if command.folder and not os.path.isdir(command.folder):
-            raise ConfigError(f"the config folder {command.folder} does not exist")
-        if command.is_saved_config:
-            command.overrides[:0] = _SAVED_RUNTIME
-        elif command.folder:
-            command.overrides.insert(0, f"++project={quoted(command.folder)}")
+        command._start_from(file, project)
         return command
 
     @property
     def is_saved_config(self) -> bool:
-        path = Path(self.folder or PACKAGED, self.name.removesuffix(".yaml") + ".yaml")
-        if not (self.folder and path.is_file()):
-            return False
+        return self.name == saved_config.NAME
+
+    @property
+    def is_multirun(self) -> bool:
+        return bool({"-m", "--multirun"} & set(self.flags))
+
+    def _start_from(self, file: Path | None, project: str | None) -> None:
+        """Set the primary config and the user's folder. A file without `defaults` is complete."""
+        if file:
+            self.folder, self.name = config_folder(str(file.parent)), file.name
+        elif project:
+            self.folder, file = project, Path(project, self.name.removesuffix(".yaml") + ".yaml")
         with self.explaining():
-            content = OmegaConf.load(path)
-        return isinstance(content, DictConfig) and "defaults" not in content
+            content = OmegaConf.load(file) if file and file.is_file() else None
+            if isinstance(content, DictConfig) and "defaults" not in content:
+                saved_config.register(content, self.overrides)
+                self.name = saved_config.NAME
+                self.overrides[:0] = saved_config.RUNTIME
+                is_another = project is not None and project != self.folder
+                own = project if is_another else content.get("project")
+                if isinstance(own, str) and os.path.isdir(own):
+                    self.folder = own
+                if not is_another:
+                    return
+        if self.folder:
+            self.overrides.insert(0, f"++project={quoted(self.folder)}")
 
     def argv(self, *more: str) -> list[str]:
         folders = ["--config-path", self.folder, "--config-dir", PACKAGED] if self.folder else []
@@ -127,25 +135,31 @@ class Command:
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         GlobalHydra.instance().clear()
-        with hydra.initialize_config_module("sparselight.configs", version_base="1.3"):
+        with hydra.initialize_config_module(
+            "sparselight.configs", job_name="train", version_base="1.3"
+        ):
             if self.folder:
                 loader: Any = GlobalHydra.instance().config_loader()
                 loader.get_search_path().prepend("project", f"file://{self.folder}")
                 loader.repository.initialize_sources(loader.get_search_path())
             return hydra.compose(self.name, list(overrides), return_hydra_config=True)
 
-    def settings(self, config: DictConfig, runtime: Any) -> Settings:
-        """Resolved, with the names of the chosen files, and the network of a starting model."""
+    def settings(self, config: DictConfig, runtime: Any, swept: Sequence[str] = ()) -> Settings:
+        """Resolved, with the chosen files' names, and a starting model's network and input."""
         settings = resolve(config)
         chosen = {
             k: v
             for k, v in runtime.choices.items()
             if k in ("data", "network", "task", "optimizer", "scheduler", "experiment") and v
         }
-        names_network = any(re.match(r"[+~]*network\b", override) for override in self.overrides)
-        if settings["model"] and not (names_network or self.is_saved_config):
-            saved = read_model(Path(settings["model"]))[1]["network"]
-            if saved:
+        if settings["model"] and not self.is_saved_config:
+            from ..runs.model_inputs import with_model_inputs  # it loads Lightning
+
+            description = read_model(Path(settings["model"]))[1]
+            keys = [o.partition("=")[0].lstrip("+~") for o in [*self.overrides, *swept]]
+            settings["data"] = with_model_inputs(settings["data"], description, keys)
+            saved = description["network"]
+            if saved and not any(re.match(r"network\b", key) for key in keys):
                 settings["network"] = (
                     saved["spec"] if isinstance(saved["spec"], dict) else {"layers": saved["spec"]}
                 )

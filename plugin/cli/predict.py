@@ -9,6 +9,7 @@ Labels files with a saved model.
   data=KIND        strokes, images, shapes or scans, for a model that does not say
   device=NAME      cpu, cuda or cuda:1. By default a GPU if there is one
   imports=MODULE   import this first, to register your own layers
+  --config-dir DIR your project, whose layers.py is imported as in train
   trust=true       let the model file import the modules that it names
 """
 
@@ -29,7 +30,7 @@ from .arguments import Arguments
 
 def run(words: Sequence[str]) -> int:
     arguments = Arguments(words, ("model", "input", "output", "data", "device", "imports", "trust"))
-    import_user_code(arguments.values.get("imports", []))
+    import_user_code(arguments.values.get("imports", []), arguments.project)
     path, output, device = arguments.path("model"), arguments.path("output"), arguments.device()
     model: Any = optimize_for_inference(load_model(path, device, trust=arguments.flag("trust")))
     description = read_model(path)[1]

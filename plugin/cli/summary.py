@@ -14,6 +14,7 @@ from ..inspection import count_costs
 from ..inspection.costs import Costs
 from ..nn import BatchNorm
 from ..runs.assemble import classes_of, first_batch, make_data, make_network
+from ..runs.cluster import Cluster
 from ..runs.instantiate import checking
 from ..runs.settings import import_user_code
 from ..utils.table import format_table
@@ -30,7 +31,7 @@ def run(arguments: Sequence[str]) -> int:
     )
     import_user_code(settings["imports"], settings["project"])
     torch.manual_seed(settings["seed"])
-    data = make_data(settings)
+    data = make_data(settings, Cluster())
     batch, classes = first_batch(data), classes_of(data)
     network = make_network(settings, batch, classes).eval()
     inputs = batch[0]

@@ -1,17 +1,13 @@
 """Resumable `.ckpt` files: what is kept in them, and getting a model out of them."""
 
-import os
 import pickle
 from collections.abc import Mapping, Sequence
-from enum import Enum
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..network.builder import plain_spec
 from ..utils import nested
 from .storage import Description, ModelFileError, check_version, write_model
 
@@ -19,26 +15,6 @@ FORMAT_VERSION = 1
 KEY = "sparselight"
 
 _WRAPPERS = (nn.parallel.DistributedDataParallel, nn.DataParallel)
-
-
-def plain(value: Any) -> Any:
-    """Only what `torch.load(weights_only=True)` accepts. Other objects leave their type's name."""
-    value = plain_spec(value)
-    if isinstance(value, Mapping):
-        return {plain(key): plain(member) for key, member in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return (tuple if isinstance(value, tuple) else list)(map(plain, value))
-    if isinstance(value, np.generic | np.ndarray):
-        return plain(value.tolist())
-    if isinstance(value, Enum):
-        return plain(value.value)
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Tensor):
-        return value.detach()
-    if value is None or type(value) in (bool, int, float, str, bytes, torch.dtype, torch.device):
-        return value
-    return str(value) if isinstance(value, str) else f"<{type(value).__name__}>"
 
 
 def unwrapped_name(model: nn.Module, key: str) -> str:

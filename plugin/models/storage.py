@@ -15,9 +15,10 @@ from ..utils.files import write_bytes
 
 FORMAT_VERSION = 1
 
-# `network` (the builder's arguments), `task`, `classes` and `encoding`; any may be None.
+# `network` (the builder's arguments), `task`, `task_settings`, `classes` and `encoding`; any may be
+# None. Older files of version 1 lack `task_settings`.
 Description = dict[str, Any]
-_DESCRIBED = ("network", "task", "classes", "encoding")
+_DESCRIBED = ("network", "task", "task_settings", "classes", "encoding")
 
 
 class ModelFileError(ConfigError):
@@ -70,6 +71,7 @@ def read_model(path: Path) -> tuple[dict[str, Tensor], Description]:
             check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
             weights = {key: file.get_tensor(key) for key in file.offset_keys()}
         weights |= {alias: weights[key] for alias, key in json.loads(metadata["tied"]).items()}
+        metadata.setdefault("task_settings", "null")
         return weights, {key: json.loads(metadata[key]) for key in _DESCRIBED}
     except ModelFileError:
         raise

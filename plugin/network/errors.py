@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..utils.errors import ConfigError
+from ..utils.errors import ConfigError, out_of_memory
 
 
 class NetworkError(ConfigError):
@@ -18,4 +18,6 @@ def located(path: str) -> Iterator[None]:
     except NetworkError:
         raise
     except (ValueError, TypeError, RuntimeError, ArithmeticError) as error:
+        if out_of_memory(error):
+            raise
         raise NetworkError(f"{path}: {error}") from error

@@ -1,19 +1,23 @@
-"""The files of a run."""
+"""The files of a run, and telling them from a user's."""
 
-import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import yaml
+
+from ..models.checkpoints import read_checkpoint
+from ..models.storage import ModelFileError, read_model
 from ..utils.files import write_bytes
+from ..utils.ownership import Writer
 
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
 MODEL = "model.safetensors"
 CHECKPOINTS = "checkpoints"
 LAST = f"{CHECKPOINTS}/last.ckpt"
-
-_WRITTEN = (CONFIG, METRICS, MODEL, CHECKPOINTS, "confusion", "events.out.tfevents.*")
+CONFUSION = "confusion"
+EVENTS = "events.out.tfevents.*"
 
 
 def read_metrics(folder: Path) -> dict[str, float]:
@@ -24,12 +28,68 @@ def write_metrics(path: Path, metrics: Mapping[str, float]) -> None:
     write_bytes(path, json.dumps(metrics, indent=2).encode())
 
 
-def set_aside(folder: Path) -> dict[Path, Path]:
-    """Move what a run would overwrite into `earlier-N`, and say where each file went."""
-    found = [path for pattern in _WRITTEN for path in folder.glob(pattern)]
-    if not found:
-        return {}
-    names = (folder / f"earlier-{number}" for number in itertools.count(1))
-    earlier = next(path for path in names if not path.exists())
-    earlier.mkdir()
-    return {path: path.rename(earlier / path.name) for path in found}
+def confusion_tables(folder: Path, *splits: str) -> list[Path]:
+    endings = ("", "_soft", "_classes", "_pairs")
+    return [folder / CONFUSION / f"{split}{ending}.csv" for split in splits for ending in endings]
+
+
+def usual_files(folder: Path) -> list[Path]:
+    """What a run with the packaged callbacks writes under fixed names."""
+    names = (CONFIG, METRICS, MODEL, LAST, f"{CHECKPOINTS}/best.ckpt")
+    return [*(folder / name for name in names), *confusion_tables(folder, "val", "test")]
+
+
+def is_run_config(path: Path) -> bool:
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError):
+        return False
+    return isinstance(content, dict) and {"format_version", "network", "task"} <= content.keys()
+
+
+def _unrecorded_run(folder: Path) -> Iterator[Path]:
+    others = [path for path in usual_files(folder) if path.name != CONFIG] + [*folder.glob(EVENTS)]
+    # A config by itself may be a user's copy of one.
+    if not (is_run_config(folder / CONFIG) and any(path.is_file() for path in others)):
+        return
+    yield from (folder / CONFIG, *others, *folder.glob("hpc_ckpt_*.ckpt"))
+    try:
+        states = read_checkpoint(folder / LAST).get("callbacks", {}).values()
+    except ModelFileError:
+        return
+    for state in states:  # checkpoints under names that the config chose
+        if isinstance(state, dict) and "best_k_models" in state:
+            for name in filter(None, [*state["best_k_models"], state.get("last_model_path")]):
+                yield folder / CHECKPOINTS / Path(name).name
+
+
+def _looks_like_a_runs(path: Path) -> bool:
+    if path.name == CONFIG:
+        return is_run_config(path)
+    if path.name == METRICS:
+        return {"parameters", "seconds"} <= read_metrics(path.parent).keys()
+    if path.name == MODEL:
+        return bool(read_model(path))
+    if path.suffix == ".ckpt":
+        return bool(read_checkpoint(path))
+    return path.parent.name != CONFUSION or _looks_like_a_table(path)
+
+
+def _looks_like_a_table(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(20).startswith((b"target \\ pred", b"class,precision", b"target,pred"))
+
+
+def _unrecorded_scores(folder: Path) -> list[Path]:
+    return [folder / METRICS, *confusion_tables(folder, "test")]
+
+
+def _looks_like_scores(path: Path) -> bool:
+    if path.name != METRICS:
+        return _looks_like_a_table(path)
+    metrics = read_metrics(path.parent)
+    return {"test/loss"} <= metrics.keys() and all(key.startswith("test/") for key in metrics)
+
+
+RUN = Writer("run", "choose another hydra.run.dir", _unrecorded_run, _looks_like_a_runs)
+SCORING = Writer("scoring", "choose another output", _unrecorded_scores, _looks_like_scores)

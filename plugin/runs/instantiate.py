@@ -5,6 +5,8 @@ argument against the signature.
 """
 
 import inspect
+import sys
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -12,25 +14,40 @@ from typing import Any
 
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 
-from sparselight.datamodules import DataError
-
 from ..network.layers import import_target
-from ..utils.errors import ConfigError, RunError
+from ..utils.errors import ConfigError, is_mistake
 from ..utils.signatures import mistyped
 from ..utils.spelling import unknown
 
 _HYDRA_KEYS = ("_target_", "_partial_", "_args_", "_recursive_", "_convert_")
+_CHECK_THEIR_ARGUMENTS = {
+    *("sparselight", "numpy", "torch", "torchvision", "torchmetrics"),
+    *("pytorch_lightning", "lightning_fabric", "lightning_utilities"),
+    *sys.stdlib_module_names,
+}
 
 
 @contextmanager
 def checking(where: str) -> Iterator[None]:
-    """Report what goes wrong inside as a mistake in this part of the config."""
+    """Report a value that is refused inside as a mistake in this part of the config.
+
+    Any other failure, such as a full memory or a fault in the user's code, stays what it is.
+    """
     try:
         yield
-    except (ConfigError, DataError, RunError):
-        raise
-    except (ValueError, TypeError, IndexError, RuntimeError, MisconfigurationException) as error:
+    except (ValueError, TypeError, MisconfigurationException) as error:
+        if is_mistake(error) or not _is_refusal(error):
+            raise
         raise ConfigError(f"{where}: {' '.join(str(error).split())}") from error
+
+
+def _is_refusal(error: Exception) -> bool:
+    if "Original Traceback" in str(error):  # from a loader's worker, whose frames are lost
+        return False
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    packages = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames}
+    is_constructors = frames[-1].f_code.co_name in ("__init__", "__post_init__")
+    return packages <= _CHECK_THEIR_ARGUMENTS or (is_constructors and isinstance(error, ValueError))
 
 
 def instantiate(where: str, node: Any, /, **offered: Any) -> Any:

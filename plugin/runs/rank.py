@@ -1,4 +1,4 @@
-"""The program of a process that `run_apart` starts."""
+"""The program of a process that `run_in_processes` starts."""
 
 import os
 import pickle
@@ -7,6 +7,8 @@ import threading
 
 from ..cli.console import quieten_lightning
 from ..utils.errors import reporting
+from ..utils.signals import interruptible
+from .slurm import requeueing
 from .training import train
 
 
@@ -17,8 +19,8 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    settings, folder = pickle.load(sys.stdin.buffer)
+    settings, destination, cluster = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     quieten_lightning()
-    with reporting():
-        train(settings, folder)
+    with reporting(), interruptible(), requeueing(cluster.requeue_signal, acts=False):
+        train(settings, destination, cluster)

@@ -76,6 +76,13 @@ def flatten(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}", value
 
 
+def value_at(values: Any, keys: Sequence[Any]) -> Any:
+    """The value under nested keys, or None if one is missing."""
+    for key in keys:
+        values = values.get(key) if isinstance(values, Mapping) else None
+    return values
+
+
 def import_user_code(imports: Sequence[str], project: str | None = None) -> None:
     """Let `_target_` find the user's modules, and import those that register layers."""
     modules = list(imports)

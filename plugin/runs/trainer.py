@@ -7,27 +7,41 @@ import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningDataModule, LightningModule, Trainer
 from pytorch_lightning.callbacks import LearningRateMonitor, ModelCheckpoint, ProgressBar
-from pytorch_lightning.utilities.model_helpers import is_overridden
+from pytorch_lightning.plugins.environments import ClusterEnvironment
 
-from ..callbacks import Inspection
+from ..callbacks import Confusion, Inspection, Sanitation
+from ..callbacks.sanitation import describe_run
+from ..models import checkpoints
 from ..nn import BatchNorm
 from . import folder as files
-from .instantiate import checking, instantiate
-from .process import uses_gpus
+from .assemble import content_digest
+from .cluster import is_automatic, is_environment, listed_plugins, uses_gpus
+from .instantiate import instantiate
 from .settings import Settings
+from .splits import has_split
 
 
 def make_trainer(
-    settings: Settings, folder: Path, task: LightningModule, data: LightningDataModule
+    settings: Settings,
+    folder: Path,
+    task: LightningModule,
+    data: LightningDataModule,
+    environment: ClusterEnvironment,
+    bookkeeping: Callback,
 ) -> Trainer:
     options = dict(settings["trainer"])
+    if environment.world_size() > 1 and is_automatic(options.get("devices", "auto")):
+        options["devices"] = environment.world_size() // options.get("num_nodes", 1)
+    # An environment among the plugins has had its say in `find_cluster`.
+    plugins = [plugin for plugin in listed_plugins(options) if not is_environment(plugin)]
+    options["plugins"] = [*plugins, environment]
     logger = settings["logger"] and instantiate("logger", settings["logger"], save_dir=str(folder))
     if options.get("sync_batchnorm"):
         for module in task.modules():
             if isinstance(module, BatchNorm):
                 module.synchronized = True
         # Lightning's conversion, which torch's own norms need, works on GPUs only.
-        options["sync_batchnorm"] = uses_gpus(settings)
+        options["sync_batchnorm"] = uses_gpus(options)
 
     validates = has_split(data, "val") and options.get("limit_val_batches") != 0
     allowed = {
@@ -37,7 +51,7 @@ def make_trainer(
     }
     callbacks = [
         callback
-        for callback in _callbacks(settings, folder, validates)
+        for callback in [bookkeeping, *_callbacks(settings, folder, data, validates)]
         if all(is_on for kind, is_on in allowed.items() if isinstance(callback, kind))
     ]
     offered = {"callbacks": callbacks, "logger": logger or False, "default_root_dir": folder}
@@ -45,26 +59,22 @@ def make_trainer(
     return trainer
 
 
-def has_split(data: LightningDataModule, split: str) -> bool:
-    name = f"{split}_dataloader"
-    if not is_overridden(name, data):
-        return False
-    with checking("data"):
-        if split == "test":
-            data.setup("test")
-        loader = getattr(data, name)()
-    return loader is not None and loader != []
-
-
-def _callbacks(settings: Settings, folder: Path, validates: bool) -> list[Callback]:
+def _callbacks(
+    settings: Settings, folder: Path, data: LightningDataModule, validates: bool
+) -> list[Callback]:
     nodes = {name: node for name, node in settings["callbacks"].items() if node is not None}
     if not validates and str(nodes.get("best", {}).get("monitor")).startswith("val/"):
         latest = {"monitor": "step", "mode": "max", "save_on_train_epoch_end": True}
         nodes["best"] = nodes["best"] | latest
-    callbacks: list[Callback] = [_Resumable(settings["seed"])]
+    callbacks: list[Callback] = [_Resumable(settings["seed"], content_digest(data))]
     for name, node in nodes.items():
         dirpath = str(folder / files.CHECKPOINTS)
         callbacks.append(instantiate(f"callbacks.{name}", node, dirpath=dirpath))
+    for callback in callbacks:  # by themselves they follow the logger, which may have a subfolder
+        if isinstance(callback, Sanitation):
+            callback.path = callback.path or folder / files.MODEL
+        elif isinstance(callback, Confusion):
+            callback.folder = callback.folder or folder / files.CONFUSION
     switches = {"_target_": "sparselight.callbacks.Inspection", **settings["inspect"]}
     inspection: Inspection = instantiate("inspect", switches)
     return callbacks + [inspection] * any(settings["inspect"].values())
@@ -73,8 +83,13 @@ def _callbacks(settings: Settings, folder: Path, validates: bool) -> list[Callba
 class _Resumable(Callback):
     """Makes an epoch the same whether the run was interrupted, or even moved, before it."""
 
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
+    def __init__(self, seed: int, data_digest: str | None) -> None:
+        self.seed, self.data_digest = seed, data_digest
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        checkpoint[checkpoints.KEY] = describe_run(trainer) | {"data_digest": self.data_digest}
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         entropy = np.random.SeedSequence([self.seed, trainer.current_epoch, trainer.global_rank])

@@ -1,11 +1,10 @@
 """One run in this process: train, score the best checkpoint, and fill the run folder."""
 
-import logging
 import re
 import signal
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +15,18 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from ..callbacks import NonFiniteError
 from ..inspection import BackendMismatch
-from ..models.checkpoints import read_checkpoint
 from ..utils.errors import ConfigError, RunError
-from ..utils.files import write_bytes
+from ..utils.ownership import claim
 from ..utils.spelling import unknown
 from . import folder as files
-from .assemble import make_data, make_task
-from .settings import Settings, flatten, import_user_code, to_yaml
-from .trainer import has_split, make_trainer
+from .assemble import in_models_class_order, make_data, make_task
+from .bookkeeping import Bookkeeping
+from .cluster import Cluster
+from .destination import Destination
+from .resumption import Resumption
+from .settings import Settings, flatten, import_user_code
+from .splits import check_labels, has_split
+from .trainer import make_trainer
 
 _HEADLINE = re.compile(r"(val|test)/(loss|accuracy|mean_iou)|parameters|seconds")
 _NO_HYPERPARAMETER = re.compile(
@@ -32,48 +35,61 @@ _NO_HYPERPARAMETER = re.compile(
 )
 
 
-def train(settings: Settings, folder: Path) -> dict[str, float] | None:
+def train(
+    settings: Settings, destination: Destination, cluster: Cluster
+) -> dict[str, float] | None:
     """The run's metrics; None on any rank but the first."""
-    started, folder = time.perf_counter(), folder.absolute()
-    checkpoint = _checkpoint_to_resume(settings)
-    import_user_code(settings["imports"], settings["project"])
-    seed_everything(settings["seed"], verbose=False)
-    data = make_data(settings)
-    task = make_task(settings | {"model": None} if checkpoint else settings, data)
-    trainer = make_trainer(settings, folder, task, data)
-    if trainer.is_global_zero:
-        _begin_folder(settings, folder)
-    with _explaining(settings):
-        trainer.fit(task, datamodule=data, ckpt_path=checkpoint, weights_only=True)
-        logged = trainer.callback_metrics
-        metrics = {key: float(value) for key, value in logged.items() if key.startswith("train/")}
-        metrics |= _score_best(trainer, task, data, settings["test"])
-    if not trainer.is_global_zero:
-        return None
-    metrics["parameters"] = sum(parameter.numel() for parameter in task.parameters())
-    metrics["seconds"] = time.perf_counter() - started
-    _log_hyperparameters(trainer, settings, metrics)
-    files.write_metrics(folder / files.METRICS, metrics)
-    return metrics
+    started, folder = time.perf_counter(), destination.folder
+    continues = bool(settings["resume"]) and Path(settings["resume"]).resolve() == folder.resolve()
+    with cluster.for_lightning() as environment, ExitStack() as held:
+        with cluster.together():
+            own = held.enter_context(claim(folder, files.RUN)) if cluster.is_first else None
+            if own is not None:
+                own.notes = destination.notes
+            resumption = Resumption.of(settings)
+            bookkeeping = Bookkeeping(own, continues)
+            held.callback(bookkeeping.record_events)
+            import_user_code(settings["imports"], settings["project"])
+        seed_everything(settings["seed"], verbose=False)
+        settings, data, task = _assemble(settings, resumption, cluster)
+        with cluster.together():
+            trainer = make_trainer(settings, folder, task, data, environment, bookkeeping)
+            bookkeeping.begin(trainer, settings)
+
+        with _explaining(settings):
+            checkpoint = resumption.path if resumption else None
+            trainer.fit(task, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+            logged = trainer.callback_metrics
+            metrics = {k: float(value) for k, value in logged.items() if k.startswith("train/")}
+            metrics |= _score_best(trainer, task, data, settings["test"])
+        if not cluster.is_first:
+            return None
+        metrics["parameters"] = sum(parameter.numel() for parameter in task.parameters())
+        metrics["seconds"] = time.perf_counter() - started
+        _log_hyperparameters(trainer, settings, metrics)
+        files.write_metrics(folder / files.METRICS, metrics)
+        return metrics
 
 
-def _checkpoint_to_resume(settings: Settings) -> Path | None:
-    if not settings["resume"]:
-        return None
-    path = Path(settings["resume"], files.LAST)
-    if not path.exists():
-        logging.getLogger("sparselight").warning("No epoch is saved yet; starting at the first")
-        return None
-    read_checkpoint(path)  # refuses a broken or newer file in a line
-    return path
-
-
-def _begin_folder(settings: Settings, folder: Path) -> None:
-    if not (settings["resume"] and Path(settings["resume"]).resolve() == folder.resolve()):
-        moved = files.set_aside(folder)
-        if start := moved.get(Path(settings["model"] or "")):
-            settings = settings | {"model": str(start)}
-    write_bytes(folder / files.CONFIG, to_yaml(settings).encode())
+def _assemble(
+    settings: Settings, resumption: Resumption | None, cluster: Cluster
+) -> tuple[Settings, LightningDataModule, LightningModule]:
+    """The settings to save, and the data and the task, checked against each other."""
+    used = resumption.with_recorded_inputs(settings) if resumption else settings
+    data = make_data(used, cluster)
+    with cluster.together():
+        if resumption:
+            resumption.check_data(used, data)
+        else:
+            settings = used = in_models_class_order(settings, data)
+        task = make_task(used, data)
+        if resumption:
+            resumption.check_task(used, task)
+        if cluster.is_first:
+            limits = {s: settings["trainer"].get(f"limit_{s}_batches") for s in ("val", "test")}
+            scored = ["val", "test"] if settings["test"] else ["val"]
+            check_labels(task, data, ["train", *(split for split in scored if limits[split] != 0)])
+    return settings, data, task
 
 
 def _score_best(
@@ -104,11 +120,9 @@ def _log_hyperparameters(
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):
             logger.log_hyperparams(values, shown, max(trainer.global_step - 1, 0))
-            logger.finalize("success")
-            Path(logger.log_dir, logger.NAME_HPARAMS_FILE).unlink(missing_ok=True)  # it is empty
         else:
             logger.log_hyperparams(values)
-            logger.finalize("success")
+        logger.finalize("success")
 
 
 @contextmanager

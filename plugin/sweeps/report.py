@@ -14,8 +14,11 @@ from ..models.storage import check_version
 from ..runs import folder as files
 from ..utils.errors import ConfigError
 from ..utils.files import write_bytes, write_csv
+from ..utils.ownership import claim
 from ..utils.table import format_table
-from .trials import FORMAT_VERSION, RECORD, read_record, short
+from .folder import BEST, PLOT, RECORD, REPORT, TABLE, report_files
+from .identity import short
+from .records import FORMAT_VERSION, read_record
 
 _SHOWN = (
     "val/loss",
@@ -60,6 +63,12 @@ def read_trials(sweep: Path) -> list[Trial]:
 def write_report(sweep: Path) -> str:
     """Write the files, and return the text to print."""
     trials = read_trials(sweep)
+    with claim(sweep, REPORT, wait=True) as own:
+        own.reserve(report_files(sweep))
+        return _write_files(sweep, trials)
+
+
+def _write_files(sweep: Path, trials: Sequence[Trial]) -> str:
     metric, _ = _monitor(trials)
     varied = list(dict.fromkeys(key for trial in trials for key in trial.record["varied"]))
     measured = list(dict.fromkeys([metric, *(key for trial in trials for key in trial.metrics)]))
@@ -83,18 +92,18 @@ def write_report(sweep: Path) -> str:
                 f"{record.get('seconds', 0):.0f}",
             ]
         )
-    write_csv(sweep / "results.csv", full)
+    write_csv(sweep / TABLE, full)
     write_bytes(
-        sweep / "results.png",
+        sweep / PLOT,
         _plot([t for t in trials if metric in t.metrics], metric, varied, len(trials)),
     )
 
     lines = [format_table(table, 2 + len(varied)), ""]
     lines += (f"{t.folder.name}: {t.record['error']}" for t in trials if t.record["error"])
     if trials[0].metrics:
-        write_bytes(sweep / "best.yaml", (trials[0].folder / files.CONFIG).read_bytes())
-        lines.append(f"Repeat the best:  sparselight train {shlex.quote(str(sweep / 'best.yaml'))}")
-    lines.append(f"Results:          {sweep / 'results.csv'}, results.png")
+        write_bytes(sweep / BEST, (trials[0].folder / files.CONFIG).read_bytes())
+        lines.append(f"Repeat the best:  sparselight train {shlex.quote(str(sweep / BEST))}")
+    lines.append(f"Results:          {sweep / TABLE}, {PLOT}")
     lines.append(f"TensorBoard:      tensorboard --logdir {shlex.quote(str(sweep))}")
     return "\n".join(lines)
 

@@ -1,31 +1,89 @@
-"""Picking up an Optuna study where it stopped."""
+"""Fitting Hydra's Optuna sweeper to the launcher and the sampler, and resuming its study."""
 
 import logging
+import random
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from ..utils.errors import ConfigError
 
-def resume_overrides(sweeper: Any) -> list[str] | None:
+_PACKAGED_SEARCH = ("optimizer.lr", "tag(log, interval(0.001, 0.5))")
+_PACKAGED_GRID = "choice(0.001, 0.01, 0.1, 0.5)"
+# The sweeper raises these at its end: if all trials failed, or if the last of a grid did.
+_HARMLESS = "No trials are|does not exist|`Study.stop` is supposed"
+
+
+@contextmanager
+def prepared_study(runtime: Any, given: Sequence[str], slots: int) -> Iterator[list[str] | None]:
+    """More overrides for the sweep inside, or None if the study has no trial left to run.
+
+    Args:
+        runtime: the config's `hydra` section.
+        given: the user's overrides.
+        slots: how many trials run at once on this machine.
+    """
+    import optuna
+
+    optuna.logging.set_verbosity(logging.WARNING)
+    sweeper, keys = runtime.sweeper, [override.partition("=")[0].lstrip("+") for override in given]
+    if sweeper.sampler._target_.endswith("GridSampler"):
+        overrides: list[str] | None = _grid_overrides(sweeper, keys)
+    else:
+        seed = sweeper.sampler.get("seed")
+        is_packaged = runtime.runtime.choices.get("sweep") == "optuna"
+        if is_packaged and "seed" in sweeper.sampler and "hydra.sweeper.sampler.seed" not in keys:
+            seed = seed or 0  # not in the packaged file, since the grid sampler has no such key
+        overrides = _resume_overrides(sweeper, seed)
+    if overrides is not None and sweeper.n_jobs < 1:  # joblib's way to count back from the cores
+        overrides.append(f"hydra.sweeper.n_jobs={max(slots, 1)}")
+    try:
+        yield overrides
+    except (ValueError, RuntimeError) as error:
+        if "GridSampler only supports" in str(error):
+            raise ConfigError(
+                "the grid sampler needs choice(...) or range(...) for every key, not an interval"
+            ) from error
+        if isinstance(error, ConfigError) or not re.search(_HARMLESS, str(error)):
+            raise
+
+
+def _grid_overrides(sweeper: Any, keys: Sequence[str]) -> list[str]:
+    """The sampler cannot take up an interrupted trial, so the grid is walked again each time.
+
+    Finished trials are found by their folders, as in any grid.
+    """
+    random.seed(0)  # the sampler draws its order from here
+    searched = [
+        f"{key}={_PACKAGED_GRID if (key, values) == _PACKAGED_SEARCH else values}"
+        for key, values in (sweeper.params or {}).items()
+        if key.lstrip("+") not in keys
+    ]
+    return ["hydra.sweeper.storage=null", "hydra.sweeper.params=null", *searched]
+
+
+def _resume_overrides(sweeper: Any, seed: int | None) -> list[str] | None:
     """Overrides that run only what is left of the study's `n_trials`; None if nothing is."""
     import optuna
     from optuna.trial import TrialState
 
-    optuna.logging.set_verbosity(logging.WARNING)
-    if not sweeper.storage:
-        return []
-    direction = getattr(sweeper.direction, "name", sweeper.direction)
-    study = optuna.create_study(
-        storage=sweeper.storage,
-        study_name=sweeper.study_name,
-        direction=direction,
-        load_if_exists=True,
-    )
-    for trial in study.get_trials(states=(TrialState.RUNNING,)):
-        study.tell(trial.number, state=TrialState.PRUNED)
-        study.enqueue_trial(trial.params)  # the same settings find the same folder, and resume
-    left = sweeper.n_trials - len(study.get_trials(states=(TrialState.COMPLETE, TrialState.FAIL)))
+    left, drawn = sweeper.n_trials, 0
+    if sweeper.storage:
+        study = optuna.create_study(
+            storage=sweeper.storage,
+            study_name=sweeper.study_name,
+            direction=getattr(sweeper.direction, "name", sweeper.direction),
+            load_if_exists=True,
+        )
+        for trial in study.get_trials(states=(TrialState.RUNNING,)):
+            study.tell(trial.number, state=TrialState.PRUNED)
+            study.enqueue_trial(trial.params)  # the same settings find the same folder, and resume
+        left -= len(study.get_trials(states=(TrialState.COMPLETE, TrialState.FAIL)))
+        drawn = len(study.trials)
     if left <= 0:
         return None
     overrides = [f"hydra.sweeper.n_trials={left}"]
-    if study.trials and sweeper.sampler.get("seed") is not None:  # or it would draw the same again
-        overrides.append(f"hydra.sweeper.sampler.seed={sweeper.sampler.seed + len(study.trials)}")
+    if seed is not None:  # moved on, or a resumed study would draw the same again
+        overrides.append(f"hydra.sweeper.sampler.seed={seed + drawn}")
     return overrides

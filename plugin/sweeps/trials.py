@@ -1,103 +1,109 @@
-"""One trial of a sweep: its folder, its share of the machine, and its record."""
+"""One trial of a sweep: its processes, its share of the machine, and its outcome."""
 
-import hashlib
-import json
 import math
 import os
 import re
-import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
+import yaml
+from filelock import Timeout
 
 from ..runs import folder as files
-from ..runs.process import cores_each, local_ranks, run_apart, uses_gpus
-from ..runs.settings import Settings, to_yaml
-from ..utils.files import write_bytes
+from ..runs.cluster import Cluster, find_cluster, is_environment, listed_plugins, uses_gpus
+from ..runs.destination import Destination
+from ..runs.process import cores_each, death_by, run_in_processes
+from ..runs.settings import Settings, import_user_code
+from ..utils.errors import ConfigError
+from ..utils.ownership import lock_in
+from .identity import defaults_left_out, trial_folder
+from .records import read_record, write_record
 
-FORMAT_VERSION = 1
-RECORD = "trial.json"
 LOG = "train.log"
 
 
-def trial_name(varied: Mapping[str, str], identity: str) -> str:
-    """Readable, and the same for the same settings however the sweep is ordered or extended."""
-    parts = (
-        f"{key.rpartition('.')[2] if key[-1].isalpha() else key}-{short(value)}"
-        for key, value in varied.items()
-    )
-    words = re.sub(r"[^A-Za-z0-9._-]+", "_", "_".join(parts))[:100].strip("._")
-    return f"{words or 'trial'}_{hashlib.sha256(identity.encode()).hexdigest()[:6]}"
-
-
-def short(value: str) -> str:
-    return f"{float(value):.4g}" if re.fullmatch(r"-?\d*\.\d{5,}(e-?\d+)?", value) else value
+def cluster_of_trial(settings: Settings, slots: int) -> Cluster:
+    if any(map(is_environment, listed_plugins(settings["trainer"]))):
+        import_user_code([], settings["project"])
+    cluster = find_cluster(settings["trainer"])
+    if slots and cluster.size > 1:
+        raise ConfigError(
+            "parallel trials start their own ranks; run the sweep without torchrun or srun"
+        )
+    return cluster
 
 
 def run_trial(
-    settings: Settings, varied: Mapping[str, str], sweep: Path, slots: int
+    settings: Settings, varied: Mapping[str, str], sweep: Path, slots: int, cluster: Cluster
 ) -> float | None:
     """The monitored metric, or None if the trial failed. A finished trial is not run again.
 
     At most `slots` trials share this machine. With 0, a trial has it to itself.
     """
-    if (ranks := local_ranks(settings)) > 1:
-        slots = min(slots, cores_each(ranks))
-    folder = sweep / trial_name(varied, to_yaml(settings))
-    folder.mkdir(parents=True, exist_ok=True)
-    settings = settings | {"resume": str(folder)}
-    if int(os.environ.get("SLURM_PROCID", 0)):  # one of several tasks that make up the trial
-        run_apart(settings, folder, {})
+    if not cluster.is_first:  # one of several tasks that a launcher started for this trial
+        join_trial(cluster)
         return None
-    with FileLock(folder / ".lock"):
-        if read_record(folder).get("status") != "finished":
-            with _slot(sweep, slots) as slot, (folder / LOG).open("ab") as log:
-                write_record(folder, varied, settings["monitor"], "unfinished")
-                print(f"Started   {folder.name}", flush=True)
-                started = time.perf_counter()
-                status = run_apart(settings, folder, _share(settings, slot, slots), log)
-            error = _failure(folder, status, settings["monitor"]["metric"])
-            outcome = "failed" if error else "finished"
-            write_record(
-                folder, varied, settings["monitor"], outcome, error, time.perf_counter() - started
-            )
-            print(f"{outcome.title():9} {folder.name}  {error}".rstrip(), flush=True)
-            if error:
-                return None
-    return files.read_metrics(folder)[settings["monitor"]["metric"]]
+    if cluster.ranks_to_start > 1:
+        slots = min(slots, cores_each(cluster.ranks_to_start))
+    folder, metric = trial_folder(sweep, varied, settings), settings["monitor"]["metric"]
+    with lock_in(folder, "trial"):
+        if read_record(folder).get("status") == "finished":
+            cluster.share({})
+            return files.read_metrics(folder)[metric]
+        facts = {"monitor": settings["monitor"], "without": defaults_left_out(settings)}
+        settings = settings | {"resume": str(folder)}
+        with _slot(sweep, slots) as slot, (folder / LOG).open("ab") as log:
+            write_record(folder, varied, "unfinished", **facts)
+            print(f"Started   {folder.name}", flush=True)
+            started, log_start = time.perf_counter(), log.tell()
+            cluster.share({"settings": yaml.safe_dump(settings, sort_keys=False)})
+            share = _share(settings, slot, slots, cluster.ranks_to_start)
+            status = run_in_processes(settings, Destination(folder, {}), cluster, share, log)
+        error = _failure(folder, status, metric, log_start)
+        _conclude(folder, varied, error, seconds=time.perf_counter() - started)
+        return None if error else files.read_metrics(folder)[metric]
 
 
-def read_record(folder: Path) -> dict[str, Any]:
-    path = folder / RECORD
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+def join_trial(cluster: Cluster) -> bool:
+    """Take part in the trial that the first process runs next. False if it says there is none."""
+    plan = cluster.share(None)
+    if plan:
+        settings = yaml.safe_load(plan["settings"])
+        destination = Destination(Path(settings["resume"]), {})
+        run_in_processes(settings, destination, cluster_of_trial(settings, 0), {})
+    return plan is not None
 
 
-def write_record(
-    folder: Path,
-    varied: Mapping[str, str],
-    monitor: Any,
-    status: str,
-    error: str = "",
-    seconds: float = 0.0,
+def dismiss(cluster: Cluster) -> None:
+    cluster.share(None)
+
+
+def record_loss(
+    settings: Settings | None, varied: Mapping[str, str], sweep: Path, cause: str
 ) -> None:
-    record = {"format_version": FORMAT_VERSION, "varied": varied, "monitor": monitor}
-    record |= {"status": status, "error": error, "seconds": seconds}
-    write_bytes(folder / RECORD, json.dumps(record, indent=2).encode())
+    """Mark as failed a trial that could not say so itself, unless it had finished."""
+    folder = trial_folder(sweep, varied, settings)
+    with lock_in(folder, "trial"):
+        if read_record(folder).get("status") != "finished":
+            _conclude(folder, varied, cause)
 
 
-def _failure(folder: Path, status: int, metric: str) -> str:
+def _conclude(folder: Path, varied: Mapping[str, str], error: str, **facts: float) -> None:
+    outcome = "failed" if error else "finished"
+    write_record(folder, varied, outcome, error=error, **facts)
+    print(f"{outcome.title():9} {folder.name}  {error}".rstrip(), flush=True)
+
+
+def _failure(folder: Path, status: int, metric: str, log_start: int) -> str:
     if status < 0:
-        return f"killed by {signal.Signals(-status).name}"
+        return death_by(status)
     if status or not (folder / files.METRICS).exists():
-        lines = [
-            line.strip()
-            for line in re.split(r"[\r\n]", (folder / LOG).read_text("utf-8", "replace"))
-        ]
+        # Earlier attempts' errors are in the same log.
+        text = (folder / LOG).read_bytes()[log_start:].decode(errors="replace")
+        lines = [line.strip() for line in re.split(r"[\r\n]", text)]
         errors = (
             line
             for line in reversed(lines)
@@ -121,7 +127,7 @@ def _slot(sweep: Path, slots: int) -> Iterator[int]:
     while True:
         for slot in range(slots):
             try:
-                held = FileLock(sweep / f".slot-{slot}").acquire(blocking=False)
+                held = lock_in(sweep, f"slot-{slot}").acquire(blocking=False)
             except Timeout:
                 continue
             with held:
@@ -130,13 +136,12 @@ def _slot(sweep: Path, slots: int) -> Iterator[int]:
         time.sleep(0.5)
 
 
-def _share(settings: Settings, slot: int, slots: int) -> dict[str, str]:
+def _share(settings: Settings, slot: int, slots: int, ranks: int) -> dict[str, str]:
     if not slots:
         return {}
-    ranks = local_ranks(settings)
     threads = str(cores_each(slots * ranks))
     environment = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-    if uses_gpus(settings):
+    if uses_gpus(settings["trainer"]):
         count = torch.cuda.device_count()
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(

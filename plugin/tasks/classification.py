@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sparselight.datamodules import DataError
+
 from .scores import Sums
 from .task import IGNORED, Task
 
@@ -59,7 +61,11 @@ class Supervised(Task):
                 raise ValueError(f"there are {len(count)} {what}, but {logits.shape[1]} logits")
         counted = targets != IGNORED
         options: dict[str, Any] = {"ignore_index": IGNORED, "reduction": "sum"}
-        total, count = functional.cross_entropy(logits, targets, **options), counted.sum()
+        try:
+            total, count = functional.cross_entropy(logits, targets, **options), counted.sum()
+        except IndexError as error:
+            last = logits.shape[1] - 1
+            raise DataError(f"labels must be from 0 to {last}, or -1 for none: {error}") from error
         sums.add(count=count, loss=total, accuracy=(logits.argmax(1) == targets).sum())
         if self.label_smoothing or weights is not None:
             options |= {"weight": weights, "label_smoothing": self.label_smoothing}

@@ -14,7 +14,7 @@ def weights(folder):
 
 
 @pytest.mark.parametrize(
-    ("fault", "status"), [("SIGINT", 1), ("SIGTERM", 143), ("kill_in_write", -signal.SIGKILL)]
+    ("fault", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("kill_in_write", -signal.SIGKILL)]
 )
 def test_a_resumed_run_ends_with_the_same_weights(train, shell, tmp_path, fault, status):
     whole, _ = train(*RECIPE)

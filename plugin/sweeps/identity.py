@@ -1,0 +1,135 @@
+"""Which folder is a trial's: the same for the same settings, also after an upgrade.
+
+A name ends with a hash of the whole config, which changes when a release adds a default key. So a
+trial that finds no folder of its name looks for one whose config lacks only such keys. A key that
+the user had taken out is no such key; each record lists those under `without`.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+
+from sparselight import configs
+
+from ..runs import folder as files
+from ..runs.settings import Settings, resolve, to_yaml, value_at
+from .records import read_record
+
+Key = tuple[str, ...]
+
+_PACKAGED = Path(configs.__file__).parent
+_ORDER_MATTERS = {("data", "transforms"), ("data", "label_map")}
+# Records without `without` were written when the packaged sections had these names in them.
+_FIRST_NAMES = {
+    "callbacks": "best confusion count distribution enable_version_counter every_n_epochs filename "
+    "fixed guard half last learning_rate levels mode monitor noise progress refresh_rate samples "
+    "sanitation save_on_train_epoch_end seed",
+    "data": "amount axes batch_size building cache_dir channels classes columns crop_size "
+    "crops_per_scan dataset degrees encoder extent feature_mean feature_std features flip ground "
+    "invert jitter label label_map max_sites num_workers path per_axis rotate scale shear shift "
+    "size split_seed stretch surface_points test test_fraction threshold train transforms val "
+    "val_fraction vegetation votes voxel_size voxels",
+    "inspect": "compare counters timers",
+    "logger": "default_hp_metric name version",
+    "network": "act block compression conv depth depths down dropout extras final_pool first "
+    "first_stride growth head_kernel head_width hidden init kernel_size latent levels lrn_size "
+    "norm padding pool pool_size pool_stride preactivation stage stem_width up width widths",
+    "optimizer": "lr momentum nesterov weight_decay",
+    "scheduler": "cycle_momentum eta_min gamma max_lr pct_start",
+    "task": "beta class_weights feature_weight label_smoothing site_weight",
+    "trainer": "accelerator accumulate_grad_batches check_val_every_n_epoch devices "
+    "enable_model_summary enable_progress_bar fast_dev_run gradient_clip_val limit_test_batches "
+    "limit_train_batches limit_val_batches log_every_n_steps max_epochs max_steps "
+    "num_sanity_val_steps precision",
+}
+
+
+def short(value: str) -> str:
+    return f"{float(value):.4g}" if re.fullmatch(r"-?\d*\.\d{5,}(e-?\d+)?", value) else value
+
+
+def trial_folder(sweep: Path, varied: Mapping[str, str], settings: Settings | None) -> Path:
+    """Without `settings`, the folder of a trial whose config could not be made."""
+    identity = repr(varied) if settings is None else to_yaml(settings)
+    words = _readable(varied)
+    named = sweep / f"{words}_{hashlib.sha256(identity.encode()).hexdigest()[:6]}"
+    if settings is None or named.exists():
+        return named
+    for folder in sorted(sweep.glob(f"{words}_??????")):
+        # A trial that never began has no config, and the report names one that is unreadable.
+        with suppress(ValueError, OSError, yaml.YAMLError):
+            record = read_record(folder)
+            if record.get("varied") == varied and _is_older_form(folder, record, settings):
+                return folder
+    return named
+
+
+def defaults_left_out(settings: Settings) -> list[str]:
+    """The keys that the packaged files have and these settings lack."""
+    return [".".join(map(str, key)) for key in _extra_keys(_packaged_defaults(settings), settings)]
+
+
+def _readable(varied: Mapping[str, str]) -> str:
+    parts = (
+        f"{key.rpartition('.')[2] if key[-1].isalpha() else key}-{short(value)}"
+        for key, value in varied.items()
+    )
+    return re.sub(r"[^A-Za-z0-9._-]+", "_", "_".join(parts))[:100].strip("._") or "trial"
+
+
+def _is_older_form(folder: Path, record: Mapping[str, Any], settings: Settings) -> bool:
+    saved: Any = OmegaConf.load(folder / files.CONFIG)
+    then, now = resolve(saved), settings | {"resume": None}
+    if not _is_part_of(then, now):
+        return False
+    defaults = _packaged_defaults(settings)
+    was_default = _default_keys_of(record)
+    return all(
+        key[-1] in (value_at(defaults, key[:-1]) or {})
+        and value_at(defaults, key) == value_at(now, key)
+        and not was_default(key)
+        for key in _extra_keys(now, then)
+    )
+
+
+def _default_keys_of(record: Mapping[str, Any]) -> Callable[[Key], bool]:
+    """Of the keys that a trial lacks, which the packaged files had already in its time."""
+    if "without" in record:
+        return lambda key: ".".join(map(str, key)) in record["without"]
+    return lambda key: key[-1] in ["_target_", *_FIRST_NAMES.get(key[0], "").split()]
+
+
+def _is_part_of(part: Any, whole: Any, key: Key = ()) -> bool:
+    if not (isinstance(part, dict) and isinstance(whole, dict)):
+        return bool(part == whole)
+    if key in _ORDER_MATTERS and list(part) != [name for name in whole if name in part]:
+        return False
+    return all(n in whole and _is_part_of(value, whole[n], (*key, n)) for n, value in part.items())
+
+
+def _extra_keys(more: Any, fewer: Any, key: Key = ()) -> Iterator[Key]:
+    """The outermost keys that the first has and the second lacks."""
+    if isinstance(more, dict) and isinstance(fewer, dict):
+        for name, value in more.items():
+            if name in fewer:
+                yield from _extra_keys(value, fewer[name], (*key, name))
+            else:
+                yield (*key, name)
+
+
+def _packaged_defaults(settings: Settings) -> Any:
+    """The packaged config of these choices. A user's file stands for the one of its `_target_`."""
+    choices = []
+    for group, choice in settings["choices"].items():
+        options = {path.stem: path for path in sorted((_PACKAGED / group).glob("*.yaml"))}
+        if choice not in options:
+            target = f"_target_: {value_at(settings, [group, '_target_'])}\n"
+            choice = next((n for n, p in options.items() if target in p.read_text("utf-8")), None)
+        choices += [f"{group}={choice}"] * (choice is not None)
+    return OmegaConf.to_container(configs.compose(*choices), resolve=True)
