@@ -20,8 +20,9 @@ from ..sweeps.report import read_trials, write_report
 from ..sweeps.study import prepared_study
 from ..utils.errors import ConfigError
 from ..utils.ownership import Claim, claim
-from .hydra_app import cluster_of, destination_of, resolving, through_hydra
+from .hydra_app import resolving, through_hydra
 from .overrides import Command, quoted
+from .placement import cluster_of, destination_of
 
 _DECIDE_THE_RANKS = ("experiment", "trainer", "trainer.devices", "trainer.num_nodes")
 

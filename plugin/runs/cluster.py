@@ -32,6 +32,7 @@ from ..utils.errors import ConfigError, RunError, describe, is_mistake
 from . import slurm
 from .instantiate import instantiate
 from .meeting import meeting_at
+from .settings import import_user_code
 
 # In Lightning's order: torchrun may run inside a SLURM job.
 _LAUNCHERS = (TorchElasticEnvironment, slurm.Tasks, LSFEnvironment, MPIEnvironment)
@@ -122,10 +123,13 @@ class Cluster:
             decorator.rank = before
 
 
-def find_cluster(trainer: Mapping[str, Any]) -> Cluster:
-    """From the system, and from the `trainer` section of a config."""
+def find_cluster(trainer: Mapping[str, Any], project: str | None) -> Cluster:
+    """From the system and a config's `trainer`, whose plugins may name the project's code."""
     chosen = next(filter(is_environment, listed_plugins(trainer)), None)
-    launcher = instantiate("trainer.plugins", chosen) if chosen else None
+    launcher: Any = None
+    if chosen:
+        import_user_code([], project)
+        launcher = instantiate("trainer.plugins", chosen)
     alone = Cluster()
     if isinstance(launcher, SLURMEnvironment):
         alone = Cluster(requeue_signal=launcher.requeue_signal if launcher.auto_requeue else None)

@@ -13,10 +13,10 @@ import yaml
 from filelock import Timeout
 
 from ..runs import folder as files
-from ..runs.cluster import Cluster, find_cluster, is_environment, listed_plugins, uses_gpus
+from ..runs.cluster import Cluster, find_cluster, uses_gpus
 from ..runs.destination import Destination
 from ..runs.process import cores_each, death_by, run_in_processes
-from ..runs.settings import Settings, import_user_code
+from ..runs.settings import Settings
 from ..utils.errors import ConfigError
 from ..utils.ownership import lock_in
 from .identity import defaults_left_out, trial_folder
@@ -26,9 +26,7 @@ LOG = "train.log"
 
 
 def cluster_of_trial(settings: Settings, slots: int) -> Cluster:
-    if any(map(is_environment, listed_plugins(settings["trainer"]))):
-        import_user_code([], settings["project"])
-    cluster = find_cluster(settings["trainer"])
+    cluster = find_cluster(settings["trainer"], settings["project"])
     if slots and cluster.size > 1:
         raise ConfigError(
             "parallel trials start their own ranks; run the sweep without torchrun or srun"

@@ -1,12 +1,17 @@
 import json
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from forked import Forked
 from sparselight.cli import main
+from sparselight.runs import process as run_processes
 
 SHORT = [
     "trainer.max_epochs=2",
@@ -18,12 +23,58 @@ SHORT = [
 ]
 TINY = ["network.width=4", "network.depth=1", *SHORT]
 PROJECT = Path(__file__).parent / "project"
+FAULTS = [
+    *("--config-dir", str(PROJECT)),
+    "+callbacks.fault._target_=faults.Fault",
+    "+callbacks.witness._target_=faults.Witness",
+]
 
 
 @pytest.fixture(autouse=True)
 def _contained(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PL_GLOBAL_SEED", "0")
+    # The ranks and trials of a command that runs in the test's own process.
+    monkeypatch.setattr(
+        run_processes, "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": Forked})
+    )
+
+
+@pytest.fixture
+def tiny():
+    """Overrides for a brief run."""
+    return list(TINY)
+
+
+@pytest.fixture
+def faults():
+    """Overrides that put the callbacks of `faults.py` at hand."""
+    return list(FAULTS)
+
+
+@pytest.fixture
+def fails(capsys):
+    """Run a command that ends with one line and this status; gives the line."""
+
+    def run(*words, status=2):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as raised:
+            main(list(map(str, words)))
+        line = capsys.readouterr().err.splitlines()[-1]
+        assert raised.value.code == status, line
+        return line
+
+    return run
+
+
+@pytest.fixture
+def wait_for():
+    def wait(pattern, process):
+        while not any(Path().glob(pattern)):
+            assert process.poll() is None, process.communicate()[0]
+            time.sleep(0.05)
+
+    return wait
 
 
 @pytest.fixture
@@ -45,18 +96,15 @@ def start():
     """Start `sparselight train` as a user's shell does, with the callbacks of `faults.py` at hand."""
     started = []
 
-    def start_process(*overrides, launcher=(), tiny=True):
-        extras = [
-            "+callbacks.fault._target_=faults.Fault",
-            "+callbacks.witness._target_=faults.Witness",
-        ]
-        options = [*TINY, "--config-dir", PROJECT, *extras] if tiny else []
-        command = [sys.executable, *launcher, "-m", "sparselight", "train", *options, *overrides]
-        started.append(
-            subprocess.Popen(
-                list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-            )
-        )
+    def start_process(*overrides, launcher=(), tiny=True, env=None, real=False):
+        options = [*TINY, *FAULTS] if tiny else []
+        words = [sys.executable, *launcher, "-m", "sparselight", "train", *options, *overrides]
+        command, env = list(map(str, words)), os.environ | (env or {})
+        if real or launcher:
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+            started.append(subprocess.Popen(command, env=env, **pipes))
+        else:
+            started.append(Forked(command, env))
         return started[-1]
 
     yield start_process

@@ -77,7 +77,7 @@ def test_two_ranks_equal_one_process_on_the_same_global_batch(
 
 def test_the_ranks_end_when_the_command_is_killed(start, tmp_path):
     endless = ["trainer.max_epochs=100000", "hydra.run.dir=run"]
-    process = start("trainer=ddp", "trainer.devices=2", *endless)
+    process = start("trainer=ddp", "trainer.devices=2", *endless, real=True)
     while not (tmp_path / "run/rank1.json").exists():
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.1)

@@ -85,3 +85,19 @@ def test_a_vae_learns_to_grow_the_sites_of_its_input():
         optimizer.step()
     assert torch.equal(task.eval()(x).coords, x.coords)
     assert task.generate(torch.randn(3, *task.latent_shape)).to_dense().shape == (3, 1, 8, 8)
+
+
+def test_the_objective_is_the_weighted_mean_that_is_minimised():
+    logits, targets, weights = torch.randn(9, 3), torch.randint(-1, 3, (9,)), [5.0, 9.0, 2.0]
+    task = Classification(torch.nn.Identity(), class_weights=weights, label_smoothing=0.2)
+    scores = score(task, iter(zip(logits.split(4), targets.split(4), strict=True)))
+    expected = functional.cross_entropy(
+        logits, targets, torch.tensor(weights), ignore_index=-1, label_smoothing=0.2
+    )
+    assert scores["test/objective"] == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_nothing_counted_is_no_perfect_score():
+    batch = (torch.randn(2, 3), torch.tensor([-1, -1]))
+    scores = score(Classification(torch.nn.Identity()), iter([batch]))
+    assert torch.tensor(list(scores.values())).isnan().all()

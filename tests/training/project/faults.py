@@ -1,9 +1,12 @@
 """Ways for a run to go wrong, and witnesses of what it did."""
 
+import builtins
 import ctypes
 import json
 import os
 import signal
+import time
+from collections import deque
 from pathlib import Path
 
 import torch
@@ -32,6 +35,13 @@ class Fault(Callback):
             module.network.head.weight.data.fill_(torch.nan)
         elif self.kind == "crash":
             ctypes.string_at(0)
+        elif self.kind == "wait":
+            Path(trainer.default_root_dir, "waiting").touch()
+            while not Path("go").exists():
+                time.sleep(0.05)
+        elif self.kind == "kill_job":
+            os.kill(os.getppid(), signal.SIGKILL)
+            time.sleep(60)
         elif self.kind == "kill_in_write":
             os.fsync = lambda file: os.ftruncate(file, 99) or os.kill(os.getpid(), signal.SIGKILL)
         else:
@@ -42,5 +52,39 @@ class Fault(Callback):
 class Witness(Callback):
     def on_train_start(self, trainer, module):
         facts = {"lr": trainer.optimizers[0].defaults["lr"], "threads": torch.get_num_threads()}
+        facts |= {"ranks": trainer.world_size, "first_epoch": trainer.current_epoch}
         folder = Path(trainer.log_dir)
         (folder / f"rank{trainer.global_rank}.json").write_text(json.dumps(facts))
+
+
+class Remembering(Callback):
+    """Keeps its latest epochs in a deque, and writes them down at the end."""
+
+    def __init__(self):
+        self.epochs = deque(maxlen=2)
+
+    def on_train_epoch_start(self, trainer, module):
+        self.epochs.append(trainer.current_epoch)
+
+    def on_train_end(self, trainer, module):
+        Path("remembered").write_text(repr(self.epochs))
+
+    def state_dict(self):
+        return {"epochs": self.epochs}
+
+    def load_state_dict(self, state):
+        self.epochs = state["epochs"]
+
+
+class Greedy(torch.nn.Module):
+    def forward(self, x):
+        return torch.empty(2**60, dtype=torch.uint8)
+
+
+class Buggy(torch.nn.Module):
+    def __init__(self, error):
+        super().__init__()
+        self.error = getattr(builtins, error)
+
+    def forward(self, x):
+        raise self.error("planted")

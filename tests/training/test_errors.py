@@ -1,0 +1,90 @@
+"""An error says what happened, and as early as it can be known."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from sparselight.cli import main
+
+
+def datasets(**labels):
+    splits = (f"++data.{s}={{_target_:their_data.Labelled,label:{n}}}" for s, n in labels.items())
+    encoder = "++data.encoder={_target_:sparselight.datamodules.StrokeEncoder}"
+    return ["data=datasets", "data.classes=2", encoder, *splits, "hydra.run.dir=run"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ({"train": -1, "val": 0}, "every label of the training split is ignored"),
+        ({"train": 0, "val": -1}, "every label of the validation split is ignored"),
+        ({"train": 0, "val": 0, "test": -1}, "test=false leaves it out"),
+        ({"train": 7.53, "val": 0}, "got 7.53"),
+        ({"train": 2, "val": 0}, "labels must be from 0 to 1"),
+    ],
+)
+def test_unusable_labels_are_an_error_before_training(fails, tiny, faults, labels, message):
+    assert message in fails("train", *tiny, *faults, *datasets(**labels))
+    assert not Path("run").exists()
+
+
+def test_an_unlabelled_test_split_can_be_left_out(tiny, faults):
+    assert main(["train", *tiny, *faults, *datasets(train=0, val=0, test=-1), "test=false"]) == 0
+
+
+def test_a_validation_strip_without_labels_is_an_error(fails):
+    rows = (f"{x},0,0,{2 if x < 50 else 1}" for x in range(100))
+    Path("scan.csv").write_text("\n".join(["x,y,z,label", *rows]))
+    words = ["data=scans", "task=segmentation", "network=unet", "data.path=scan.csv"]
+    words += ["+data.label_map={ground:2}", "trainer.max_epochs=1"]
+    assert "validation split is ignored" in fails("train", *words)
+
+
+def test_running_out_of_memory_is_no_mistake_in_the_config(fails, tiny, faults):
+    line = fails("train", *tiny, *faults, "++network.first={_target_:faults.Greedy}", status=1)
+    assert line.startswith("error: out of memory")
+    assert "data.batch_size" in line
+
+
+@pytest.mark.parametrize("error", [ValueError, TypeError, IndexError, RuntimeError])
+def test_a_fault_in_a_users_code_keeps_its_traceback(tiny, faults, error):
+    layer = f"++network.first={{_target_:faults.Buggy,error:{error.__name__}}}"
+    with pytest.raises(error, match="planted") as raised:
+        main(["train", *tiny, *faults, layer])
+    assert raised.traceback[-1].path.name == "faults.py"
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_ctrl_c_ends_quietly_with_130(start, wait_for, workers):
+    process = start(f"data.num_workers={workers}", "trainer.max_epochs=9999", "hydra.run.dir=run")
+    wait_for("run/checkpoints/last.ckpt", process)
+    os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+    printed = process.communicate(timeout=60)[0]
+    assert process.returncode == 130, printed
+    assert "Traceback" not in printed
+    assert "Continue with: sparselight train resume=" in printed
+
+
+def test_an_interrupt_that_lands_in_a_finalizer_is_raised_afterwards():
+    import time
+
+    from sparselight.utils.signals import interruptible
+
+    class Unlucky:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def work():
+        with interruptible():
+            Unlucky()
+            for _ in range(600):
+                time.sleep(0.05)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            work()
+    finally:
+        signal.signal(signal.SIGINT, before)
