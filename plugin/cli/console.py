@@ -18,6 +18,7 @@ def quieten_lightning() -> None:
         "does not have many workers",
         "is smaller than the logging interval",
         "LeafSpec",
+        "`broadcast_buffers` is deprecated",
         "but have no `val_dataloader`",
         "You have overridden `transfer_batch_to_device`",
         "exists and is not empty",

@@ -202,6 +202,10 @@ class Command:
             elif message.startswith("Ambiguous value"):
                 message += "; add -m to sweep over the values, or put [brackets] around a list"
             raise ConfigError(message) from error
+        except ValueError as error:
+            if not str(error).startswith("Config group override must be"):
+                raise
+            raise ConfigError("a group takes the name of a file; ~GROUP leaves it out") from error
 
     def _known_keys(self) -> list[str]:
         groups = [path.name for path in Path(PACKAGED).iterdir() if path.is_dir()]

@@ -32,7 +32,7 @@ from ..utils.errors import ConfigError, RunError, describe, is_mistake
 from . import slurm
 from .instantiate import instantiate
 from .meeting import meeting_at
-from .settings import import_user_code
+from .settings import import_user_code, value_at
 
 # In Lightning's order: torchrun may run inside a SLURM job.
 _LAUNCHERS = (TorchElasticEnvironment, slurm.Tasks, LSFEnvironment, MPIEnvironment)
@@ -125,7 +125,8 @@ class Cluster:
 
 def find_cluster(trainer: Mapping[str, Any], project: str | None) -> Cluster:
     """From the system and a config's `trainer`, whose plugins may name the project's code."""
-    chosen = next(filter(is_environment, listed_plugins(trainer)), None)
+    named = [*_listed_plugins(trainer), value_at(trainer, ["strategy", "cluster_environment"])]
+    chosen = next(filter(_is_environment, named), None)
     launcher: Any = None
     if chosen:
         import_user_code([], project)
@@ -183,22 +184,30 @@ def uses_gpus(trainer: Mapping[str, Any]) -> bool:
     return accelerator in ("auto", "gpu", "cuda") and torch.cuda.device_count() > 0
 
 
-def listed_plugins(trainer: Mapping[str, Any]) -> list[Any]:
+def with_environment(trainer: Mapping[str, Any], environment: ClusterEnvironment) -> dict[str, Any]:
+    """A config's `trainer` for these ranks. An environment that it names has had its say."""
+    options = dict(trainer)
+    plugins = [plugin for plugin in _listed_plugins(options) if not _is_environment(plugin)]
+    options["plugins"] = [*plugins, environment]
+    if _is_environment(value_at(options, ["strategy", "cluster_environment"])):
+        options["strategy"] = options["strategy"] | {"cluster_environment": None}
+    if environment.world_size() > 1 and _devices(options.get("devices", "auto")) is None:
+        options["devices"] = environment.world_size() // options.get("num_nodes", 1)
+    return options
+
+
+def _listed_plugins(trainer: Mapping[str, Any]) -> list[Any]:
     plugins = trainer.get("plugins")
     return [] if plugins is None else plugins if isinstance(plugins, list) else [plugins]
 
 
-def is_environment(plugin: Any) -> bool:
+def _is_environment(plugin: Any) -> bool:
     return isinstance(plugin, Mapping) and str(plugin.get("_target_")).endswith("Environment")
-
-
-def is_automatic(devices: Any) -> bool:
-    return str(devices) in ("auto", "-1")
 
 
 def _devices(devices: Any) -> int | None:
     """How many `trainer.devices` names on a node; None leaves it open."""
-    if is_automatic(devices):
+    if str(devices) in ("auto", "-1"):
         return None
     if isinstance(devices, Sequence) and not isinstance(devices, str):
         return max(len(devices), 1)

@@ -5,8 +5,6 @@ argument against the signature.
 """
 
 import inspect
-import sys
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -15,16 +13,11 @@ from typing import Any
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 
 from ..network.layers import import_target
-from ..utils.errors import ConfigError, is_mistake
+from ..utils.errors import ConfigError, is_fault_in_users_code, is_mistake
 from ..utils.signatures import mistyped
 from ..utils.spelling import unknown
 
 _HYDRA_KEYS = ("_target_", "_partial_", "_args_", "_recursive_", "_convert_")
-_CHECK_THEIR_ARGUMENTS = {
-    *("sparselight", "numpy", "torch", "torchvision", "torchmetrics"),
-    *("pytorch_lightning", "lightning_fabric", "lightning_utilities"),
-    *sys.stdlib_module_names,
-}
 
 
 @contextmanager
@@ -36,18 +29,11 @@ def checking(where: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, MisconfigurationException) as error:
-        if is_mistake(error) or not _is_refusal(error):
+        is_from_a_worker = "Original Traceback" in str(error)  # a loader's; its frames are lost
+        is_known = isinstance(error, ConfigError) or is_mistake(error)
+        if is_known or is_from_a_worker or is_fault_in_users_code(error):
             raise
         raise ConfigError(f"{where}: {' '.join(str(error).split())}") from error
-
-
-def _is_refusal(error: Exception) -> bool:
-    if "Original Traceback" in str(error):  # from a loader's worker, whose frames are lost
-        return False
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    packages = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames}
-    is_constructors = frames[-1].f_code.co_name in ("__init__", "__post_init__")
-    return packages <= _CHECK_THEIR_ARGUMENTS or (is_constructors and isinstance(error, ValueError))
 
 
 def instantiate(where: str, node: Any, /, **offered: Any) -> Any:

@@ -15,7 +15,7 @@ from ..models import checkpoints
 from ..nn import BatchNorm
 from . import folder as files
 from .assemble import content_digest
-from .cluster import is_automatic, is_environment, listed_plugins, uses_gpus
+from .cluster import uses_gpus, with_environment
 from .instantiate import instantiate
 from .settings import Settings
 from .splits import has_split
@@ -29,12 +29,7 @@ def make_trainer(
     environment: ClusterEnvironment,
     bookkeeping: Callback,
 ) -> Trainer:
-    options = dict(settings["trainer"])
-    if environment.world_size() > 1 and is_automatic(options.get("devices", "auto")):
-        options["devices"] = environment.world_size() // options.get("num_nodes", 1)
-    # An environment among the plugins has had its say in `find_cluster`.
-    plugins = [plugin for plugin in listed_plugins(options) if not is_environment(plugin)]
-    options["plugins"] = [*plugins, environment]
+    options = with_environment(settings["trainer"], environment)
     logger = settings["logger"] and instantiate("logger", settings["logger"], save_dir=str(folder))
     if options.get("sync_batchnorm"):
         for module in task.modules():

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -98,6 +99,8 @@ def _conclude(folder: Path, varied: Mapping[str, str], error: str, **facts: floa
 def _failure(folder: Path, status: int, metric: str, log_start: int) -> str:
     if status < 0:
         return death_by(status)
+    if status - 128 in (signal.SIGINT, signal.SIGTERM):
+        return f"stopped by {signal.Signals(status - 128).name}"
     if status or not (folder / files.METRICS).exists():
         # Earlier attempts' errors are in the same log.
         text = (folder / LOG).read_bytes()[log_start:].decode(errors="replace")

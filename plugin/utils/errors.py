@@ -3,9 +3,12 @@
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 
+_NO_MEMORY = "DefaultCPUAllocator|out of memory|bad_alloc"
 _MEMORY_ADVICE = (
     "For a run, lower data.batch_size, data.max_sites or data.crop_size (with "
     "trainer.accumulate_grad_batches to keep the same steps), use larger voxels or a narrower "
@@ -21,33 +24,59 @@ class RunError(RuntimeError):
     """A run that could not finish, for a reason that the message gives in full."""
 
 
-def is_mistake(error: BaseException) -> bool:
+def _mistakes() -> tuple[type[Exception], ...]:
     # Importing the datamodules would load Lightning; if they raised, they are loaded already.
-    data_error = getattr(sys.modules.get("sparselight.datamodules"), "DataError", ConfigError)
-    return isinstance(error, ConfigError | data_error) and not out_of_memory(error)
+    return ConfigError, getattr(
+        sys.modules.get("sparselight.datamodules"), "DataError", ConfigError
+    )
 
 
-def out_of_memory(error: BaseException | None) -> BaseException | None:
-    """The failed allocation behind an error, if there is one."""
+def is_mistake(error: BaseException) -> bool:
+    """Whether the user can mend an error in the config, the command or the data."""
+    if not isinstance(error, _mistakes()) or out_of_memory(error):
+        return False
+    return not any(map(is_fault_in_users_code, _causes(error.__cause__)))
+
+
+def is_fault_in_users_code(error: BaseException) -> bool:
+    """Whether it came through code that is no library's, and was not that code refusing a value."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if all(map(_is_library, frames)) or isinstance(error, (ImportError, *_mistakes())):
+        return False
+    # Constructors and the factories of layers check their arguments. Other code meets data.
+    entry = next(frame for frame in frames if not _is_library(frame))
+    is_building = entry.f_code.co_name in ("__init__", "__post_init__") or any(
+        frame.f_code.co_name == "build_layer" for frame in frames
+    )
+    return not (is_building and isinstance(error, ValueError))
+
+
+def _is_library(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    is_installed = re.search(r"(site|dist)-packages", str(frame.f_globals.get("__file__")))
+    return package == "sparselight" or package in sys.stdlib_module_names or bool(is_installed)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
-        # Torch has no type of its own for this on a CPU.
-        is_torchs = isinstance(error, RuntimeError) and re.search(
-            "DefaultCPUAllocator|out of memory|bad_alloc", str(error)
-        )
-        if (
-            is_torchs
-            or type(error).__name__ == "OutOfMemoryError"
-            or isinstance(error, MemoryError)
-        ):
-            return error
+        yield error
         error = error.__cause__
-    return None
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """Whether a failed allocation is behind an error. Torch has no type for that on a CPU."""
+    return any(
+        isinstance(cause, MemoryError)
+        or type(cause).__name__ == "OutOfMemoryError"
+        or (type(cause) is RuntimeError and re.search(_NO_MEMORY, str(cause)) is not None)
+        for cause in _causes(error)
+    )
 
 
 def describe(error: BaseException) -> str | None:
     """One line, for an error that needs no traceback."""
-    if allocation := out_of_memory(error):
-        return f"out of memory ({_last_line(allocation) or 'no more is known'}). {_MEMORY_ADVICE}"
+    if out_of_memory(error):
+        return f"out of memory ({_last_line(error) or type(error).__name__}). {_MEMORY_ADVICE}"
     if is_mistake(error) or isinstance(error, RunError | OSError):
         return _last_line(error)
     return None

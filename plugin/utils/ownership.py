@@ -69,6 +69,7 @@ def lock_in(folder: Path, name: str) -> FileLock:
 @contextmanager
 def claim(folder: Path, writer: Writer, wait: bool = False) -> Iterator["Claim"]:
     """Hold a folder. Until something is reserved, letting go leaves no trace."""
+    is_new = not folder.exists()
     lock = lock_in(folder, writer.name)
     try:
         held = lock.acquire(blocking=wait)
@@ -87,6 +88,8 @@ def claim(folder: Path, writer: Writer, wait: bool = False) -> Iterator["Claim"]
                 with suppress(OSError):
                     os.unlink(lock.lock_file)
                     (folder / HIDDEN).rmdir()
+                    if is_new:
+                        folder.rmdir()
 
 
 class Claim:
@@ -129,8 +132,8 @@ class Claim:
         if in_the_way:
             names = (str(path.relative_to(self.folder)) for path in dict.fromkeys(in_the_way))
             raise FolderError(
-                f"a {self.writer.name} would replace {', '.join(names)} in {self.folder}, which "
-                f"sparselight did not write there or which changed since; move that away, or "
+                f"this would replace {', '.join(names)} in {self.folder}, which no "
+                f"{self.writer.name} wrote there or which has changed since; move that away, or "
                 f"{self.writer.advice}"
             )
 

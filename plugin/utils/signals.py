@@ -1,10 +1,12 @@
 """Handling signals for the length of a block."""
 
 import _thread
+import inspect
 import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -30,21 +32,34 @@ def interruptible() -> Iterator[None]:
     if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:  # as in a background job
         yield
         return
-    report = sys.unraisablehook
+    report_unraisable, report_uncaught, owner = sys.unraisablehook, sys.excepthook, os.getpid()
+
+    def again_soon() -> None:
+        threading.Timer(0.05, _thread.interrupt_main).start()
 
     def interrupt() -> None:
-        raise KeyboardInterrupt
+        # Libraries run hooks around the fork of a loader's worker, and must finish them.
+        frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+        places = ((frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in frames)
+        if ("multiprocessing.popen_fork", "_launch") not in places:
+            raise KeyboardInterrupt
+        again_soon()
 
     def retry(unraisable: Any) -> None:
-        # It landed in a finalizer or a fork hook, from which Python cannot raise it.
+        # It landed in a finalizer, from which Python cannot raise it.
         if isinstance(unraisable.exc_value, KeyboardInterrupt):
-            threading.Timer(0.05, _thread.interrupt_main).start()
+            again_soon()
         else:
-            report(unraisable)
+            report_unraisable(unraisable)
 
-    sys.unraisablehook = retry
+    def spare_workers(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+        # A worker that was handing over a batch finds that this process has stopped listening.
+        if os.getpid() == owner or not isinstance(error, EOFError | ConnectionError):
+            report_uncaught(kind, error, trace)
+
+    sys.unraisablehook, sys.excepthook = retry, spare_workers
     try:
         with handling(signal.SIGINT, interrupt):
             yield
     finally:
-        sys.unraisablehook = report
+        sys.unraisablehook, sys.excepthook = report_unraisable, report_uncaught

@@ -106,6 +106,14 @@ def test_two_tasks_share_one_default_folder_and_prepare_the_data_once(together):
     assert ("Run folder" in first, "Run folder" in second) == (True, False)
 
 
+@pytest.mark.parametrize("place", ["trainer.plugins", "trainer.strategy.cluster_environment"])
+def test_an_environment_that_the_config_names_is_the_one_asked(train, faults, inside, place):
+    inside(srun()[1])
+    own = "{_target_:pytorch_lightning.plugins.environments.LightningEnvironment}"
+    train(*faults, *QUICK, *DDP, f"{place}={own}")
+    assert witnessed("run/rank*.json", "ranks") == [2, 2]
+
+
 def test_ranks_that_we_start_prepare_the_data_once(train, own_data):
     train(*QUICK, *DDP, *own_data[:-1], "+data._target_=their_data.Downloading")
     assert len(Path("prepared").read_text().split()) == 1

@@ -56,6 +56,14 @@ def test_a_fault_in_a_users_code_keeps_its_traceback(tiny, faults, error):
     assert raised.traceback[-1].path.name == "faults.py"
 
 
+def test_a_users_constructor_may_refuse_a_value_but_its_faults_are_faults(fails, tiny, faults):
+    for place in ("network.first", "callbacks.own"):
+        words = ["train", *tiny, *faults, f"++{place}={{_target_:faults.Unbuildable}}"]
+        assert fails(*words, f"+{place}.error=ValueError").endswith("planted")
+        with pytest.raises(Exception, match="planted"):
+            main([*words, f"+{place}.error=ZeroDivisionError"])
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_ctrl_c_ends_quietly_with_130(start, wait_for, workers):
     process = start(f"data.num_workers={workers}", "trainer.max_epochs=9999", "hydra.run.dir=run")

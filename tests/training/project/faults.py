@@ -88,3 +88,8 @@ class Buggy(torch.nn.Module):
 
     def forward(self, x):
         raise self.error("planted")
+
+
+class Unbuildable(torch.nn.Module):
+    def __init__(self, error):
+        raise getattr(builtins, error)("planted")
