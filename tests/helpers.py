@@ -10,6 +10,7 @@ from unittest import mock
 import torch
 from hypothesis import strategies as st
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import sparselight as sl
 from sparselight.ops import dispatch
@@ -105,6 +106,19 @@ def brute_force_pairs(fine, kernel_size, stride, padding, dilation):
         for choice in itertools.product(*hits):
             offset, cell = zip(*choice, strict=True)
             yield row, (sample, *cell), offset
+
+
+class Recorder(TorchDispatchMode):
+    """Keeps the arguments of the first call of each registered operator."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function.namespace == "sparselight":
+            self.calls.setdefault(function, args)
+        return function(*args, **(kwargs or {}))
 
 
 def run_python(code, *arguments, **options):

@@ -1,9 +1,8 @@
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import sparselight as sl
-from helpers import random_sparse
+from helpers import Recorder, random_sparse
 from sparselight import ops
 
 pytestmark = pytest.mark.usefixtures("each_backend")
@@ -48,17 +47,6 @@ def prepare(name):
 @pytest.mark.parametrize("name", OPERATORS)
 def test_gradcheck(name):
     assert torch.autograd.gradcheck(*prepare(name))
-
-
-class Recorder(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = {}
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        if function.namespace == "sparselight":
-            self.calls.setdefault(function, args)
-        return function(*args, **(kwargs or {}))
 
 
 def test_opcheck_passes_for_every_registered_operator():

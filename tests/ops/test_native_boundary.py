@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import sparselight as sl
-from helpers import CUDA_MODE, random_sparse
+from helpers import CUDA_MODE, Recorder, random_sparse
 from sparselight import ops
 
 pytestmark = pytest.mark.skipif(bool(CUDA_MODE), reason="it is about the CPU backend")
@@ -99,17 +98,6 @@ def test_a_saved_tensor_that_was_swapped_is_an_error(spoil):
         ):
             with pytest.raises(ERRORS):
                 backward(index)
-
-
-class Recorder(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = {}
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        if function.namespace == "sparselight":
-            self.calls.setdefault(function, args)
-        return function(*args, **(kwargs or {}))
 
 
 def test_registered_operators_survive_any_one_wrong_argument():
