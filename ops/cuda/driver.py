@@ -4,7 +4,7 @@ import ctypes
 import functools
 import importlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -48,8 +48,8 @@ def aligned(tensor: Tensor) -> Tensor:
 class Module:
     """A compiled image, loaded on one GPU for the life of the process."""
 
-    def __init__(self, image: bytes, device: torch.device) -> None:
-        self._device = device
+    def __init__(self, image: bytes, device: torch.device, signatures: Mapping[str, str]) -> None:
+        self._device, self._signatures = device, signatures
         self._functions: dict[str, Any] = {}
         _call("cuInit", 0)
         (handle,) = _call("cuDeviceGet", ordinal(device))
@@ -61,13 +61,15 @@ class Module:
         """Queue a kernel on torch's current stream. `fields` fill its struct, 8 bytes each."""
         if blocks == 0:
             return
-        layout = "".join("d" if isinstance(field, float) else "q" for field in fields)
-        packed = struct.pack(layout, *map(self._value, fields))
+        layout = "".join(map(_letter, fields))
+        packed = struct.pack(layout.replace("p", "q"), *map(self._value, fields))
         parameters = (ctypes.c_char_p * 1)(packed)
         stream = _driver().CUstream(current_stream(self._device))
         with self._in_context():
             if name not in self._functions:
                 (self._functions[name],) = _call("cuModuleGetFunction", self._handle, name.encode())
+            if layout != self._signatures[name]:
+                raise TypeError(f"{name} takes the fields {self._signatures[name]}, got {layout}")
             shape = (blocks, 1, 1, THREADS, 1, 1)
             address = ctypes.addressof(parameters)
             _call("cuLaunchKernel", self._functions[name], *shape, 0, stream, address, 0)
@@ -90,6 +92,13 @@ class Module:
             yield
         finally:
             _call("cuCtxPopCurrent")
+
+
+def _letter(field: Field) -> str:
+    """As in `signatures.py`."""
+    if field is None or isinstance(field, Tensor):
+        return "p"
+    return "d" if isinstance(field, float) else "q"
 
 
 @functools.cache

@@ -8,6 +8,7 @@ import torch
 
 from . import compiler, trials
 from .driver import Module, architecture
+from .signatures import SIGNATURES
 from .variants import Variant
 
 STRICT_VARIABLE = "SPARSELIGHT_CUDA_STRICT"
@@ -50,7 +51,8 @@ def failures(device: torch.device) -> dict[str, str]:
 
 def _admit(variant: Variant, device: torch.device) -> None:
     key = (variant, device)
-    _on_trial[key] = Module(compiler.image_of(variant, architecture(device)), device)
+    image = compiler.image_of(variant, architecture(device))
+    _on_trial[key] = Module(image, device, SIGNATURES[variant.family])
     try:
         trials.try_out(variant, device)
         _trusted[key] = _on_trial[key]

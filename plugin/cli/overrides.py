@@ -59,7 +59,7 @@ class Command:
                 command.name = value or next(words, "")
             elif word.startswith("-"):
                 command.flags += [word, *([next(words, "all")] if word in _VALUE_FLAGS else [])]
-            elif not has_value and word.endswith(".yaml"):
+            elif not has_value and word.lower().endswith((".yaml", ".yml")):
                 file = Path(os.path.abspath(word))
             elif key == "resume" and value != "null":
                 run = Path(value.strip("'\"")).absolute()

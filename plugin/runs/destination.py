@@ -52,10 +52,11 @@ def choosing(
 
 def _make(folder: Path, is_named_by_the_second: bool) -> tuple[Path, bool]:
     """Making a folder is atomic, so two commands of one second cannot both get the same."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
     for number in itertools.count(1):
         candidate = folder if number == 1 else folder.with_name(f"{folder.name}_{number}")
         try:
-            candidate.mkdir(parents=True)
+            candidate.mkdir()
         except FileExistsError:
             if is_named_by_the_second:
                 continue

@@ -53,8 +53,9 @@ def is_fault_in_users_code(error: BaseException) -> bool:
 
 def _is_library(frame: FrameType) -> bool:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    is_installed = re.search(r"(site|dist)-packages", str(frame.f_globals.get("__file__")))
-    return package == "sparselight" or package in sys.stdlib_module_names or bool(is_installed)
+    file = frame.f_globals.get("__file__")  # code that a library generated has none
+    is_installed = file is None or re.search(r"(site|dist)-packages", str(file)) is not None
+    return package == "sparselight" or package in sys.stdlib_module_names or is_installed
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -41,6 +41,7 @@ def test_threads_without_a_context_share_one_compilation(monkeypatch):
     [
         ("missing", 0, RuntimeError, "cuModuleGetFunction failed with CUDA_ERROR_NOT_FOUND"),
         ("normalize", 2**63, struct.error, "int too large|out of range|format requires"),
+        ("normalize", 1, TypeError, "takes the fields pqqqqppppddp, got q"),
         ("normalize", torch.ones(2, 2).T, ValueError, "contiguous"),
         ("normalize", torch.ones(2, device="meta"), ValueError, "got meta"),
     ],
