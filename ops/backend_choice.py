@@ -2,7 +2,8 @@
 
 `torch.utils.checkpoint` repeats part of a forward pass after its `with` block has ended, or on one
 of autograd's own threads. Autograd numbers its nodes as it makes them, so the node that is running
-tells which block the repeated part was in. The private parts of torch that this takes are all here.
+tells which block the repeated part was in. Each thread counts by itself, so threads that checkpoint
+at once under different backends can be confused. All of this rests on private parts of torch.
 """
 
 import math

@@ -39,9 +39,7 @@ def interruptible() -> Iterator[None]:
 
     def interrupt() -> None:
         # Libraries run hooks around the fork of a loader's worker, and must finish them.
-        frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-        places = ((frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in frames)
-        if ("multiprocessing.popen_fork", "_launch") not in places:
+        if not _is_forking():
             raise KeyboardInterrupt
         again_soon()
 
@@ -63,3 +61,13 @@ def interruptible() -> Iterator[None]:
             yield
     finally:
         sys.unraisablehook, sys.excepthook = report_unraisable, report_uncaught
+
+
+def _is_forking() -> bool:
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        place = (frame.f_globals.get("__name__"), frame.f_code.co_name)
+        if place == ("multiprocessing.process", "_bootstrap"):
+            return False  # what lies beyond is the fork that made this process
+        if place == ("multiprocessing.popen_fork", "_launch"):
+            return True
+    return False

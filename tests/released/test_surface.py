@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import logging
 import pkgutil
 import runpy
 from pathlib import Path
@@ -21,6 +22,16 @@ OPTIONS = {
     "predict": "model input output data data.columns device imports trust",
     "export": "checkpoint output half",
 }
+
+
+@pytest.fixture
+def _own_logging():
+    """Hydra's `--info` leaves the root logger at DEBUG, writing to that test's output."""
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
+    yield
+    root.setLevel(level)
+    root.handlers[:] = handlers
 
 
 def breaks(old, new):
@@ -127,6 +138,7 @@ def test_a_commands_help(command, flag, capsys):
         ("--cfg job trainer.val_check_interval=5", "val_check_interval: 5"),
     ],
 )
+@pytest.mark.usefixtures("_own_logging")
 def test_the_flags_of_train(words, printed, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine/optimizer").mkdir(parents=True)
