@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(bool(CUDA_MODE), reason="it is about the CPU bac
 
 # Small scenes, so that most moments fall near a native call. Results pass 1 MiB and are recycled.
 LOOP = """
-import os, random, signal, threading, time
+import _thread, os, random, signal, time
 import torch, sparselight as sl
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -27,18 +27,22 @@ def step():
     x = sl.SparseTensor.from_dense(torch.randn(1, 2, 70, 70) * (torch.rand(70, 70) < 0.5))
     network(x).features.sum().backward()
 
+def interrupt(delay, sent):
+    time.sleep(delay)
+    os.kill(os.getpid(), signal.SIGINT)
+    sent.append(True)
+
 step()
 caught = 0
 for _ in range(200):
-    timer = threading.Timer(random.uniform(0, 0.02), os.kill, (os.getpid(), signal.SIGINT))
     try:
-        timer.start()
-        while timer.is_alive():
+        # Not a threading.Thread, whose own locks an interrupt can break.
+        _thread.start_new_thread(interrupt, (random.uniform(0, 0.02), sent := []))
+        while not sent:
             step()
         time.sleep(0.2)
     except KeyboardInterrupt:
         caught += 1
-    timer.join()
 step()
 print(caught)
 """
