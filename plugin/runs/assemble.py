@@ -60,6 +60,11 @@ def content_digest(data: LightningDataModule) -> str | None:
     return None
 
 
+def encoding_of(data: LightningDataModule) -> Any:
+    """How the data becomes a network's input, as plain values; None if it does not say."""
+    return plain(data.encoding()) if isinstance(data, PointDataModule) else None
+
+
 def in_models_class_order(settings: Settings, data: LightningDataModule) -> Settings:
     """A starting model's head serves the same classes, in whichever order they were found."""
     if not (settings["model"] and isinstance(data, FileDataModule)) or data.given_classes:
@@ -120,8 +125,7 @@ def _start_from_model(
 ) -> None:
     saved, description = read_model(Path(settings["model"]))
     classes = classes_of(data)
-    encoding = plain(data.encoding()) if isinstance(data, PointDataModule) else None
-    if differences := input_differences(description["encoding"], encoding):
+    if differences := input_differences(description["encoding"], encoding_of(data)):
         logging.getLogger("sparselight").warning(
             f"{settings['model']} was trained on other input: {'; '.join(differences)}"
         )

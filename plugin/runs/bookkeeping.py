@@ -33,8 +33,9 @@ class Bookkeeping(Callback):
             return
         # People edit a run's config to repeat or resume it, and a checkpoint to resume from.
         config, last = claim.folder / files.CONFIG, claim.folder / files.LAST
-        if files.is_run_config(config) and (continues or config in claim.edited):
-            self._edited += [config] * (config not in claim.own)
+        may_be_edited = continues or config in claim.edited
+        if files.is_run_config(config) and may_be_edited and config not in claim.own:
+            self._edited.append(config)
         if continues and last.is_file() and last not in claim.own:
             self._edited.append(last)
         claim.own.update(self._edited)

@@ -45,7 +45,7 @@ class Cluster:
 
     Attributes:
         size, rank: how many processes there are, and which one this is.
-        local_rank, node_rank, nodes: its place on its node, and its node's among the nodes.
+        local_rank, node_rank: its place on its node, and its node's among the nodes.
         address, port: where they meet.
         ranks_to_start: if above 1, this process starts that many on its node instead of training.
         requeue_signal: asks for a SLURM job to be started again.
@@ -55,7 +55,6 @@ class Cluster:
     rank: int = 0
     local_rank: int = 0
     node_rank: int = 0
-    nodes: int = 1
     address: str = "127.0.0.1"
     port: int = 0
     ranks_to_start: int = 1
@@ -172,7 +171,6 @@ def find_cluster(trainer: Mapping[str, Any], project: str | None) -> Cluster:
         rank=rank,
         local_rank=launcher.local_rank(),
         node_rank=launcher.node_rank(),
-        nodes=nodes,
         address=address,
         port=port,
         ranks_to_start=local_devices if each == 1 else 1,

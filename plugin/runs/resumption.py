@@ -11,13 +11,11 @@ from omegaconf import OmegaConf
 from pytorch_lightning import LightningDataModule, LightningModule
 
 from sparselight.datamodules.encoding import input_differences
-from sparselight.datamodules.module import PointDataModule
 
 from ..models import checkpoints
-from ..models.plain_state import plain
 from ..utils.errors import ConfigError
 from . import folder as files
-from .assemble import classes_of, content_digest
+from .assemble import classes_of, content_digest, encoding_of
 from .settings import Settings, resolve
 
 _FOUND_FROM_THE_DATA = ("feature_mean", "feature_std", "size", "channels", "invert")
@@ -72,7 +70,7 @@ class Resumption:
             # Runs of that age used neither of the two unless both were given.
             open_keys += ["feature_mean", "feature_std"]
         if data.get("features") != recorded.get("features"):
-            open_keys = []  # they would not fit, and `check` names the change
+            open_keys = []  # they would not fit, and `check_data` names the change
         pinned = {key: recorded[key] for key in open_keys if key in recorded}
         return settings | {"data": data | pinned, "model": None}
 
@@ -80,7 +78,7 @@ class Resumption:
         before, now = self.note.get("classes"), classes_of(data)
         if before and now and before != now:
             self._refuse(_class_change(before, now))
-        encoding = plain(data.encoding()) if isinstance(data, PointDataModule) else None
+        encoding = encoding_of(data)
         if differences := input_differences(self.note.get("encoding"), encoding):
             self._refuse("; ".join(differences))
 

@@ -131,5 +131,6 @@ def _packaged_defaults(settings: Settings) -> Any:
         if choice not in options:
             target = f"_target_: {value_at(settings, [group, '_target_'])}\n"
             choice = next((n for n, p in options.items() if target in p.read_text("utf-8")), None)
-        choices += [f"{group}={choice}"] * (choice is not None)
+        if choice is not None:
+            choices.append(f"{group}={choice}")
     return OmegaConf.to_container(configs.compose(*choices), resolve=True)
