@@ -17,6 +17,7 @@ from .kind import DataKind
 from .noise import sample_noise
 from .registries import register_data, register_encoder, register_transform
 from .samples import Points, Sample
+from .scan_encoder import ScanEncoder
 from .splitting import Splits
 from .targets import Classes, Target, Values
 
@@ -39,6 +40,7 @@ __all__ = [
     "PointBatch",
     "Points",
     "Sample",
+    "ScanEncoder",
     "Scans",
     "ShapeEncoder",
     "Shapes",

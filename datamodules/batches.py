@@ -141,14 +141,15 @@ class Collate:
     def _view_for_vote(self, sample: Sample) -> Points:
         points = self.encoder.place(Points.of([sample]))
         generator = np.random.default_rng(self.vote)
+        transforms = [t for t in self.transforms if getattr(t, "in_votes", True)]
         if not _has_point_targets(points):
-            for transform in self.transforms:
+            for transform in transforms:
                 points = _applied(transform, points, generator)
             return points
         # Each point needs a vote, so a transform that drops, adds or reorders points is left out.
         rows, targets = np.arange(len(points.sample)), points.targets
         points = replace(points, targets={**targets, _ROW: Classes(rows, per_point=True)})
-        for transform in self.transforms:
+        for transform in transforms:
             changed = _applied(transform, points, generator)
             if np.array_equal(changed.targets[_ROW].values, rows):
                 points = changed

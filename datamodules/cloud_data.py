@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -39,7 +39,7 @@ from .inputs import Input, as_array
 from .layout import natural_key
 from .listing import without
 from .sample_table import SampleTable
-from .samples import Array, Sample
+from .samples import Array, CodedSample, Sample
 
 ARRAYS = Path("the arrays")  # stands for the file in messages about a user's arrays
 
@@ -48,11 +48,6 @@ _CALIBRATION = re.compile(
     r"(calib(ration)?(_\w+_to_\w+)?|poses?|times(tamps(_start|_end)?)?|(in|ex)trinsics?)\.(txt|csv)",
     re.IGNORECASE,
 )
-
-
-@dataclass(frozen=True)
-class CodedSample(Sample):
-    """A sample whose features are standardised already, and must not be so again."""
 
 
 class Group(NamedTuple):
@@ -78,6 +73,7 @@ class CloudData(FileData):
     """
 
     _usual_layouts: ClassVar[Sequence[Layout]] = (KITTI_LAYOUT,)
+    any_sensor = False
 
     def __init__(
         self,
@@ -253,7 +249,7 @@ class CloudData(FileData):
 
     def _groups(self, path: Path, cloud: Cloud) -> tuple[RawFeatures, list[Group]]:
         """The features of all points, and the samples in the order in which the file has them."""
-        raw = raw_features(path, cloud, self.features, self.given_categories)
+        raw = raw_features(path, cloud, self.features, self.given_categories, self.any_sensor)
         usable = np.asarray(
             np.isfinite(cloud.points).all(axis=1) & np.isfinite(raw.matrix).all(axis=1)
         )
@@ -320,8 +316,9 @@ class CloudData(FileData):
             return None not in self.given_categories.values()
         return self.path is None or not self.entries[0][1].facts["texts"]
 
-    def _unscaled_features(self, item: Item) -> Array:
-        return item.entry.arrays(item.row, only="features")["features"]
+    def _unscaled_features(self, item: Item) -> Iterable[Array]:
+        """Of one sample, in one part or several."""
+        return [item.entry.arrays(item.row, only="features")["features"]]
 
     def _found_coding(self) -> FeatureCoding:
         items = self._training_items()
@@ -330,11 +327,11 @@ class CloudData(FileData):
         moments = []
         seen: dict[str, set[str]] = {name: set() for name in items[0].entry.facts["texts"]}
         for item in items:
-            matrix = self._unscaled_features(item)
-            moments.append(moments_of(matrix))
-            for name, texts in item.entry.facts["texts"].items():
-                places = np.unique(matrix[:, self.features.index(name)]).astype(int)
-                seen[name].update(texts[place] for place in places)
+            for matrix in self._unscaled_features(item):
+                moments.append(moments_of(matrix))
+                for name, texts in item.entry.facts["texts"].items():
+                    places = np.unique(matrix[:, self.features.index(name)]).astype(int)
+                    seen[name].update(texts[place] for place in places)
         mean, std = pooled(moments)
         is_text = [name in seen for name in self.features]
         categories = {name: sorted(texts - {""}, key=natural_key) for name, texts in seen.items()}

@@ -12,9 +12,9 @@ from sparselight.ops import SparseTensor, voxelize
 from sparselight.ops.geometry import whole_number
 
 from .errors import DataError
+from .gaps import close_gaps
 from .registries import register_encoder
 from .samples import Array, Points
-from .strays import close_gaps
 
 
 class Encoder(Protocol):
@@ -113,7 +113,8 @@ class VoxelEncoder(Encoder):
     """Keeps the data's scale, on an unbounded grid. The features are those of `ShapeEncoder`.
 
     Attributes:
-        voxel_size: the side of a voxel in the data's units, or one for each axis.
+        voxel_size: the side of a voxel in the data's units, or one for each axis. Scans find one
+            from their density if it is `auto`.
 
     >>> from sparselight.datamodules import Points, Sample
     >>> encoder, points = VoxelEncoder(2.0), Points.of([Sample(np.array([[0.0], [0.1], [9.0]]))])
@@ -122,24 +123,25 @@ class VoxelEncoder(Encoder):
     (2, tensor([0, 0, 1]))
     """
 
-    voxel_size: float | Sequence[float] = 0.5
+    voxel_size: float | Sequence[float] | str = 0.5
 
     def __post_init__(self) -> None:
-        if not all(
+        if not is_auto(self.voxel_size) and not all(
             isinstance(side, int | float) and side > 0
             for side in np.ravel(self.voxel_size).tolist()
         ):
             raise DataError(f"voxel_size must be numbers above 0, got {self.voxel_size!r}")
 
     def place(self, points: Points) -> Points:
+        if is_auto(self.voxel_size):
+            raise DataError("voxel_size=auto is for data=scans, which finds it in training")
         low, high = points.bounds()
-        centres = (low + high) / 2
-        # Measured from halfway to a point such as 1e38, all the others would be one.
-        for sample in np.flatnonzero((high - low).max(axis=1) > 2**40 * np.min(self.voxel_size)):
+        centres, size = (low + high) / 2, np.asarray(self.voxel_size)
+        for sample in np.flatnonzero(is_too_wide_to_centre(high - low, size)):
             centres[sample] = np.median(points.positions[points.sample == sample], axis=0)
-        return points.moved(
-            (points.positions - centres[points.sample]) / np.asarray(self.voxel_size)
-        )
+        for sample, origin in points.origins.items():
+            centres[sample] = origin
+        return points.moved((points.positions - points.each_point(centres)) / size)
 
     def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:
         closed = close_gaps(points.positions, points.count)
@@ -198,6 +200,17 @@ class PixelEncoder:
         cells = points.positions[:, ::-1] * (-1, 1)
         x, _ = _on_grid(cells, points.features, points.sample, points.count, self.size)
         return x.to_dense() if self.dense else x, None
+
+
+def is_auto(setting: object) -> bool:
+    """Whether a setting is to be found from the data."""
+    return isinstance(setting, str) and setting == "auto"
+
+
+def is_too_wide_to_centre(extents: Array, voxel_size: Array) -> Array:
+    """Measured from halfway to a point such as 1e38, all the others would be one."""
+    is_too_wide: Array = extents.max(axis=-1) > 2**40 * voxel_size.min()
+    return is_too_wide
 
 
 def _with_one(points: Points) -> Array:

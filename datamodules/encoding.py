@@ -11,6 +11,7 @@ from .datasets import DatasetData
 from .errors import DataError
 from .kind import DataKind
 from .registries import ENCODERS, KINDS, TRANSFORMS
+from .scans import ScanData
 from .transforms import always_applies
 
 Encoding = Mapping[str, Any]  # what `DataKind.encoding` gives
@@ -72,7 +73,10 @@ def restore_data(
         saved = _with_value(saved, key, overrides[key])
     _build_parts(saved, trust)
     given = checked_arguments("data", kind, {**config, **plain})
-    return kind(**given | {key: value for key, value in saved.items() if key not in plain})
+    data = kind(**given | {key: value for key, value in saved.items() if key not in plain})
+    if isinstance(data, ScanData) and encoding and reads_alike(kind, encoding.get("kind")):
+        data.compare_with(encoding)
+    return data
 
 
 def reads_alike(kind: type, name: str | None) -> bool:

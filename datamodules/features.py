@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from .errors import DataError
 from .formats.cloud import Cloud, field_key
 from .formats.guards import broken
 from .layout import class_name
-from .samples import Array
+from .samples import Array, Channel
 
 MAX_CATEGORIES = 256  # of one feature
 
@@ -24,6 +25,9 @@ _COLOUR_NAMES = {
 _SYNONYMS = _COLOUR_NAMES | {
     f"n{axis}": (f"normal{axis}", f"normal{i}", f"normals{i}") for i, axis in enumerate("xyz")
 }
+
+# What a sensor that records one return for each pulse has in these fields.
+_SINGLE_RETURN = {"severalreturns": 0, "lastreturn": 1, "returnnumber": 1, "numberofreturns": 1}
 
 
 class RawFeatures(NamedTuple):
@@ -66,6 +70,18 @@ class FeatureCoding:
                 columns.append(scaled[:, index])
         return np.column_stack(columns).astype(np.float64)
 
+    @cached_property
+    def channels(self) -> list[Channel]:
+        """One for each column that `apply` gives."""
+        channels = []
+        for name, mean, std in zip(self.names, self.mean, self.std, strict=True):
+            if name in self.categories:
+                channels += [Channel(name, 0.0)] * len(self.categories[name])
+            else:
+                blank = _SINGLE_RETURN.get(_spelling(name), mean)
+                channels.append(Channel(name, float((blank - mean) / std)))
+        return channels
+
     def unseen(self, texts: Mapping[str, Sequence[str]]) -> list[str]:
         return [
             f"{name}={text}"
@@ -101,6 +117,23 @@ def is_colour(name: str) -> bool:
     return len(spelling) > 1 and spelling in names
 
 
+def is_of_returns(name: str) -> bool:
+    return _spelling(name) in _SINGLE_RETURN
+
+
+def value_without_sensor(name: str) -> float:
+    """Of returns, intensity or a colour, where the sensor does not record that."""
+    return _SINGLE_RETURN.get(_spelling(name), 0)
+
+
+def is_intensity(name: str) -> bool:
+    return _spelling(name) in ("intensity", "reflectance", "remission")
+
+
+def is_same_field(name: str, other: str) -> bool:
+    return _spelling(name) == _spelling(other)
+
+
 def _spelling(name: str) -> str:
     return name.lower().removeprefix("scalar_").replace("_", "")
 
@@ -118,23 +151,38 @@ def missing_field(path: Path, cloud: Cloud, wish: str) -> DataError:
 
 
 def raw_features(
-    path: Path, cloud: Cloud, names: Sequence[str], categorical: Collection[str] | None
+    path: Path,
+    cloud: Cloud,
+    names: Sequence[str],
+    categorical: Collection[str] | None,
+    any_sensor: bool = False,
 ) -> RawFeatures:
-    """`categorical` names the features that are read as text; None leaves that to their content."""
+    """`categorical` names the features that are read as text; None leaves that to their content.
+
+    With `any_sensor`, a cloud may lack returns, intensity and colours, as a LAS file has zeros.
+    """
     matrix, texts = np.zeros((len(cloud.points), len(names))), {}
     for index, name in enumerate(names):
+        depends_on_sensor = is_of_returns(name) or is_intensity(name) or is_colour(name)
+        if any_sensor and depends_on_sensor and find_field(cloud, [name]) is None:
+            matrix[:, index] = value_without_sensor(name)
+            continue
         values = required_field(path, cloud, name)
         is_text = values.dtype.kind in "USO"
         if name in (categorical or ()) or (is_text and _holds_words(values)):
             texts[name], matrix[:, index] = distinct_names(values)
-            if len(texts[name]) > MAX_CATEGORIES:
-                count = f"{len(texts[name]):,} different texts; the limit is {MAX_CATEGORIES}"
-                raise broken(path, f"the feature {name} has {count}")
+            check_category_count(path, name, len(texts[name]))
         elif is_text:
             raise broken(path, f"the feature {name} holds text or empty cells among its numbers")
         else:
             matrix[:, index] = values
     return RawFeatures(matrix, texts)
+
+
+def check_category_count(path: Path, name: str, count: int) -> None:
+    if count > MAX_CATEGORIES:
+        limit = f"the limit is {MAX_CATEGORIES}"
+        raise broken(path, f"the feature {name} has {count:,} different texts; {limit}")
 
 
 def distinct_names(values: Array) -> tuple[list[str], Array]:

@@ -23,7 +23,7 @@ class Input:
         samples: ready for the kind's collate.
         keys: their names, where the data names them. By default they are numbered.
         cloud: the points that the samples were made from, if they came from one cloud.
-        rows: for each sample, which points of that cloud it has.
+        rows: for each sample, which points of that cloud it has; -1 for those in a tile's margin.
     """
 
     samples: Sequence[Any]

@@ -298,7 +298,7 @@ class DataKind:
                 raise DataError(
                     f"the label {labels.max()} is not among the {len(counts) - 1} classes"
                 )
-            np.add.at(counts, labels[labels >= 0], 1)
+            counts += np.bincount(labels[labels >= 0], minlength=len(counts))
         if not counts.any():
             raise DataError("data.balance needs classes, and no training sample has one")
         return np.where(counts > 0, 1 / counts.clip(1), 0)
@@ -308,8 +308,6 @@ class DataKind:
         weights = np.array(
             [self.class_rarities[labels].sum() for labels in self._training_labels()]
         )
-        # A scan stands for each of its crops.
-        weights = weights.repeat(len(self.splits.train) // len(weights))
         chances: Array = weights / weights.sum()
         return chances
 

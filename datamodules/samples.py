@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,28 @@ class Sample:
     targets: Mapping[str, Any] | None = None
 
 
+class Channel(NamedTuple):
+    """One column of standardised features."""
+
+    name: str  # of the field that it comes from
+    blank: float  # its value for a sensor that lacks the field
+
+
+@dataclass(frozen=True)
+class CodedSample(Sample):
+    """A sample whose features are standardised already, and must not be so again.
+
+    Attributes:
+        channels: what each column of `features` is.
+        origin: `[D]`, where the grid starts. The tiles of a scan share one.
+        rows: `[n]`, each point's row in its file, or -1 if it is only there as a neighbour.
+    """
+
+    channels: Sequence[Channel] = ()
+    origin: Array | None = None
+    rows: Array | None = None
+
+
 def targets_of(item: Any) -> dict[str, Target] | None:
     """Of a `Sample` or an `(inputs, label)` pair, with the label. None for any other item."""
     if isinstance(item, Sample):
@@ -70,6 +92,10 @@ class Points:
         labels: `[P]` classes, or None if the samples have one class each.
         frames: `[count, D]`, each sample's frame, or zeros.
         targets: the samples' named targets, each with `[count, ...]` or `[P, ...]` values.
+        channels: for features that come from a scan's fields, each column's `name`, and its
+            `blank` value for a sensor that lacks the field.
+        origins: for the samples that are tiles of a larger scan, by their number, the `[D]` place
+            that is to be their centre.
 
     >>> points = Points.of([Sample(np.zeros((2, 3))), Sample(np.ones((1, 3)))])
     >>> points.sample, points.moved(points.positions * 2).bounds()[1][:, 0]
@@ -84,6 +110,8 @@ class Points:
     labels: Array | None
     frames: Array
     targets: Mapping[str, Target] = field(default_factory=dict)
+    channels: Sequence[Channel] = ()
+    origins: Mapping[int, Array] = field(default_factory=dict)
 
     @staticmethod
     def of(samples: Sequence[Sample]) -> "Points":
@@ -114,6 +142,7 @@ class Points:
         labels = None
         if np.ndim(samples[0].label):
             labels = as_classes(joined("label", None, 1))
+        origins = [getattr(sample, "origin", None) for sample in samples]
         return Points(
             positions,
             np.repeat(np.arange(len(samples)), lengths),
@@ -123,6 +152,8 @@ class Points:
             labels,
             np.array([sample.frame or [0] * positions.shape[1] for sample in samples]),
             join_targets([typed(sample.targets) for sample in samples], lengths),
+            getattr(samples[0], "channels", ()),
+            {number: origin for number, origin in enumerate(origins) if origin is not None},
         )
 
     @property
@@ -144,15 +175,29 @@ class Points:
         Args:
             rows: a `[P]` mask, or a list of rows that keeps the samples in order.
         """
+        rows = np.arange(len(self.sample))[rows]  # `take` is several times as fast as a mask
         return replace(
             self,
-            positions=self.positions[rows],
+            positions=self.positions.take(rows, axis=0),
             sample=self.sample[rows],
-            features=self.features[rows],
+            features=self.features.take(rows, axis=0),
             strokes=self.strokes[rows],
             labels=None if self.labels is None else self.labels[rows],
             targets={name: target.select(rows) for name, target in self.targets.items()},
         )
+
+    def each_point(self, values: Array) -> Array:
+        """`[P, ...]`: for each point, its sample's row.
+
+        Args:
+            values: `[count, ...]`.
+        """
+        return values.take(self.sample, axis=0)
+
+    def slices(self) -> list[slice]:
+        """The rows of each sample."""
+        edges = np.searchsorted(self.sample, np.arange(self.count + 1)).tolist()
+        return list(map(slice, edges[:-1], edges[1:]))
 
     def bounds(self) -> tuple[Array, Array]:
         """Each sample's least and greatest position, `[count, D]`; zeros if it is empty."""
@@ -183,4 +228,5 @@ def concatenate(batches: Sequence[Points]) -> Points:
             name: replace(target, values=np.concatenate([p.targets[name].values for p in batches]))
             for name, target in batches[0].targets.items()
         },
+        batches[0].channels,
     )

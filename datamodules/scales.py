@@ -1,5 +1,6 @@
 """One unit of length and one range of colours, for scans whose files differ in them."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .errors import DataError
-from .features import RawFeatures, is_colour
-from .formats.cloud import Cloud
+from .features import is_colour
 from .formats.remarks import report
 from .formats.units import METRES_IN, metres_in, unit_name
 from .samples import Array
@@ -81,8 +81,8 @@ class Scales(NamedTuple):
     def _length_factors(self, facts: Facts) -> Array | None:
         if self.metres is None or not facts["metres"]:
             return None
-        factors = np.array(facts["metres"]) / self.metres
-        return None if np.allclose(factors, 1, rtol=1e-9, atol=0) else factors
+        factors = [metres / self.metres for metres in facts["metres"]]
+        return None if all(math.isclose(factor, 1) for factor in factors) else np.array(factors)
 
     def _colour_factor(self, facts: Facts) -> float | None:
         if self.colour_max is None or facts["colour_max"] in (None, self.colour_max):
@@ -90,10 +90,12 @@ class Scales(NamedTuple):
         return float(self.colour_max / facts["colour_max"])
 
 
-def stated_scales(cloud: Cloud, raw: RawFeatures, names: Sequence[str]) -> dict[str, Any]:
+def stated_scales(
+    metres: Sequence[float] | None, features: Array, names: Sequence[str]
+) -> dict[str, Any]:
     """A file's units, and the range of its colours if they are features."""
-    colours = [raw.matrix[:, index] for index, name in enumerate(names) if is_colour(name)]
-    return {"metres": cloud.metres, "colour_max": _colour_max(colours)}
+    colours = [features[:, index] for index, name in enumerate(names) if is_colour(name)]
+    return {"metres": metres, "colour_max": _colour_max(colours)}
 
 
 def _colour_max(channels: Sequence[Array]) -> float | None:

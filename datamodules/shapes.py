@@ -10,7 +10,7 @@ import numpy as np
 from sparselight.ops.geometry import whole_number
 
 from .cache import Parsed, Record
-from .cloud_data import ARRAYS, CloudData, CodedSample, Group
+from .cloud_data import ARRAYS, CloudData, Group
 from .encoders import Encoder, ShapeEncoder
 from .errors import DataError, note
 from .features import RawFeatures, distinct_names, find_field, required_field
@@ -33,7 +33,7 @@ from .layout import split_in, split_named
 from .records import target_arrays, targets_in_arrays
 from .registries import register_data
 from .sample_table import LABEL_COLUMNS, SPLIT_COLUMNS
-from .samples import Array, Sample, with_targets
+from .samples import Array, CodedSample, Sample, with_targets
 from .splitting import Splits
 from .targets import Target, Values, as_classes
 

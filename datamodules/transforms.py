@@ -2,7 +2,7 @@
 
 A transform is any callable `(points, generator) -> points`. It sees each sample centred on the
 origin and measured in voxels. It runs in training only, unless it has `always = True`. The
-transforms of whole images are offered here too.
+transforms of whole images, and those made for scans, are offered here too.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,16 +24,29 @@ from .image_transforms import (
 from .noise import check_distribution, sample_noise
 from .registries import register_transform
 from .samples import Array, Points
+from .scan_transforms import (
+    DropFeatures,
+    Elastic,
+    JitterFeatures,
+    MixScenes,
+    SingleReturns,
+    Thin,
+    Tilt,
+)
 
 __all__ = [
     "AddNoise",
     "CaffeDeprocess",
     "CaffePreprocess",
     "CenterCrop",
+    "DropFeatures",
     "DropPoints",
+    "Elastic",
     "Flip",
     "Jitter",
+    "JitterFeatures",
     "MeanStd",
+    "MixScenes",
     "NormalizeRange",
     "Orient",
     "RandomCrop",
@@ -41,9 +54,14 @@ __all__ = [
     "Scale",
     "Shear",
     "Shift",
+    "SingleReturns",
+    "Thin",
+    "Tilt",
 ]
 
 Transform = Callable[[Points, Generator], Points]
+
+_MANY_POINTS = 5000  # in a sample; from here on a loop over the samples is the faster way
 
 
 @register_transform("Rotate")
@@ -112,7 +130,7 @@ class Scale:
     def __call__(self, points: Points, generator: Generator) -> Points:
         shape = (points.count, points.dim if self.per_axis else 1)
         factors = 1 + _uniform_up_to(self.amount, generator, *shape)
-        return points.moved(points.positions * factors[points.sample])
+        return points.moved(points.positions * points.each_point(factors))
 
 
 @register_transform("Shear")
@@ -144,7 +162,7 @@ class Shift:
 
     def __call__(self, points: Points, generator: Generator) -> Points:
         shifts = _uniform_up_to(self.voxels, generator, points.count, points.dim)
-        return points.moved(points.positions + shifts[points.sample])
+        return points.moved(points.positions + points.each_point(shifts))
 
 
 @register_transform("Jitter")
@@ -180,7 +198,7 @@ class Flip:
         signs = np.ones((points.count, points.dim))
         for axis in _checked_axes(self.axes, points):
             signs[generator.random(points.count) < self.probability, axis] = -1
-        return points.moved(points.positions * signs[points.sample])
+        return points.moved(points.positions * points.each_point(signs))
 
 
 @register_transform("DropPoints")
@@ -266,4 +284,10 @@ def _identities(points: Points) -> Array:
 
 
 def _multiply(points: Points, matrices: Array) -> Points:
-    return points.moved(np.einsum("pij,pj->pi", matrices[points.sample], points.positions))
+    if len(points.sample) < _MANY_POINTS * points.count:
+        return points.moved(np.einsum("pij,pj->pi", points.each_point(matrices), points.positions))
+    # Torch multiplies, since NumPy's threads would go on spinning while the network runs.
+    positions, products = torch.tensor(points.positions), np.empty(points.positions.shape)
+    for rows, matrix in zip(points.slices(), torch.from_numpy(matrices), strict=True):
+        torch.mm(positions[rows].double(), matrix.T, out=torch.from_numpy(products[rows]))
+    return points.moved(products)

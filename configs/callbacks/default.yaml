@@ -1,1 +1,1 @@
-defaults: [checkpoints, sanitation, guard, confusion, value_plots, samples, progress]
+defaults: [checkpoints, sanitation, guard, confusion, value_plots, samples, scan_views, progress]

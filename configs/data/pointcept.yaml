@@ -9,5 +9,6 @@ defaults:
 label: segment
 features: [red, green, blue]
 crop_size: 6.0
+crops_per_scan: 1
 encoder:
   voxel_size: 0.05

@@ -24,5 +24,6 @@ label_map:
   clutter: [clutter, stairs]
 features: [red, green, blue]
 crop_size: 6.0
+crops_per_scan: 1
 encoder:
   voxel_size: 0.05

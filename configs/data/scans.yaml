@@ -3,20 +3,23 @@ defaults: [files, _self_]
 _target_: sparselight.datamodules.Scans
 batch_size: 4
 label_map: null  # such as {ground: 2, vegetation: [3, 4, 5]}
-features: []
+features: []  # fields, or auto
 feature_mean: null
 feature_std: null
 categories: null
 group: null  # the field that tells the scans of one file apart
-crop_size: null
-crops_per_scan: 1
+crop_size: auto  # the side of a training crop; null trains on whole scans
+crops_per_scan: auto
+tile_points: null  # larger scans are scored and predicted in tiles; by default 1200000
+tile_margin: null  # the voxels that a tile sees beyond its own points; by default 32
+any_sensor: null  # true takes intensity and colours by their rank in each scan
 columns: null
 layout: null  # such as {points: 'scans/{name}.ply', labels: 'truth/{name}.txt'}
 units: null  # such as metre; files that state another are converted
 colour_max: null  # such as 255; colours of another range are converted
 encoder:
   _target_: sparselight.datamodules.VoxelEncoder
-  voxel_size: 0.5
+  voxel_size: 0.5  # or one for each axis, or auto
 transforms:
   rotate: {_target_: sparselight.datamodules.transforms.Rotate, degrees: 180}
   flip: {_target_: sparselight.datamodules.transforms.Flip, axes: [0]}

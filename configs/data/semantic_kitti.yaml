@@ -31,5 +31,7 @@ label_map:
   pole: 80
   traffic-sign: 81
 features: [z, intensity]
+crop_size: null
+crops_per_scan: 1
 encoder:
   voxel_size: 0.05

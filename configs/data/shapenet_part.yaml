@@ -34,6 +34,8 @@ label_map: {
 features: [nx, ny, nz, category]
 categories: {category: null}  # the folders' names look like numbers
 batch_size: 32
+crop_size: null
+crops_per_scan: 1
 encoder:
   voxel_size: 0.02
 transforms:  # the shapes are aligned, and their normals would not turn with them

@@ -10,6 +10,9 @@ from ..samples import Array
 from .cells import column_name
 from .guards import broken
 
+# For each field, the name of each of its codes.
+Legends = Mapping[str, Mapping[int, str]]
+
 
 @dataclass(frozen=True)
 class Cloud:

@@ -16,7 +16,7 @@ from ..errors import DataError
 from ..samples import Array
 from .arrays import ARRAY_SUFFIXES, read_array_cloud
 from .binvox import read_binvox
-from .cloud import Cloud, check_numeric, merged_fields
+from .cloud import Cloud, Legends, check_numeric, merged_fields
 from .converting import how_to_convert
 from .e57 import read_e57
 from .gltf import read_gltf
@@ -157,19 +157,26 @@ def _read_file(file: PointFile, options: Mapping[str, Any]) -> Cloud:
     return replace(cloud, fields=merged_fields(cloud.fields, named))
 
 
-def write_with_fields(path: Path, source: Path, cloud: Cloud, added: Mapping[str, Array]) -> None:
+def write_with_fields(
+    path: Path,
+    source: Path,
+    cloud: Cloud,
+    added: Mapping[str, Array],
+    legends: Legends | None = None,
+) -> None:
     """Write a cloud with every point and field that it had in `source`, and with more fields."""
     write = WRITERS[path.suffix.lower()]
     whole = replace(cloud, fields=merged_fields(cloud.fields, added))
-    options = accepted(write, path=path, source=source, source_fields=cloud.fields, added=added)
+    offered = {"source_fields": cloud.fields, "added": added, "legends": legends}
+    options = accepted(write, path=path, source=source, **offered)
     with replacing(path) as file:
         write(file, whole, **options)
 
 
-def check_target(path: Path, source: Path, added: Collection[str]) -> None:
+def check_target(path: Path, source: Path, added: Collection[str], legends: Legends) -> None:
     """Refuse what `write_with_fields` would, as far as the source's header shows it."""
     if path.suffix.lower() in LAS_SUFFIXES:
-        check_las_target(path, source, added)
+        check_las_target(path, source, added, legends)
 
 
 def check_cloud(path: Path, source: Path, cloud: Cloud, added: Collection[str]) -> None:

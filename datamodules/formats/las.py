@@ -1,9 +1,12 @@
 """Reading LAS and LAZ, of versions 1.0 to 1.5. COPC is read as the LAZ that it is."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import point_progress
 from ..samples import Array
 from .cloud import Cloud
 from .las_crs import metres_of
@@ -11,18 +14,57 @@ from .las_extra_bytes import extra_fields
 from .las_header import LasFile, open_las
 from .las_points import read_pieces, standard_part
 
+_CLOUD_POINTS = 250_000  # in a piece, whose decoded fields take ten times the room of its bytes
+
+
+class Steps(NamedTuple):
+    """A coordinate is a whole number times its axis's scale, plus its offset."""
+
+    scales: list[float]
+    offsets: list[float]
+
+    def counted(self, points: Array) -> Array:
+        """The whole numbers of `[n, 3]` coordinates that were made with these steps."""
+        counted: Array = np.rint((points - self.offsets) / self.scales).astype(np.int32)
+        return counted
+
+
+def steps_of(las: LasFile) -> Steps | None:
+    """None if a coordinate would not tell its whole number, as with a scale of 0."""
+    scales, offsets = las.header["scales"], las.header["offsets"]
+    with np.errstate(all="ignore"):
+        is_exact = np.isfinite(scales * 2**32) & (np.abs(offsets) < np.abs(scales) * 2**48)
+    return Steps(scales.tolist(), offsets.tolist()) if is_exact.all() else None
+
 
 def read_las(path: Path) -> Cloud:
     las = open_las(path)
-    rows = read_rows(las)
+    return cloud_of(las, read_rows(las), metres_of(las))
+
+
+def las_pieces(las: LasFile) -> Iterator[Cloud]:
+    """The file as clouds of bounded size, with a progress bar. There is always one."""
+    metres = metres_of(las)
+    for rows in row_pieces(las, "Reading"):
+        yield cloud_of(las, rows, metres)
+
+
+def row_pieces(las: LasFile, doing: str) -> Iterator[Array]:
+    """`[n, point_size]` bytes each, and always one. `doing` is what the progress bar says."""
+    if las.point_count == 0:
+        yield read_rows(las)
+    with point_progress(f"{doing} {las.path.name}", las.point_count) as progress:
+        for piece in read_pieces(las):
+            for start in range(0, len(piece), _CLOUD_POINTS):
+                yield (rows := piece[start : start + _CLOUD_POINTS])
+                progress.update(len(rows))
+
+
+def cloud_of(las: LasFile, rows: Array, metres: tuple[float, float, float] | None) -> Cloud:
     fields = fields_of(las, rows)
     withheld = fields["withheld"].astype(bool)
-    return Cloud(
-        coordinates_of(las, rows),
-        fields,
-        withheld=withheld if withheld.any() else None,
-        metres=metres_of(las),
-    )
+    points = coordinates_of(las, rows)
+    return Cloud(points, fields, withheld=withheld if withheld.any() else None, metres=metres)
 
 
 def read_rows(las: LasFile) -> Array:
@@ -38,12 +80,16 @@ def coordinates_of(las: LasFile, rows: Array) -> Array:
     return coordinates
 
 
+def has_plain_classes(las: LasFile) -> bool:
+    """LAS 1.0 has no flags yet: the whole byte is the class."""
+    return bool(las.header["minor_version"] == 0 and las.point_format.id < 2)
+
+
 def fields_of(las: LasFile, rows: Array) -> dict[str, Array]:
     """`[n]` for each name, for all the rows or for one of `read_pieces`."""
     points = standard_part(las, rows)
     fields = {name: np.array(points[name]) for name in list(las.point_format.dimension_names)[3:]}
-    if las.header["minor_version"] == 0 and las.point_format.id < 2:
-        # LAS 1.0 has no flags yet: the whole byte is the class.
+    if has_plain_classes(las):
         for bit, flag in enumerate(["synthetic", "key_point", "withheld"], start=5):
             fields["classification"] |= fields[flag] << bit
             fields[flag][:] = 0

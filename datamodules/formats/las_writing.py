@@ -5,14 +5,14 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from sparselight.utils.errors import ConfigError
 
 from ..samples import Array
-from .cloud import Cloud, check_numeric, merged_fields, renamed_fields
+from .cloud import Cloud, Legends, check_numeric, field_key, merged_fields, renamed_fields
 from .guards import broken, optional, reading
 from .las import fields_of
 from .las_crs import GEO_KEYS, WKT_RECORD
@@ -37,6 +37,13 @@ from .las_header import (
     header_size,
     open_las,
 )
+from .las_legend import (
+    CODED_FIELDS,
+    check_codes,
+    store_codes,
+    stored_codes,
+    with_legends,
+)
 from .las_new import new_las
 from .las_points import (
     check_compressible,
@@ -55,7 +62,12 @@ _MOST_EXTRA_FIELDS = _LARGEST_SIZE // DESCRIPTOR.itemsize
 _COPY_BYTES = 2**24
 
 
-def check_las_target(path: Path, source: Path, added: Collection[str]) -> None:
+class Piece(NamedTuple):
+    rows: Array  # [n, point_size] bytes
+    added: Mapping[str, Array]  # [n] for each new field
+
+
+def check_las_target(path: Path, source: Path, added: Collection[str], legends: Legends) -> None:
     """Refuse what the source's header shows cannot be written to `path` with these fields."""
     optional("laspy", "laspy[lazrs]", path)
     if _is_laz(path):
@@ -66,6 +78,7 @@ def check_las_target(path: Path, source: Path, added: Collection[str]) -> None:
             las = open_las(source)
             old = extra_fields(las)
             check_decompressible(las)
+        check_codes(source, las, legends)
         if _is_laz(path):
             check_compressible(las)
     _check_field_count(path, len(old) + len(added))
@@ -78,7 +91,8 @@ def check_las_cloud(path: Path, source: Path, cloud: Cloud, added: Collection[st
         raise ConfigError(f"{path}: LAS cannot hold non-finite points; write a .ply file instead")
     if len(cloud.fields) + len(added) > _MOST_EXTRA_FIELDS:  # some may be standard fields
         with collecting():
-            _, _, old, others = _start_from(path, source, cloud)
+            las, _, others = _start_from(path, source, cloud)
+            old = extra_fields(las)
         _check_field_count(path, len(old) + len(others) + len(added))
 
 
@@ -90,22 +104,52 @@ def write_las(
     source: Path,
     source_fields: Mapping[str, Array],
     added: Mapping[str, Array],
+    legends: Legends | None = None,
 ) -> None:
     """Write the points of `cloud`, with the fields that were read for it and those `added`."""
     check_numeric(path, cloud)
     cloud = replace(cloud, fields=dict(source_fields))
     check_las_cloud(path, source, cloud, added)
-    las, rows, old, others = _start_from(path, source, cloud)
-    columns = merged_fields(others, added)
-    fields = _named_fields(path, las, old, columns)
+    las, rows, others = _start_from(path, source, cloud)
+    coded = {field_key(name): name for name in legends or ()}  # the source may spell it otherwise
+    columns = merged_fields(others, {coded.get(field_key(n), n): v for n, v in added.items()})
+    size = las.point_size + sum(values.itemsize for values in columns.values())
+    parts = list(piece_slices(len(rows), size)) or [slice(0)]
+    pieces = (Piece(rows[part], {n: v[part] for n, v in columns.items()}) for part in parts)
+    write_pieces(file, path, las, pieces, legends or {})
+
+
+def write_pieces(
+    file: BinaryIO, path: Path, las: LasFile, pieces: Iterator[Piece], legends: Legends
+) -> None:
+    """Write at least one piece, under the header and the records of `las`.
+
+    A standard field that has a legend takes its new values, and `source_NAME` keeps the old ones.
+    """
+    check_codes(path, las, legends)
+    pieces = (_with_codes(las, piece, legends) for piece in pieces)
+    first = next(pieces)
+    with collecting():
+        old = extra_fields(las)
+    fields = _named_fields(path, las, old, first.added)
     _check_field_count(path, len(fields))
     if las.header["global_encoding"] & EXTERNAL_WAVEFORMS:
         remark(path, "its waveforms stay in the source's .wdp file; copy that beside it")
     if path.name.lower().endswith(".copc.laz"):
         remark(path, "it is plain LAZ, though some programs will take it for COPC by its name")
-    output = _output_header(path, las, fields)
-    pieces = _widened(rows, zip(fields[len(old) :], columns.values(), strict=True))
-    _write(file, output, pieces, compress=_is_laz(path))
+    output = with_legends(_output_header(path, las, fields), legends)
+    filled = (piece for piece in itertools.chain([first], pieces) if len(piece.rows))
+    rows = (_widened(piece, fields[len(old) :]) for piece in filled)
+    _write(file, output, rows, compress=_is_laz(path))
+
+
+def _with_codes(las: LasFile, piece: Piece, legends: Legends) -> Piece:
+    rows, added = piece.rows, dict(piece.added)
+    for name in filter(legends.__contains__, CODED_FIELDS):
+        rows, codes = rows.copy(), added.pop(name)
+        added = merged_fields(added, {f"source_{name}": stored_codes(las, rows, name)})
+        store_codes(las, rows, name, codes)
+    return Piece(rows, added)
 
 
 def _is_laz(path: Path) -> bool:
@@ -120,17 +164,15 @@ def _check_field_count(path: Path, count: int) -> None:
         )
 
 
-def _start_from(
-    path: Path, source: Path, cloud: Cloud
-) -> tuple[LasFile, Array, list[ExtraField], dict[str, Array]]:
-    """A header, its points and their extra fields; and the cloud's fields that those lack."""
+def _start_from(path: Path, source: Path, cloud: Cloud) -> tuple[LasFile, Array, dict[str, Array]]:
+    """A header and its points; and the cloud's fields that those lack."""
     found = stored_points(path, source, cloud.points)
     if found is None:
         las, rows, others = new_las(path, cloud)
-        return las, rows, [], renamed_fields(others, standard_names(las))
+        return las, rows, renamed_fields(others, standard_names(las))
     las, rows = found
     with collecting():
-        old, stored = extra_fields(las), fields_of(las, rows)
+        stored = fields_of(las, rows)
 
     def is_stored(name: str, values: Array) -> bool:
         # A field from a file beside the source puts `source_` before the one whose name it takes.
@@ -138,7 +180,7 @@ def _start_from(
         return stored_name in stored and np.array_equal(values, stored[stored_name], equal_nan=True)
 
     others = {name: values for name, values in cloud.fields.items() if not is_stored(name, values)}
-    return las, rows, old, others
+    return las, rows, others
 
 
 def _named_fields(
@@ -209,12 +251,10 @@ def _is_stale(kind: Kind) -> bool:
     return kind in (LASZIP, EXTRA_BYTES) or kind.user == b"copc"
 
 
-def _widened(rows: Array, new: Iterable[tuple[ExtraField, Array]]) -> Iterator[Array]:
-    new = list(new)
-    size = rows.shape[1] + total_size(field for field, _ in new)
-    for piece in piece_slices(len(rows), size):
-        columns = [values[piece].astype(field.dtype)[:, None] for field, values in new]
-        yield np.hstack([rows[piece], *(column.view(np.uint8) for column in columns)])
+def _widened(piece: Piece, fields: Sequence[ExtraField]) -> Array:
+    pairs = zip(fields, piece.added.values(), strict=True)
+    columns = [values.astype(field.dtype)[:, None] for field, values in pairs]
+    return np.hstack([piece.rows, *(column.view(np.uint8) for column in columns)])
 
 
 def _write(file: BinaryIO, las: LasFile, pieces: Iterable[Array], compress: bool) -> None:

@@ -1,5 +1,6 @@
 """PLY. Read here because the common libraries are copyleft, or round text to float32."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -7,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ..samples import Array
-from .cloud import Cloud, check_numeric
+from .cloud import Cloud, Legends, check_numeric
 from .field_names import distinct_columns, numbered_columns
 from .guards import broken
 from .ply_elements import TYPE_CODES, Element, read_elements
@@ -34,11 +35,13 @@ def read_ply(path: Path) -> Cloud:
     return replace(cloud, faces=faces if len(faces) else None)
 
 
-def write_ply(file: BinaryIO, cloud: Cloud, *, path: Path) -> None:
+def write_ply(file: BinaryIO, cloud: Cloud, *, path: Path, legends: Legends | None = None) -> None:
     check_numeric(path, cloud)
     columns = dict(zip("xyz", cloud.points.T, strict=False)) | cloud.fields
     names = {np.dtype(code): name for name, code in TYPE_CODES.items()}
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(cloud.points)}"]
+    header = ["ply", "format binary_little_endian 1.0"]
+    header += [f"comment legends {json.dumps(legends)}"] if legends else []
+    header.append(f"element vertex {len(cloud.points)}")
     types = []
     for index, (name, values) in enumerate(columns.items()):
         kind = names.get(values.dtype.newbyteorder("="), "double")

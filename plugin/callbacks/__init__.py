@@ -6,6 +6,7 @@ from .inspection import Inspection
 from .noise import NoiseSampling
 from .samples import SamplePictures
 from .sanitation import Sanitation
+from .scan_views import ScanViews
 from .value_plots import ValuePlots
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "NonFiniteGuard",
     "SamplePictures",
     "Sanitation",
+    "ScanViews",
     "ValuePlots",
 ]

@@ -127,10 +127,11 @@ class Confusion(Callback):
                 warnings.filterwarnings("ignore", "Glyph")
                 figure = report.draw_matrix(self.matrix, names)
                 writer.add_figure(f"{split}/confusion", figure, trainer.global_step)
+                figure = report.draw_matrix(self.matrix, names, soft)
+                writer.add_figure(f"{split}/soft_confusion", figure, trainer.global_step)
             # Indented, TensorBoard's Markdown leaves the names as they are.
             indented = "\n".join(f"    {line}" for line in table.splitlines())
             writer.add_text(f"{split}/most_confused", indented, trainer.global_step)
-        show(trainer, f"{split}/soft_confusion", report.soft_image(soft))
         wrong = self._pictures[False]
         if pictures := (wrong + self._pictures[True])[: self.samples]:
             size = pictures[0].shape[1:]

@@ -6,14 +6,12 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
-from torch.nn import functional
 
 from ..utils.files import csv_line, write_csv, write_lines
 from ..utils.result_files import ConfusionTables
 
 _MOST_DRAWN = 30
 _MOST_PAIRS = 100
-_LARGEST_IMAGE = 1024
 _TABLED = 20_000
 
 
@@ -54,15 +52,20 @@ def write_tables(
     write_csv(files.pairs, [("target", "prediction", "count"), *pairs])
 
 
-def draw_matrix(matrix: Tensor, names: Sequence[str]) -> Figure:
-    """Of many classes, only those in the most confused pairs, so that the names stay readable."""
-    shown, title = list(range(len(names))), "Colour: share of the row"
+def draw_matrix(matrix: Tensor, names: Sequence[str], soft: Tensor | None = None) -> Figure:
+    """The counts, or with `soft` the mean probability that each class gets.
+
+    Of many classes, only those in the most confused pairs, so that the names stay readable.
+    """
+    shown = list(range(len(names)))
+    title = "Colour: share of the row" if soft is None else "Mean probability, in %"
     if len(names) > _MOST_DRAWN:
         worst = [index for pair in confused_pairs(matrix) for index in pair[:2]]
         shown = sorted(list(dict.fromkeys(worst + shown))[:_MOST_DRAWN])
         title = f"The {_MOST_DRAWN} most confused of {len(names):,} classes. {title}"
-    counts = matrix[shown][:, shown]
-    shares = counts / matrix[shown].sum(1, keepdim=True).clamp(min=1)
+    rows = (matrix if soft is None else soft.nan_to_num())[shown]
+    shares = rows[:, shown] / rows.sum(1, keepdim=True).clamp(min=1e-12)
+    counts = rows[:, shown] if soft is None else (100 * shares).round()
     side = 4 + 0.22 * len(shown)
     figure = Figure(figsize=(side, side), layout="constrained")
     axes = figure.subplots()
@@ -77,13 +80,6 @@ def draw_matrix(matrix: Tensor, names: Sequence[str]) -> Figure:
         size = 9 if len(shown) <= 12 else 6
         axes.text(column, row, str(int(counts[row, column])), style, va="center", size=size)
     return figure
-
-
-def soft_image(soft: Tensor) -> Tensor:
-    """Grey `[1, side, side]`, each row divided by its sum."""
-    image = (soft / soft.sum(1, keepdim=True).clamp(min=1e-12)).float()[None]
-    image = functional.max_pool2d(image, -(-len(soft) // _LARGEST_IMAGE), ceil_mode=True)
-    return functional.interpolate(image[None], scale_factor=max(256 // len(soft), 1))[0]
 
 
 def _matrix_lines(matrix: Tensor, names: Sequence[str], decimals: int) -> Iterator[str]:

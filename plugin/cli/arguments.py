@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ..utils.project import FOLDER_FLAGS, config_folder
 from ..utils.spelling import unknown
 
 _TEXT_KEYS = ("path", "cache_dir", "train", "val", "test", "table", "exclude")
+_LIST_KEYS = ("codes", "keep")  # a shell makes `codes=a:1 codes=b:2` of `codes={a:1,b:2}`
 
 
 class Arguments:
@@ -33,7 +35,8 @@ class Arguments:
             elif word.startswith("-") and not os.path.exists(word):
                 raise ConfigError(f"unknown option {name!r}; see --help")
             elif has_key and name in keys:
-                key, self.values[name] = name, [value]
+                earlier = self.values.get(name, []) if name in _LIST_KEYS else []
+                key, self.values[name] = name, [*earlier, value]
             elif has_key and "data" in keys and name.lstrip("+").startswith("data."):
                 self._set_data(name.lstrip("+").removeprefix("data."), value, is_quoted)
             elif key and (not has_key or os.path.exists(word)):
@@ -72,8 +75,20 @@ class Arguments:
                 found += map(Path, matches)
         return found
 
-    def flag(self, key: str) -> bool:
-        value = (self.text(key) or "false").lower()
+    def listed(self, key: str) -> list[str]:
+        """The items of `a,b`, `[a, b]` or `{a, b}`."""
+        items = (item for value in self.values.get(key, []) for item in value.split(","))
+        return [bare for item in items if (bare := item.strip(" []{}"))]
+
+    def number(self, key: str) -> float | None:
+        text = self.text(key)
+        try:
+            return None if text is None else float(text)
+        except ValueError:
+            raise ConfigError(f"{key} must be a number, got {text!r}") from None
+
+    def flag(self, key: str, default: bool = False) -> bool:
+        value = (self.text(key) or str(default)).lower()
         if value not in ("true", "false"):
             raise ConfigError(f"{key} must be true or false, got {value!r}")
         return value == "true"
@@ -98,6 +113,14 @@ class Arguments:
         is_null = value == "null" and not is_quoted
         is_text = key in _TEXT_KEYS and value[:1] != "[" and not is_null
         try:
-            self.data[key] = value if is_text else yaml.safe_load(value)
+            self.data[key] = value if is_text else yaml.safe_load(_spaced(value))
         except yaml.YAMLError as error:
             raise ConfigError(f"data.{key}: cannot read {value!r}") from error
+
+
+def _spaced(value: str) -> str:
+    """`train` reads `{ground:2}` as a mapping, while YAML needs a space after the colon."""
+    if not value.startswith("{"):
+        return value
+    quoted_or_colon = r"""('[^']*'|"[^"]*")|(?<=[{,])([^:,{}\[\]'"]+):(?=\S)"""
+    return re.sub(quoted_or_colon, lambda found: found[1] or f"{found[2]}: ", value)

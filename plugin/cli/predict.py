@@ -14,38 +14,147 @@ Predicts labels or values with a saved model, as sparselight.Predictor does.
   imports=MODULE   import this first, to register your own parts
   --config-dir DIR your project, from which the model's own parts are imported
   trust=true       let the model file import the modules that it names
+
+For scans:
+
+  field=NAME          write each class's own code into this field, such as classification. The old
+                      values go to source_NAME, and the file gets a legend
+  codes=CLASS:N,...   for the classes that are not to have the first value of their label_map
+  keep=N,...          leave the points that have these codes in that field as they are
+  min_confidence=P    likewise those that are predicted with less, from 0 to 1
+  picture=PATH        a .png file that shows all the scans, or a folder for a picture of each
+  skip_existing=true  leave out the scans whose output is there already
+  neighbours=false    predict each file by itself, without margins from the files beside it
+  share=false         under torchrun or srun, work alone and do not share the files
 """
 
+import os
+import signal
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import torch
+from tqdm import tqdm
 
 from sparselight.datamodules import DataKind, FileData
 from sparselight.datamodules.splitting import chosen_samples
 
 from ..prediction import Predictor
+from ..prediction.delivery import Delivery
 from ..prediction.files import predict_batches, predict_files, predict_split
+from ..prediction.scan_files import ScanOptions
 from ..utils.errors import ConfigError, checking
+from ..utils.signals import handling
 from .arguments import Arguments
 from .model_data import KEYS, data_maker
 
+if TYPE_CHECKING:
+    from ..runs.cluster import Cluster
+
+_DELIVERY_KEYS = ("codes", "keep", "min_confidence")
+_SCAN_KEYS = ("field", *_DELIVERY_KEYS, "picture", "skip_existing", "neighbours")
+# Without one of these no launcher has started this process, and Lightning need not load to tell.
+_LAUNCHERS_SET = (
+    "TORCHELASTIC_RUN_ID",
+    "SLURM_PROCID",
+    "JSM_NAMESPACE_SIZE",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+)
+
 
 def run(words: Sequence[str]) -> int:
-    arguments = Arguments(words, ("input", *KEYS))
-    path, output, device = arguments.path("model"), arguments.path("output"), arguments.device()
-    data = data_maker(arguments)()
-    kind = data if isinstance(data, DataKind) else DataKind()
-    predictor = Predictor(path, device, trust=arguments.flag("trust"), votes=kind.votes, data=kind)
-    with checking("input"):
-        written = _predict(predictor, data, arguments, output)
-    if predictor.per_point and predictor.classes:
-        legend = (f"{number} = {name}" for number, name in enumerate(predictor.classes))
-        print("prediction:", ", ".join(legend))
-    print(*(f"Wrote {file}" for file in written), sep="\n")
+    arguments = Arguments(words, ("input", *KEYS, *_SCAN_KEYS, "share"))
+    path, output = arguments.path("model"), arguments.path("output")
+    launched = _launched() if arguments.flag("share", default=True) else None
+    device = _device(arguments, launched)
+    # Tasks that were given different work do it by themselves.
+    work = [os.getcwd(), *(word for word in words if not word.startswith("device="))]
+    ranks = launched if launched and all(w == work for w in launched.gather(work)) else None
+    with ranks.together() if ranks else nullcontext():
+        data = data_maker(arguments)()
+        kind = data if isinstance(data, DataKind) else DataKind()
+        trust = arguments.flag("trust")
+        predictor = Predictor(path, device, trust=trust, votes=kind.votes, data=kind)
+        writes_scans = predictor.per_point and isinstance(data, FileData)
+        options = _scan_options(arguments, predictor, writes_scans, ranks)
+    if ranks is None or ranks.is_first:
+        _print_legends(predictor, options.delivery)
+    elif not writes_scans:
+        return 0  # one table has one writer
+    # Ending by an exception removes the file that was being written.
+    with checking("input"), handling(signal.SIGTERM, lambda: sys.exit(128 + signal.SIGTERM)):
+        written = _predict(predictor, data, arguments, output, options)
+    for file in [] if writes_scans else written:
+        options.on_written(file)
     return 0
 
 
-def _predict(predictor: Predictor, data: Any, arguments: Arguments, output: Path) -> list[Path]:
+def _launched() -> "Cluster | None":
+    if not any(name in os.environ for name in _LAUNCHERS_SET):
+        return None
+    from ..runs.cluster import launched_cluster
+
+    cluster = launched_cluster()
+    return cluster if cluster.size > 1 else None
+
+
+def _device(arguments: Arguments, launched: "Cluster | None") -> str:
+    device = arguments.device()
+    if device == "cuda" and launched:
+        return f"cuda:{launched.local_rank % torch.cuda.device_count()}"
+    return device
+
+
+def _scan_options(
+    arguments: Arguments, predictor: Predictor, writes_scans: bool, ranks: "Cluster | None"
+) -> ScanOptions:
+    given = [key for key in _SCAN_KEYS if key in arguments.values]
+    if given and not writes_scans:
+        raise ConfigError(
+            f"{given[0]}= is for files of scans, and a model that predicts each point"
+        )
+    return ScanOptions(
+        _delivery(arguments, predictor),
+        arguments.path("picture") if "picture" in given else None,
+        arguments.flag("neighbours", default=True),
+        arguments.flag("skip_existing"),
+        ranks,
+        on_written=lambda file: tqdm.write(f"Wrote {file}"),
+    )
+
+
+def _delivery(arguments: Arguments, predictor: Predictor) -> Delivery | None:
+    field = arguments.text("field")
+    if field is None:
+        for key in filter(arguments.values.__contains__, _DELIVERY_KEYS):
+            raise ConfigError(f"{key}= needs the field that it is about: add field=classification")
+        return None
+    codes = {}
+    for item in arguments.listed("codes"):
+        name, has_name, code = item.rpartition(":")
+        if not has_name:
+            raise ConfigError(f"codes names classes, as in codes=ground:2,tree:5; got {item!r}")
+        codes[name.strip(" '\"")] = code.strip()
+    least = arguments.number("min_confidence") or 0
+    return Delivery.of(predictor, field, codes, arguments.listed("keep"), least)
+
+
+def _print_legends(predictor: Predictor, delivery: Delivery | None) -> None:
+    if predictor.per_point and predictor.classes:
+        legends = (
+            delivery.legends if delivery else {"prediction": dict(enumerate(predictor.classes))}
+        )
+        for field, legend in legends.items():
+            print(f"{field}:", ", ".join(f"{code} = {name}" for code, name in legend.items()))
+
+
+def _predict(
+    predictor: Predictor, data: Any, arguments: Arguments, output: Path, options: ScanOptions
+) -> list[Path]:
     has_input, split = "input" in arguments.values, arguments.text("split")
     if isinstance(data, FileData):
         if split is not None:
@@ -54,7 +163,7 @@ def _predict(predictor: Predictor, data: Any, arguments: Arguments, output: Path
         files = [file for root in roots for file in data.find_files(root)]
         data.files = files  # for settings that are found from the data
         tables = [root / data.table for root in roots if data.table]
-        return predict_files(predictor, files, output, keep=tables)
+        return predict_files(predictor, files, output, tables, options)
     if has_input:
         raise ConfigError("this data config reads no files; leave out input= to predict its split")
     if isinstance(data, DataKind):

@@ -221,9 +221,8 @@ class Predictor:
         if not self.per_point or given.cloud is None or given.rows is None:
             return array
         places = np.concatenate(given.rows)
-        blank = np.nan if array.dtype.kind == "f" else 0 if array.dtype.kind in "bu" else -1
-        whole = np.full((len(given.cloud.points), *array.shape[1:]), blank, array.dtype)
-        whole[places] = array
+        whole = blank_rows(array, len(given.cloud.points))
+        whole[places[places >= 0]] = array[places >= 0]
         return whole
 
     def _check_fit(self, inputs: SparseTensor | Tensor) -> None:
@@ -234,6 +233,12 @@ class Predictor:
                 f"the model takes {dim} axes and {channels} channel(s), but this input has "
                 f"{found.dim} and {found.in_channels}"
             )
+
+
+def blank_rows(like: Array, count: int) -> Array:
+    """What stands for the points that have no prediction."""
+    blank = np.nan if like.dtype.kind == "f" else 0 if like.dtype.kind in "bu" else -1
+    return np.full((count, *like.shape[1:]), blank, like.dtype)
 
 
 def _is_whole_input(member: Any) -> bool:

@@ -159,6 +159,19 @@ def find_cluster(trainer: Mapping[str, Any], project: str | None) -> Cluster:
             f"devices={devices or 'auto'} and num_nodes={nodes}; add trainer=ddp "
             f"trainer.devices={each} trainer.num_nodes={started_nodes}, or start as many as it has"
         )
+    place = _placed(alone, launcher, size, rank)
+    return replace(place, ranks_to_start=local_devices if each == 1 else 1)
+
+
+def launched_cluster() -> Cluster:
+    """For a command without a trainer: all the processes that a launcher has started with it."""
+    launcher = next((kind() for kind in _LAUNCHERS if kind.detect()), None)
+    if launcher is None or launcher.world_size() == 1:
+        return Cluster()
+    return _placed(Cluster(), launcher, launcher.world_size(), launcher.global_rank())
+
+
+def _placed(alone: Cluster, launcher: ClusterEnvironment, size: int, rank: int) -> Cluster:
     names = ("MASTER_ADDR", "MASTER_PORT")
     with variables(**{name: os.environ.get(name) for name in names}):  # reading them sets them
         address, port = launcher.main_address, launcher.main_port
@@ -170,7 +183,6 @@ def find_cluster(trainer: Mapping[str, Any], project: str | None) -> Cluster:
         node_rank=launcher.node_rank(),
         address=address,
         port=port,
-        ranks_to_start=local_devices if each == 1 else 1,
     )
 
 

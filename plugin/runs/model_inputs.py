@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sparselight.datamodules.encoders import is_auto
 from sparselight.datamodules.encoding import fixed_transforms, reads_alike
 from sparselight.datamodules.registries import ENCODERS, KINDS, TRANSFORMS
 
@@ -18,12 +19,11 @@ from .config import RunConfig, value_at
 from .hydra_adapter import packaged as packaged_config
 
 # A saved value only makes sense with the saved value of this other key.
-_GOES_WITH = {
-    "feature_mean": "features",
-    "feature_std": "features",
-    "categories": "features",
-    "label_map": "label",
-}
+_GOES_WITH = (
+    *((key, "features") for key in ("feature_mean", "feature_std", "categories")),
+    *((key, "any_sensor") for key in ("feature_mean", "feature_std")),
+    ("label_map", "label"),
+)
 _NOT_INPUT = {"_target_", "path", "cache_dir", "dataset", "table", "key", "targets", "exclude"}
 _PARTS = {"encoder", "transforms"}
 
@@ -48,7 +48,7 @@ def with_model(config: RunConfig, overrides: Collection[str]) -> RunConfig:
 def _with_model_inputs(
     data: dict[str, Any], description: Description, overridden: Collection[str]
 ) -> dict[str, Any]:
-    """Keys on the command line, and any that differ from the packaged config, are the user's."""
+    """Keys on the command line are the user's, as is all but `auto` that differs from a default."""
     encoding, target = description["encoding"] or {}, str(data.get("_target_"))
     name = target.removeprefix("sparselight.datamodules.").lower()
     if name not in KINDS.entries or encoding.get("kind") not in KINDS.entries:
@@ -67,13 +67,17 @@ def _with_model_inputs(
         now, default = (value_at(values, keys) for values in (data, packaged))
         dotted = ".".join(["data", *keys, ""])
         is_named = any(dotted.startswith(f"{key}.") for key in overridden if key != "data")
-        return now == default and not is_named
+        return (now == default or is_auto(now)) and not is_named
 
     inputs = packaged.keys() - _NOT_INPUT - _PARTS
     taken = {key: value for key, value in saved.items() if key in inputs and is_open(key)}
-    for key, partner in _GOES_WITH.items():
-        if key in taken and taken.get(partner, data.get(partner)) != saved[partner]:
-            del taken[key]
+    if "features" in taken and "any_sensor" in inputs and "data.any_sensor" not in overridden:
+        taken["any_sensor"] = saved.get("any_sensor")  # it decides what those features mean
+    for key, partner in _GOES_WITH:
+        if taken.get(partner, data.get(partner)) != saved.get(partner):
+            taken.pop(key, None)
+    if is_auto(value_at(data, ["encoder", "voxel_size"])) and is_open("encoder", "voxel_size"):
+        data = data | {"encoder": packaged["encoder"]}  # a recipe's, which the model has settled
     if saved.get("encoder") and is_open("encoder", "_target_"):
         encoder = _as_node(ENCODERS, saved["encoder"])
         own = {k: v for k, v in data["encoder"].items() if not is_open("encoder", k)}

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from pytorch_lightning import LightningDataModule, LightningModule
 
+from sparselight.datamodules.encoders import is_auto
 from sparselight.datamodules.encoding import input_differences
 
 from ..models import checkpoints
@@ -16,7 +17,7 @@ from ..tasks import DataView
 from ..utils.errors import ConfigError
 from . import folder as files
 from .assemble import content_digest, encoding_of
-from .config import RunConfig
+from .config import RunConfig, value_at
 from .hydra_adapter import read_config
 
 _CHOOSE_THE_SAMPLES = (
@@ -67,6 +68,11 @@ class Resumption:
         """What the run once found from its data is not looked for again."""
         recorded = (self.note.get("encoding") or {}).get("settings", {})
         data = config.data
+        if is_auto(data.get("features")) and "features" in recorded:
+            data = data | {"features": recorded["features"]}
+        if is_auto(value_at(data, ["encoder", "voxel_size"])):
+            size = value_at(recorded, ["encoder", "voxel_size"]) or "auto"
+            data = data | {"encoder": data["encoder"] | {"voxel_size": size}}
         open_keys = [
             key for key in data if data[key] is None and self.earlier.data.get(key) is None
         ]

@@ -19,6 +19,7 @@ from .assemble import content_digest
 from .cluster import uses_gpus, with_environment
 from .config import RunConfig
 from .hydra_adapter import instantiate
+from .length import LengthReport
 from .splits import has_split
 
 
@@ -70,7 +71,7 @@ def _callbacks(
     if not validates and str(nodes.get("best", {}).get("monitor")).startswith("val/"):
         latest = {"monitor": "step", "mode": "max", "save_on_train_epoch_end": True}
         nodes["best"] = nodes["best"] | latest
-    callbacks: list[Callback] = [_Resumable(config.seed, content_digest(data))]
+    callbacks: list[Callback] = [_Resumable(config.seed, content_digest(data)), LengthReport()]
     for name, node in nodes.items():
         dirpath = str(folder / files.CHECKPOINTS)
         callbacks.append(instantiate(f"callbacks.{name}", node, dirpath=dirpath))

@@ -1,14 +1,11 @@
 """A picture of some samples, each with its name and class."""
 
-import io
 import math
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -18,6 +15,8 @@ from sparselight.datamodules.files import Item
 from sparselight.datamodules.samples import Array, targets_of
 from sparselight.datamodules.targets import LABEL
 
+from ..prediction.scan_picture import near_middle
+from ..utils.figures import add_legend, as_png, class_colours
 from ..utils.pictures import render
 from .sections import name_under, printable
 
@@ -25,10 +24,6 @@ _MOST_DRAWN = 150_000  # points of one sample
 _MOST_IN_LEGEND = 30
 # Screen right, screen up and towards the viewer, looking down on a scene whose z is up.
 _VIEW = np.array([[0.87, -0.5, 0.0], [0.29, 0.5, 0.82], [-0.41, -0.71, 0.57]])
-_TAB20 = np.array(colormaps["tab20"](np.arange(20)))
-_CLASS_COLOURS = np.concatenate([_TAB20[0::2], _TAB20[1::2]])
-_CLASS_COLOURS = np.delete(_CLASS_COLOURS, (7, 17), axis=0)  # the greys
-_IGNORED = (0.75, 0.75, 0.75, 1.0)
 
 
 class Panel(NamedTuple):
@@ -69,18 +64,13 @@ def draw_samples(panels: Sequence[Panel], classes: Sequence[str]) -> bytes:
         elif content.strokes is not None:
             _draw_strokes(axes, content.points, content.strokes)
         elif len(content.points):
-            drawn |= _draw_points(axes, content, side)
+            drawn |= _draw_points(axes, content, side, class_colours(classes))
     if drawn:
         shown = sorted(drawn)[:_MOST_IN_LEGEND]
-        patches = [Patch(color=colour) for colour in _colours_of(np.array(shown))]
+        patches = [Patch(color=colour) for colour in class_colours(classes)[shown]]
         names = [classes[label] if label >= 0 else "(ignored)" for label in shown]
-        for text in figure.legend(patches, names, loc="outside right upper").get_texts():
-            text.set_parse_math(False)
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the font lacks some scripts
-        figure.savefig(buffer, format="png", dpi=100)
-    return buffer.getvalue()
+        add_legend(figure, patches, names, loc="outside right upper")
+    return as_png(figure)
 
 
 def _draw_strokes(axes: Axes, points: Array, strokes: Array) -> None:
@@ -89,22 +79,17 @@ def _draw_strokes(axes: Axes, points: Array, strokes: Array) -> None:
     axes.set_aspect("equal", "datalim")
 
 
-def _draw_points(axes: Axes, sample: Sample, inches: float) -> set[int]:
+def _draw_points(axes: Axes, sample: Sample, inches: float, palette: Array) -> set[int]:
     """Gives the classes that were drawn."""
     rows = np.random.default_rng(0).permutation(len(sample.points))[:_MOST_DRAWN]
     points = sample.points[rows, :3] - np.median(sample.points[rows, :3], axis=0)
-    reach = np.abs(points).max(axis=1)
-    is_near = reach <= 10 * np.quantile(reach, 0.99)  # a stray would shrink the rest to a dot
+    is_near = near_middle(points)
     rows, points = rows[is_near], points[is_near]
     seen = points @ _VIEW.T if points.shape[1] == 3 else np.pad(points, ((0, 0), (0, 2)))
     order = np.argsort(seen[:, 2])
     labels = np.asarray(sample.label)[rows[order]] if np.ndim(sample.label) else None
-    colours: Any = points[order, -1] if labels is None else _colours_of(labels)
+    colours: Any = points[order, -1] if labels is None else palette[labels]
     size = float(np.clip(4000 * inches**2 / len(rows), 0.5, 25))
     axes.scatter(seen[order, 0], seen[order, 1], size, colours, linewidths=0)
     axes.set_aspect("equal", "datalim")
     return set() if labels is None else set(np.unique(labels).tolist())
-
-
-def _colours_of(labels: Array) -> Array:
-    return np.where(labels[:, None] < 0, _IGNORED, _CLASS_COLOURS[labels % len(_CLASS_COLOURS)])

@@ -11,7 +11,7 @@ from sparselight.datamodules import FileData, Sample
 from sparselight.datamodules.files import Item
 from sparselight.datamodules.kind import Collater
 from sparselight.datamodules.samples import Array, targets_of
-from sparselight.datamodules.scans import ScanSamples
+from sparselight.datamodules.scans.samples import ScanSamples
 from sparselight.datamodules.splitting import Subset
 from sparselight.datamodules.targets import LABEL
 from sparselight.ops import SparseTensor

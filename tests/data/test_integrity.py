@@ -75,7 +75,7 @@ def test_a_file_that_changes_while_it_is_parsed_is_an_error(write, tmp_path):
 DAMAGE = {
     "a zeroed tail": lambda data: data[:-3000] + bytes(3000),
     "one bit": lambda data: data[:-2000] + bytes([data[-2000] ^ 64]) + data[-1999:],
-    "a label in the header": lambda data: data.replace(b'\\"7\\"', b'\\"8\\"'),
+    "a label in the header": lambda data: data.replace(b'"7"', b'"8"'),
 }
 
 

@@ -1,0 +1,39 @@
+# @package _global_
+# A recipe for any folder of classified scans. It is made to carry over to other sensors and terrain.
+defaults:
+  - override /data: scans
+  - override /network: unet
+  - override /task: segmentation
+  - override /optimizer: adamw
+
+data:
+  features: auto
+  any_sensor: true
+  encoder:
+    _target_: sparselight.datamodules.ScanEncoder
+    voxel_size: auto
+  val_fraction: 0.15
+  transforms:
+    thin: {_target_: sparselight.datamodules.transforms.Thin}
+    single_returns: {_target_: sparselight.datamodules.transforms.SingleReturns}
+    jitter_features:
+      _target_: sparselight.datamodules.transforms.JitterFeatures
+      features: [intensity, colour]
+    drop_intensity:
+      _target_: sparselight.datamodules.transforms.DropFeatures
+      features: intensity
+      probability: 0.3
+    drop_colour:
+      _target_: sparselight.datamodules.transforms.DropFeatures
+      features: colour
+      probability: 0.3
+    tilt: {_target_: sparselight.datamodules.transforms.Tilt, slope: 1.5}
+network:
+  widths: [16, 32, 48, 64, 80]
+  depth: 1
+optimizer:
+  lr: 0.015
+  weight_decay: 0.05
+trainer:
+  max_epochs: 50
+  check_val_every_n_epoch: 5

@@ -1,0 +1,36 @@
+"""Rectangles on the ground, by which a scan is cropped and tiled."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..samples import Array
+
+
+class Box(NamedTuple):
+    """The x and y above `low` and up to `high`. So boxes that share an edge share no point."""
+
+    low: Array
+    high: Array
+
+    @staticmethod
+    def around(centre: Array, side: float) -> "Box":
+        return Box(centre[:2] - side / 2, centre[:2] + side / 2)
+
+    def grown(self, margin: float | Array) -> "Box":
+        return Box(self.low - margin, self.high + margin)
+
+    def within(self, other: "Box") -> "Box":
+        return Box(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
+
+    def contains(self, points: Array) -> Array:
+        return self.meets(points, points)
+
+    def meets(self, lows: Array, highs: Array) -> Array:
+        """For each of some closed boxes, whether it has a place in this one."""
+        along_x = (highs[:, 0] > self.low[0]) & (lows[:, 0] <= self.high[0])
+        meets: Array = along_x & (highs[:, 1] > self.low[1]) & (lows[:, 1] <= self.high[1])
+        return meets
+
+
+EVERYWHERE = Box(np.full(2, -np.inf), np.full(2, np.inf))

@@ -1,0 +1,219 @@
+"""From a scan's file to rows in cells. LAS and LAZ are read a piece at a time."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..cache import Parsed, Record
+from ..cloud_data import CloudData, Group
+from ..features import (
+    check_category_count,
+    distinct_names,
+    required_field,
+)
+from ..formats.cloud import Cloud, field_key
+from ..formats.clouds import has_our_reader
+from ..formats.guards import broken
+from ..formats.las import Steps, las_pieces, steps_of
+from ..formats.las_header import open_las
+from ..formats.las_sources import is_las
+from ..formats.layouts import USUAL_LAYOUTS
+from ..formats.remarks import remark
+from ..labels import is_label_name, only_label_field
+from ..listing import without
+from ..samples import Array
+from ..scales import Scales, stated_scales
+from ..spool import rows_of
+from .cells import sort_into_cells
+from .scan import Scan, positions_of
+from .strays import describe_strays
+
+_MAX_CLASSES = 10_000
+
+
+class ScanFiles(CloudData):
+    """The half of `ScanData` that knows files, and nothing yet of crops, tiles and splits."""
+
+    labels_points = True
+    _usual_layouts = USUAL_LAYOUTS
+    has_classes: bool
+
+    def parse_settings(self) -> Any:
+        return self.has_classes, self.any_sensor, super().parse_settings()
+
+    def parse(self, path: Path) -> Parsed:
+        return self._parsed_scans(path, None, with_answers=True)
+
+    def streams(self, path: Path) -> bool:
+        """Whether a scan is read a piece at a time: one LAS or LAZ file, with nothing beside it.
+
+        Args:
+            path: the scan.
+        """
+        is_ours = has_our_reader(path) and type(self).cloud_at is CloudData.cloud_at
+        if not (is_las(path) and is_ours) or self.group is not None:
+            return False
+        members = self._members_of(path)
+        return list(members.paths) == [path] and not members.points[0].named
+
+    def _pieces(self, path: Path) -> Iterator[Cloud]:
+        return las_pieces(open_las(path)) if self.streams(path) else iter([self.cloud_at(path)])
+
+    def _parsed_scans(self, path: Path, cloud: Cloud | None, with_answers: bool) -> Parsed:
+        """Of a `cloud` that has been read already, or else of the file."""
+        maker = _RowMaker(self, path, with_answers)
+        if cloud is None and self.streams(path):
+            las = open_las(path)
+            maker.steps = steps_of(las)
+            # Without a group, each piece is one part of the file's one scan.
+            scans = {None: (maker.rows(piece)[0][1] for piece in las_pieces(las))}
+        else:
+            cloud = cloud or self.cloud_at(path)
+            scans = {key: iter([rows]) for key, rows in maker.rows(cloud)}  # type: ignore[misc]
+        records, facts = [], dict[str, Any]()
+        for key, pieces in scans.items():
+            arrays, dtype = sort_into_cells(pieces, partial(positions_of, steps=maker.steps))
+            records.append(Record(arrays, key=key))
+            facts["row"] = [(n, dtype[n].base.str, dtype[n].shape) for n in dtype.names or ()]
+        facts |= maker.facts()
+        facts["strays"] = None
+        if list(scans) == [None]:
+            as_stored = Scan.parsed(records[0], facts, Scales(None, None), self.features, False)
+            facts["strays"] = describe_strays(as_stored)
+        return Parsed(records, facts)
+
+    def _label_name(self, path: Path, cloud: Cloud) -> str:
+        """`cloud` may be only the first piece."""
+        members = self._members_of(path)
+        if self.label is not None:
+            name = str(self.label)
+        elif "label" in members.fields or "label" in members.points[0].named:
+            name = "label"
+        elif self.streams(path) and sum(map(is_label_name, cloud.fields)) > 1:
+            name = only_label_field(path, _distinct_labels(self._pieces(path)))
+        else:
+            name = only_label_field(path, cloud)
+        if name in members.fields:
+            file = members.fields[name]
+            remark(
+                path, f"the labels are in its {file.name if path.is_dir() else file.suffix} file"
+            )
+        elif name in members.points[0].named:
+            remark(path, "the labels are the names of its files")
+        else:
+            remark(path, f"the labels are the field {name}")
+        return name
+
+    def _with_answers(self, files: Sequence[Path]) -> Sequence[Path]:
+        """A benchmark leaves out the label files of its test scans."""
+
+        def is_wanted(name: str) -> bool:
+            return (
+                field_key(name) == field_key(str(self.label)) if self.label else is_label_name(name)
+            )
+
+        def kind_of(path: Path) -> str:
+            return "folder" if path.is_dir() else path.suffix.lower()
+
+        labelled = {path for path in files if any(map(is_wanted, self._members_of(path).fields))}
+        kinds = set(map(kind_of, labelled))
+        if not (kinds and self.has_classes):
+            return files
+        what = "scan(s) without a file of labels"
+        return without(files, lambda path: path not in labelled and kind_of(path) in kinds, what)
+
+
+class _RowMaker:
+    """Makes rows of a file's pieces, and keeps what they have shown of the whole file."""
+
+    def __init__(self, data: ScanFiles, path: Path, with_answers: bool) -> None:
+        self.data, self.path, self.with_answers = data, path, with_answers
+        self.steps: Steps | None = None
+        self._label: str | None = None
+        self._values: dict[str, int] = {}
+        self._texts: dict[str, dict[str, int]] = {}
+        self._extremes: list[Array] = []  # of the features in each piece
+        self._count = self._dropped = 0
+
+    def rows(self, cloud: Cloud) -> list[tuple[str | None, Array]]:
+        """The key and the usable points of each scan in the next piece."""
+        raw, groups = self.data._groups(self.path, cloud)
+        count = len(cloud.points)
+        columns = {
+            "xyz": cloud.points if self.steps is None else self.steps.counted(cloud.points),
+            "row": np.arange(self._count, self._count + count, dtype=np.uint32),
+        }
+        for column, name in enumerate(self.data.features):
+            values = raw.matrix[:, column]
+            if name in raw.texts:
+                known = self._texts.setdefault(name, {})
+                values = _numbers(known, raw.texts[name])[values.astype(np.int64)]
+                check_category_count(self.path, name, len(known))
+            columns[f"feature{column}"] = _narrowed(values)
+        if self.with_answers:
+            columns["code"] = self._codes(cloud, groups)
+            targets = self.data._target_values(self.path, cloud).values()
+            columns |= {f"target{place}": values for place, values in enumerate(targets)}
+
+        self._count += count
+        self._facts = self.data._facts(cloud, raw, groups)
+        self._dropped += self._facts["dropped"]
+        self._metres = cloud.metres
+        self._extremes += [
+            np.fmin.reduce(raw.matrix, initial=0),
+            np.fmax.reduce(raw.matrix, initial=0),
+        ]
+        rows = rows_of(columns)
+        return [(group.key, rows.take(group.rows)) for group in groups]
+
+    def facts(self) -> dict[str, Any]:
+        own = {
+            "dropped": self._dropped,
+            "texts": {name: list(known) for name, known in self._texts.items()},
+            "values": list(self._values),
+            "steps": self.steps,
+            "count": self._count,
+        }
+        scales = stated_scales(self._metres, np.array(self._extremes), self.data.features)
+        return self._facts | own | scales
+
+    def _codes(self, cloud: Cloud, groups: Sequence[Group]) -> Array:
+        codes = np.zeros(len(cloud.points), np.int16)
+        if not self.data.has_classes:
+            return codes
+        self._label = self._label or self.data._label_name(self.path, cloud)
+        usable = np.concatenate([np.zeros(0, int), *(group.rows for group in groups)])
+        values, places = distinct_names(required_field(self.path, cloud, self._label)[usable])
+        numbers = _numbers(self._values, values)
+        if len(self._values) > _MAX_CLASSES:
+            count = f"{len(self._values):,} values; the limit is 10,000"
+            raise broken(
+                self.path, f"its label field has {count}. For real values, set data.targets"
+            )
+        codes[usable] = numbers[places]
+        return codes
+
+
+def _numbers(known: dict[str, int], names: Sequence[str]) -> Array:
+    """Each name's number among the `known` ones, which the new ones join."""
+    return np.array([known.setdefault(name, len(known)) for name in names], np.int64)
+
+
+def _narrowed(values: Array) -> Array:
+    """In the smallest of a few types that changes no value."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        attempts = (values.astype(dtype) for dtype in (np.uint8, np.uint16, np.float32))
+        return next((narrow for narrow in attempts if np.array_equal(narrow, values)), values)
+
+
+def _distinct_labels(pieces: Iterator[Cloud]) -> Cloud:
+    """A cloud with one point for each combination of values in the fields named like labels."""
+    found = []
+    for piece in pieces:
+        names = list(filter(is_label_name, piece.fields))
+        found.append(np.unique(np.column_stack([piece.fields[n] for n in names]), axis=0))
+    values = np.concatenate(found)
+    return Cloud(np.zeros((len(values), 3)), dict(zip(names, values.T, strict=True)))

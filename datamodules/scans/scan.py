@@ -1,0 +1,166 @@
+"""One parsed scan, of which any part can be read by itself."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..cache import Entry, Record
+from ..samples import Array
+from ..scales import Scales
+from ..spool import Spool
+from .boxes import EVERYWHERE, Box
+from .sensors import Curve, sensor_free_curve
+
+Spans = Sequence[tuple[int, int]]
+
+_CELLS_AT_A_TIME = 50
+
+
+def positions_of(rows: Array, steps: Sequence[Sequence[float]] | None) -> Array:
+    """In the file's units. `steps` are the scales and offsets of whole-number coordinates."""
+    stored = rows["xyz"].T
+    axes = np.empty(stored.shape)  # NumPy is several times as fast along an axis as across them
+    axes[...] = stored
+    if steps is not None:
+        axes *= np.array(steps[0])[:, None]
+        axes += np.array(steps[1])[:, None]
+    return axes.T
+
+
+class Scan:
+    """Gives rows, and from those their positions and features in the data's units.
+
+    A row has the fields `xyz`, `row` (in the file), `code` (its label's place in the facts'
+    `values`), and `feature0`, `target0` and so on.
+
+    Attributes:
+        counts, lows, highs, marks: each cell's number of points, their bounds, and one of them.
+    """
+
+    def __init__(
+        self,
+        arrays: Mapping[str, Array],
+        read: Callable[[Spans], bytes],
+        facts: Mapping[str, Any],
+        scales: Scales,
+        names: Sequence[str],
+        any_sensor: bool,
+    ) -> None:
+        self.facts, self.names, self.any_sensor = facts, names, any_sensor
+        self._arrays, self._read, self._scales = arrays, read, scales
+        self._dtype = np.dtype([(name, kind, tuple(shape)) for name, kind, shape in facts["row"]])
+        self.counts = arrays["cells"][:, 0].astype(np.int64)
+        places = np.split(arrays["cells"][:, 1:], 3, axis=1)
+        self.lows, self.highs, self.marks = (scales.points(part, facts) for part in places)
+        self._edges = np.append(0, self.counts.cumsum()) * self._dtype.itemsize
+
+    @staticmethod
+    def cached(entry: Entry, row: int, *settings: Any) -> "Scan":
+        arrays = entry.arrays(row, "cells") | entry.arrays(row, "probe")
+        return Scan(arrays, partial(entry.spans, row, "rows"), entry.facts, *settings)
+
+    @staticmethod
+    def parsed(record: Record, facts: Mapping[str, Any], *settings: Any) -> "Scan":
+        rows = record.arrays["rows"]
+        read = rows.spans if isinstance(rows, Spool) else partial(_spans_of, rows)
+        return Scan(record.arrays, read, facts, *settings)
+
+    def __len__(self) -> int:
+        return int(self.counts.sum())
+
+    # Rows.
+
+    def cell_rows(self, cells: Sequence[int] | Array) -> Array:
+        spans = zip(self._edges[:-1][cells].tolist(), self._edges[1:][cells].tolist(), strict=True)
+        return np.frombuffer(self._read(list(spans)), self._dtype)
+
+    def cells_in(self, box: Box) -> Array:
+        return np.flatnonzero(box.meets(self.lows, self.highs))
+
+    def rows_in(self, box: Box) -> Array:
+        return self._inside(box, self.cell_rows(self.cells_in(box)))
+
+    def pieces(self, box: Box = EVERYWHERE) -> Iterator[Array]:
+        """The rows in a box, in parts of bounded size. There is always one."""
+        cells = self.cells_in(box)
+        for start in range(0, max(len(cells), 1), _CELLS_AT_A_TIME):
+            yield self._inside(box, self.cell_rows(cells[start : start + _CELLS_AT_A_TIME]))
+
+    @cached_property
+    def probe(self) -> Array:
+        """Some thousands of rows that stand for all."""
+        stored = self._arrays["probe"]
+        return stored.view(self._dtype) if len(stored) else self.rows_in(EVERYWHERE)
+
+    def part_in(self, boxes: Sequence[Box]) -> "Scan":
+        """A copy with only the cells that meet these boxes."""
+        cells = np.unique(np.concatenate(list(map(self.cells_in, boxes))))
+        rows = Spool()
+        for cell in cells:
+            rows.append(self.cell_rows([cell]).tobytes())
+        arrays = {"cells": self._arrays["cells"][cells], "probe": self._arrays["probe"]}
+        return Scan(arrays, rows.spans, self.facts, self._scales, self.names, self.any_sensor)
+
+    def _inside(self, box: Box, rows: Array) -> Array:
+        if box is EVERYWHERE:
+            return rows
+        return rows.take(np.flatnonzero(box.contains(self.positions(rows))))
+
+    # What they hold.
+
+    def positions(self, rows: Array) -> Array:
+        return self._scales.points(positions_of(rows, self.facts["steps"]), self.facts)
+
+    def measured(self, rows: Array) -> Array:
+        """`[n, features]` as the sensor gave them."""
+        return self._scales.features(self._matrix(rows, {}), self.names, self.facts)
+
+    def features(self, rows: Array) -> Array:
+        """`[n, features]`, not yet standardised."""
+        is_free = self.any_sensor and len(rows)
+        return self._matrix(rows, self._curves) if is_free else self.measured(rows)
+
+    def _matrix(self, rows: Array, curves: Mapping[str, Curve]) -> Array:
+        columns = np.empty((len(self.names), len(rows)))
+        for place, name in enumerate(self.names):
+            values = rows[f"feature{place}"]
+            columns[place] = curves[name](values) if name in curves else values
+        return columns.T
+
+    @cached_property
+    def _curves(self) -> dict[str, Curve]:
+        curves = {
+            name: sensor_free_curve(name, self.probe[f"feature{place}"])
+            for place, name in enumerate(self.names)
+            if name not in self.facts["texts"]
+        }
+        return {name: curve for name, curve in curves.items() if curve is not None}
+
+    # The whole.
+
+    @cached_property
+    def probed_x(self) -> Array:
+        """In rising order."""
+        return np.sort(self.positions(self.probe)[:, 0])
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        return self.lows.min(axis=0), self.highs.max(axis=0)
+
+    @property
+    def density(self) -> float | None:
+        """Points for each unit of area, where the scan has any. None if it covers no area."""
+        with np.errstate(over="ignore"):
+            areas = (self.highs - self.lows)[:, :2].prod(axis=1)
+        has_area = (areas > 0) & np.isfinite(areas) & (self.counts >= 100)
+        return float(np.median(self.counts[has_area] / areas[has_area])) if has_area.any() else None
+
+
+def in_file_order(rows: Array) -> Array:
+    return rows.take(np.argsort(rows["row"], kind="stable"))
+
+
+def _spans_of(data: Array, spans: Spans) -> bytes:
+    return b"".join(data[start:stop].data for start, stop in spans)

@@ -1,0 +1,98 @@
+"""Scratch space for more rows than fit in memory. No file of it outlives the process."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparselight.utils.files import WriteError
+
+from .samples import Array
+
+_IN_MEMORY = 2**20  # bytes; more than that go to an unnamed file in the system's temporary folder
+_PIECE_BYTES = 2**23
+
+
+class Spool:
+    """Bytes that are appended, and read back in any order."""
+
+    dtype = np.dtype(np.uint8)
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (closed below)
+        weakref.finalize(self, self._file.close)
+        self.size = 0
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (self.size,)
+
+    def append(self, data: bytes) -> int:
+        """Gives the place of their start."""
+        try:
+            self._file.seek(0, os.SEEK_END)
+            self._file.write(data)
+            self._file.flush()
+        except OSError as error:
+            raise WriteError(
+                f"cannot write scratch data to {tempfile.gettempdir()}: {error.strerror}. "
+                "The variable TMPDIR names another folder"
+            ) from error
+        self.size += len(data)
+        return self.size - len(data)
+
+    def spans(self, spans: Sequence[tuple[int, int]]) -> bytes:
+        """Some ranges of the bytes, joined."""
+        parts = []
+        for start, stop in spans:
+            self._file.seek(start)
+            parts.append(self._file.read(stop - start))
+        return b"".join(parts)
+
+    def pieces(self) -> Iterator[bytes]:
+        for start in range(0, self.size, _PIECE_BYTES):
+            yield self.spans([(start, start + _PIECE_BYTES)])
+
+
+class _Run(NamedTuple):
+    """Rows that were added together, in the order of their buckets."""
+
+    dtype: np.dtype[Any]
+    edges: Array  # the place in the spool of each bucket's start, and of the last one's end
+
+
+class Buckets:
+    """Sorts rows on the disk: they come in any order, and are read back a bucket at a time."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._spool = Spool()
+        self._runs: list[_Run] = []
+
+    def add(self, rows: Array, buckets: Array) -> None:
+        """`buckets` has each row's number. Rows may have wider types than the earlier ones."""
+        narrow = buckets.astype(np.min_scalar_type(self.count))  # NumPy then sorts by radix
+        start = self._spool.append(rows.take(np.argsort(narrow, kind="stable")).tobytes())
+        ends = np.bincount(buckets, minlength=self.count).cumsum() * rows.itemsize
+        self._runs.append(_Run(rows.dtype, start + np.append(0, ends)))
+
+    def read(self, bucket: int) -> Array:
+        """Its rows, in the order in which they were added. There must have been a call of `add`."""
+        widest = np.result_type(*{run.dtype for run in self._runs})
+        parts = []
+        for dtype, edges in self._runs:
+            data = self._spool.spans([(int(edges[bucket]), int(edges[bucket + 1]))])
+            parts.append(np.frombuffer(data, dtype).astype(widest, copy=False).tobytes())
+        return np.frombuffer(b"".join(parts), widest)
+
+
+def rows_of(columns: dict[str, Array]) -> Array:
+    """One structured array from columns of equal length."""
+    dtype = [(name, values.dtype, values.shape[1:]) for name, values in columns.items()]
+    rows = np.empty(len(next(iter(columns.values()))), dtype)
+    for name, values in columns.items():
+        rows[name] = values
+    return rows

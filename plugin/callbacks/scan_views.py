@@ -1,0 +1,125 @@
+"""Large pictures of scans, and a view that turns, for TensorBoard."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from sparselight.datamodules import PointBatch, Sample, TargetBatch
+from sparselight.datamodules.loading import Batches
+from sparselight.datamodules.samples import Array
+from sparselight.ops.geometry import whole_number
+
+from ..prediction.scan_picture import draw_scan, near_middle, views_of
+from ..prediction.shown import ShownPoints
+from .boards import class_names, has_logits, inputs_of, is_due, split_of, writers
+
+_MOST_IN_3D = 60_000  # points
+
+
+class ScanViews(Callback):
+    """Shows the truth, the prediction and the errors of scans that have a class for each point.
+
+    `SPLIT/scan_N` has them from above and in section, with a legend. The first scan is in the Mesh
+    tab too, as `SPLIT/truth`, `SPLIT/prediction` and `SPLIT/errors`. Of a scan in tiles, a tile is
+    shown. A module whose steps return no `logits` and `targets` for points is passed over.
+
+    Args:
+        count: how many scans, evenly from first to last.
+        every_n_epochs: how often a fit shows them, besides at its end.
+    """
+
+    def __init__(self, count: int = 2, every_n_epochs: int = 10) -> None:
+        self.count = whole_number("count", count, least=0)
+        self.every_n_epochs = whole_number("every_n_epochs", every_n_epochs)
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        has_points = isinstance(batch, PointBatch | TargetBatch) and batch.inverse is not None
+        if not (has_points and has_logits(outputs) and is_due(trainer, self.every_n_epochs)):
+            return
+        chosen = self._chosen_batches(trainer)
+        if dataloader_idx or batch_idx not in chosen or not list(writers(trainer)):
+            return
+        points = _first_scan(trainer, batch, batch_idx)
+        if points is None or len(outputs["targets"]) < len(points):
+            return
+        truth = outputs["targets"][: len(points)].cpu().numpy()
+        predicted = outputs["logits"][: len(points)].argmax(1).cpu().numpy()
+        shown, rows = ShownPoints(), _without_margin(points, truth)
+        shown.add(points[rows], predicted[rows], truth[rows])
+        width = outputs["logits"].shape[1]
+        classes = class_names(trainer, pl_module) or []
+        classes = classes if len(classes) == width else [str(number) for number in range(width)]
+        _show(trainer, shown, classes, chosen.index(batch_idx))
+
+    on_test_batch_end = on_validation_batch_end
+
+    def _chosen_batches(self, trainer: Trainer) -> list[int]:
+        total = (trainer.num_test_batches if trainer.testing else trainer.num_val_batches)[0]
+        last = int(total) - 1 if np.isfinite(total) else self.count - 1
+        return sorted(set(np.linspace(0, last, self.count).astype(int).tolist()))
+
+
+def _first_scan(trainer: Trainer, batch: Any, batch_idx: int) -> Array | None:
+    """Its points as the data has them. From a user's own loader, their sites."""
+    loader: Any = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
+    inverse = batch.inverse[0] if isinstance(batch.inverse, list) else batch.inverse
+    coords = getattr(inputs_of(batch), "coords", None)
+    if coords is None:
+        return None
+    sites: Array = coords.cpu().numpy()[inverse.cpu().numpy()]
+    sites = sites[sites[:, 0] == 0, 1:]
+    if isinstance(getattr(loader, "dataset", None), Batches):
+        row = batch_idx * loader.sampler.num_replicas * loader.sampler.batch_size
+        sample = loader.dataset.samples[row]
+        if isinstance(sample, Sample) and len(sample.points) == len(sites):
+            return np.asarray(sample.points)
+    return sites
+
+
+def _without_margin(points: Array, truth: Array) -> Array:
+    """A mask of the box around the points that have a class, which leaves out a tile's margin."""
+    flat, known = points[:, :2], points[truth >= 0, :2]
+    if len(known) == 0:
+        return np.ones(len(points), bool)
+    is_inside: Array = ((flat >= known.min(axis=0)) & (flat <= known.max(axis=0))).all(axis=1)
+    return is_inside
+
+
+def _show(trainer: Trainer, shown: ShownPoints, classes: Sequence[str], number: int) -> None:
+    split, step = split_of(trainer), trainer.global_step
+    for writer in writers(trainer):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")
+            figure = draw_scan(shown, classes, f"{split} scan {number}")
+            writer.add_figure(f"{split}/scan_{number}", figure, step)
+        if number == 0 and len(shown.points):
+            _add_meshes(writer, shown, classes, split, step)
+
+
+def _add_meshes(
+    writer: Any, shown: ShownPoints, classes: Sequence[str], split: str, step: int
+) -> None:
+    rows = np.flatnonzero(near_middle(shown.points))
+    rows = np.random.default_rng(0).permutation(rows)[:_MOST_IN_3D]
+    points = shown.points[rows] - shown.points[rows].mean(axis=0)
+    points /= max(np.abs(points).max(), 1e-9)
+    # The viewer's y is up, and it starts by looking along z. Tipped, the scan is seen from the air.
+    tipped = points @ np.array([[1, 0, 0], [0, 0.6, -0.8], [0, 0.8, 0.6]])
+    vertices = torch.from_numpy(tipped).float()[None]
+    size = float(np.clip(6 / np.sqrt(len(rows)), 0.01, 0.1))
+    style = {"material": {"cls": "PointsMaterial", "size": size}}
+    for name, colours in views_of(shown, classes):
+        painted = torch.from_numpy(colours[rows] * 255).to(torch.uint8)[None]
+        writer.add_mesh(f"{split}/{name.lower()}", vertices, painted, None, style, step)
