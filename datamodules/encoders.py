@@ -139,8 +139,8 @@ class VoxelEncoder(Encoder):
         centres, size = (low + high) / 2, np.asarray(self.voxel_size)
         for sample in np.flatnonzero(is_too_wide_to_centre(high - low, size)):
             centres[sample] = np.median(points.positions[points.sample == sample], axis=0)
-        for sample, origin in points.origins.items():
-            centres[sample] = origin
+        for tile, origin in points.origins.items():
+            centres[tile] = origin
         return points.moved((points.positions - points.each_point(centres)) / size)
 
     def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:

@@ -29,7 +29,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: needs about 9 GB of memory")
-    config.addinivalue_line("markers", "launcher: joblib or submitit starts new interpreters")
+    config.addinivalue_line("markers", "launcher: joblib, submitit or torchrun starts new interpreters")
     if folder := config.getoption("--kernels"):
         library.library_path = lambda isa: str(Path(folder).resolve() / f"kernels_{isa}.so")
         library._load.cache_clear()  # asking for the instruction sets loaded the installed baseline
@@ -43,6 +43,16 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Makes a scan of some thousand points take the way of one with many millions."""
+    monkeypatch.setattr("sparselight.datamodules.formats.las._CLOUD_POINTS", 700)
+    monkeypatch.setattr("sparselight.datamodules.scans.cells.CELL_POINTS", 150)
+    monkeypatch.setattr("sparselight.datamodules.scans.cells._BUCKET_POINTS", 900)
+    monkeypatch.setattr("sparselight.datamodules.spool._IN_MEMORY", 1000)
+    monkeypatch.setattr("sparselight.prediction.streaming._BUCKET_POINTS", 1100)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import io
 import struct
 
+import laspy
 import laszip
 import lazrs
 import numpy as np
@@ -110,3 +111,28 @@ def copc():
     compressor.done()
     data = file.getvalue()
     return patched(data, 235, "<QI", len(data), 1) + record(b"copc", 1000, bytes(64), True)
+
+
+def terrain(count=6000, width=60, depth=40, point_format=6, seed=0):
+    """By laspy: sloping ground (2), trees (5), flat roofs (6) and some noise (7), in no order."""
+    generator = np.random.default_rng(seed)
+    x, y = generator.uniform(0, (width, depth), (count, 2)).T
+    classes = np.where((x % 20 < 7) & (y % 20 < 7), 6, 2)
+    classes[(x % 20 > 12) & (generator.random(count) < 0.6)] = 5
+    classes[:: count // 20] = 7
+    z = x / 20 + np.select([classes == 6, classes == 5], [4, generator.uniform(1, 6, count)])
+    scan = laspy.create(point_format=point_format)
+    scan.header.offsets, scan.header.scales = (770_000, 6_277_000, 0), (0.01, 0.01, 0.01)
+    scan.x, scan.y, scan.z, scan.classification = x + 770_000, y + 6_277_000, z, classes
+    scan.intensity = (100 * classes + generator.integers(0, 300, count)).astype(np.uint16)
+    scan.number_of_returns = np.where(classes == 5, 2, 1)
+    scan.return_number = generator.integers(1, np.array(scan.number_of_returns) + 1)
+    return scan
+
+
+def saved(scan, path, rows=slice(None)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    part = laspy.LasData(scan.header.copy(), scan.points[rows].copy())
+    part.update_header()
+    part.write(path)
+    return path

@@ -36,4 +36,3 @@ optimizer:
   weight_decay: 0.05
 trainer:
   max_epochs: 50
-  check_val_every_n_epoch: 5

@@ -70,7 +70,7 @@ def with_legends(las: LasFile, legends: Legends) -> LasFile:
 
 def _lookup(las: LasFile, legends: Legends) -> bytes:
     """Codes that the model does not give keep the names that the file had for them."""
-    names = {}
+    names: dict[int, bytes] = {}
     for data in las.data_of(CLASSIFICATION_LOOKUP):
         entries = _LOOKUP_ENTRY.iter_unpack(data[: len(data) - len(data) % _LOOKUP_ENTRY.size])
         names |= {code: name for code, name in entries if name.strip(b"\0")}

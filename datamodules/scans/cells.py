@@ -61,7 +61,7 @@ def _sort_on_disk(pieces: Iterable[Array], positions_of: Positions) -> Sorted:
     probe = np.frombuffer(b"".join(probed), widest)
 
     parts = _Parts.of(positions_of(probe), count / _BUCKET_POINTS)
-    buckets = Buckets(parts.count)
+    buckets = Buckets(parts.total)
     for rows in again():
         buckets.add(rows, parts.numbers(positions_of(rows)))
     table, cells = Spool(), []
@@ -110,12 +110,12 @@ class _Parts(NamedTuple):
         )
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return self.y_edges.size + len(self.y_edges)
 
     def numbers(self, positions: Array) -> Array:
         columns = np.searchsorted(self.x_edges, positions[:, 0])
-        numbers = np.zeros(len(positions), np.min_scalar_type(self.count))
+        numbers = np.zeros(len(positions), np.min_scalar_type(self.total))
         for column, edges in enumerate(self.y_edges):
             rows = np.flatnonzero(columns == column)
             numbers[rows] = column * (len(edges) + 1) + np.searchsorted(edges, positions[rows, 1])

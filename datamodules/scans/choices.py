@@ -1,6 +1,7 @@
 """What the settings that say `auto` are, from the training scans."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -45,9 +46,10 @@ def find_features(cloud: Cloud) -> list[str]:
 def patches_of(scans: Sequence[Scan]) -> list[Array]:
     """The points of a few places, each as dense as its scan."""
     filled, patches = [scan for scan in scans if len(scan)], []
+    generator = np.random.default_rng(0)
     for place in np.linspace(0, len(filled), _PATCHES if filled else 0, endpoint=False):
         scan = filled[int(place)]
-        centre = scan.marks[int((place % 1 + 0.37) % 1 * len(scan.marks))]
+        centre = scan.marks[generator.integers(len(scan.marks))]
         side = math.sqrt(_PATCH_POINTS / scan.density) if scan.density else math.inf
         patches.append(scan.positions(scan.rows_in(Box.around(centre, side))))
     return patches
@@ -74,8 +76,9 @@ def finest_side(
     if extent == 0:
         return None
     largest = math.ceil(math.log10(extent))
-    sides = (float(f"{n}e{power}") for power in range(largest - 5, largest + 1) for n in steps)
-    return next((s for s in sides if _points_per_site(patches, s * shape) >= points_per_site), None)
+    sides = [float(f"{n}e{power}") for power in range(largest - 5, largest + 1) for n in steps]
+    place = bisect_left(sides, points_per_site, key=lambda s: _points_per_site(patches, s * shape))
+    return sides[place] if place < len(sides) else None
 
 
 def find_crops(
@@ -113,7 +116,8 @@ def _points_per_site(patches: Sequence[Array], voxel_size: Array | float) -> flo
     sites = 0
     for patch in filter(len, patches):
         cells = np.floor((patch - patch.min(axis=0)) / voxel_size)
-        sites += len(np.unique(cells @ np.pi ** (4.0 * np.arange(cells.shape[1]))))
+        changes = np.diff(cells[np.lexsort(cells.T)], axis=0).any(axis=1)
+        sites += 1 + int(changes.sum())
     return max(sum(map(len, patches)) / max(sites, 1), 1)
 
 

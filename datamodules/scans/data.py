@@ -172,7 +172,7 @@ class ScanData(ScanInputs):
     @cached_property
     def _profile(self) -> dict[str, Any] | None:
         if self.drift is not None or self.path is None:
-            return self.drift and self.drift.profile
+            return self.drift.profile if self.drift else None
         return profile_of(map(self._scan_of, self._training_items()))
 
     # The samples.

@@ -27,7 +27,7 @@ class Range(NamedTuple):
 def profile_of(scans: Iterable[Scan]) -> dict[str, Any]:
     """The range of each numeric feature, and the least and greatest density, as plain values."""
     fields: dict[str, list[tuple[float, float]]] = {}
-    densities = []
+    densities: list[float] = []
     for scan in scans:
         for name, own in _ranges(scan).items():
             fields.setdefault(name, []).append(own)

@@ -168,7 +168,7 @@ class Tiles(Sequence[Sample]):
         rows = scan.rows_in(core.grown(self.tiling.margin).within(region))
         sample = self.scans._sample(item, scan, rows)
         in_margin = ~core.contains(sample.points)
-        if np.ndim(sample.label):
+        if isinstance(sample.label, np.ndarray):
             sample.label[in_margin] = Classes.missing
         for target in (sample.targets or {}).values():
             target.values[in_margin] = target.missing

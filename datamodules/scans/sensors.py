@@ -35,7 +35,11 @@ def sensor_free_curve(name: str, probe: Array) -> Curve | None:
     knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, _KNOTS).astype(int)])
     # Equal values share the middle of their ranks.
     ends = np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")
-    curve = partial(np.interp, xp=knots, fp=ends / (2 * len(ordered)))
+    curve: Curve = partial(np.interp, xp=knots, fp=ends / (2 * len(ordered)))
     if probe.dtype.kind == "u":  # looking up is several times as fast
-        return partial(curve(np.arange(int(knots[-1]) + 1)).take, mode="clip")
+        curve = partial(_looked_up, curve(np.arange(int(knots[-1]) + 1)))
     return curve
+
+
+def _looked_up(table: Array, values: Array) -> Array:
+    return table.take(values, mode="clip")

@@ -64,7 +64,7 @@ class Delivery:
             str(name): next(iter(values), None) if isinstance(values, list | tuple) else values
             for name, values in label_map.items()
         }
-        chosen = [(first_values | given).get(name, name) for name in classes]
+        chosen: list[Any] = [(first_values | given).get(name, name) for name in classes]
         for name, code in zip(classes, chosen, strict=True):
             if not _is_code(code):
                 raise ConfigError(

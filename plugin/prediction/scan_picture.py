@@ -106,6 +106,9 @@ def _draw_from_above(axes: Axes, points: Array, colours: Array, sides: Array) ->
     column, row = (points[:, :2] / pixel).astype(int).T
     last = np.full((row.max() + 1, column.max() + 1), -1)
     np.maximum.at(last, (row, column), np.arange(len(points)))
+    for axis in (0, 1):  # chance leaves single pixels empty
+        before, after = np.roll(last, 1, axis), np.roll(last, -1, axis)
+        last = np.where((last < 0) & (after >= 0), before, last)
     image = np.where(last[..., None] < 0, 1.0, colours[last])
     extent = (0, last.shape[1] * pixel, 0, last.shape[0] * pixel)
     axes.imshow(image, origin="lower", extent=extent)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparselight.datamodules import Collate, FileData, VoxelEncoder
 from sparselight.datamodules.samples import Array
+from sparselight.datamodules.scans.choices import finest_side
 
 from ..runs.hydra_adapter import as_override
 from .samples import covered_area, density_of, whole_samples
@@ -63,13 +64,7 @@ def _suggested_grid(data: FileData, settings: Mapping[str, Any]) -> dict[str, An
 
 def _suggested_voxel(points: Array) -> float | None:
     """The smallest of 1, 2, 5, 10 and so on at which a site holds more than a point or so."""
-    points = np.unique(_middle(points), axis=0)
-    extent = float(np.ptp(points, axis=0).max()) if len(points) > 1 else 0
-    if extent == 0:
-        return None
-    largest = math.ceil(math.log10(extent))
-    sides = (float(f"{n}e{power}") for power in range(largest - 5, largest + 1) for n in (1, 2, 5))
-    return next((s for s in sides if len(points) >= _POINTS_PER_SITE * _cells(points, s)), None)
+    return finest_side([_middle(points)], _POINTS_PER_SITE, (1, 2, 5))
 
 
 def _suggested_crops(points: Array, sites: float) -> tuple[float, int] | None:
@@ -86,9 +81,3 @@ def _middle(points: Array) -> Array:
         return points
     distances = np.abs(points[:, :2] - np.median(points[:, :2], axis=0)).max(axis=1)
     return points[np.argpartition(distances, _MOST_PROBED)[:_MOST_PROBED]]
-
-
-def _cells(points: Array, side: float) -> int:
-    """How many cells of this side hold a point."""
-    cells = np.floor((points - points.min(axis=0)) / side).astype(np.int64)
-    return len(np.unique(np.ravel_multi_index(tuple(cells.T), tuple(cells.max(axis=0) + 1))))

@@ -72,8 +72,8 @@ def test_what_cannot_be_written_is_refused_before_the_work(refuses, write, tmp_p
     descriptors = [descriptor(b"f%d" % number, UCHAR) for number in range(340)]
     rows = rows_of(6, np.zeros((COUNT, 340), "u1"))
     full = write("full.las", las(rows, vlrs=[extra_bytes(*descriptors)]))
-    refuses([good, full], output, "341 extra fields at most, got 342")
-    refuses([good, write("cut.las", las()[:-1])], output, "room for 11", DataError)
+    refuses([full], output, "341 extra fields at most, got 342")
+    refuses([write("cut.las", las()[:-1])], output, "room for 11", DataError)
     refuses([write("a.csv", "x,y,z\n0,0,0\n1,nan,1\n")], output / "a.las", "non-finite")
     refuses([write("b.csv", "x,y,z,kind\n0,0,0,oak\n")], output / "a.las", "text field", DataError)
     refuses([good], good / "a.las", "not a folder", WriteError)

@@ -50,6 +50,23 @@ def test_every_parameter_gets_a_gradient(family, settings, dim):
     assert all(p.grad.any() for name, p in network.named_parameters() if "weight" in name)
 
 
+def test_minkunet34_has_the_parameters_of_its_definition():
+    def normed(volume, inputs, outputs):
+        return volume * inputs * outputs + 2 * outputs
+
+    def stage(inputs, width, depth):
+        first = normed(27, inputs, width) + (inputs != width) * normed(1, inputs, width)
+        return first + (2 * depth - 1) * normed(27, width, width)
+
+    expected = normed(125, 3, 32) + 96 * 20 + 20
+    for inputs, width, depth in [(32, 32, 2), (32, 64, 3), (64, 128, 4), (128, 256, 6)]:
+        expected += normed(8, inputs, inputs) + stage(inputs, width, depth)
+    for inputs, width, skip in [(256, 256, 128), (256, 128, 64), (128, 96, 32), (96, 96, 32)]:
+        expected += normed(8, inputs, width) + stage(width + skip, width, 2)
+    network = build("minkunet34", dim=3, num_classes=20)
+    assert sum(parameter.numel() for parameter in network.parameters()) == expected
+
+
 def test_overrides_reach_the_layers():
     network = build("vgg", "width=8 depth=3 act=tanh norm=null init=dcgan")
     assert count(network, sl.nn.SubmanifoldConv) == count(network, sl.nn.Tanh) == 12
