@@ -21,8 +21,8 @@ from .samples import Array, Points
 class ScanEncoder(VoxelEncoder):
     """A `VoxelEncoder` whose sites get more features, all from the geometry. The last axis is up.
 
-    A height is measured from the lowest site nearby, so it means the same on a hill as on a plain,
-    and in a tile as in the whole scan. It is given as `log(1 + voxels) / 2`.
+    A height is measured from the lowest site nearby, so it means the same at any altitude, and
+    in a tile as in the whole scan. It is given as `log(1 + voxels) / 2`.
 
     Attributes:
         offsets: add the mean place of a site's points within its voxel, from -1 to 1 on each axis.

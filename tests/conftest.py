@@ -29,7 +29,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: needs about 9 GB of memory")
-    config.addinivalue_line("markers", "launcher: joblib, submitit or torchrun starts new interpreters")
+    config.addinivalue_line(
+        "markers", "launcher: joblib, submitit or torchrun starts new interpreters"
+    )
     if folder := config.getoption("--kernels"):
         library.library_path = lambda isa: str(Path(folder).resolve() / f"kernels_{isa}.so")
         library._load.cache_clear()  # asking for the instruction sets loaded the installed baseline

@@ -12,10 +12,11 @@ data:
   encoder:
     _target_: sparselight.datamodules.ScanEncoder
     voxel_size: auto
+    heights: []  # on slopes they mislead more than they help
   val_fraction: 0.15
   transforms:
-    thin: {_target_: sparselight.datamodules.transforms.Thin}
-    single_returns: {_target_: sparselight.datamodules.transforms.SingleReturns}
+    thin: {_target_: sparselight.datamodules.transforms.Thin, least: 0.12, probability: 0.7}
+    single_returns: {_target_: sparselight.datamodules.transforms.SingleReturns, probability: 0.3}
     jitter_features:
       _target_: sparselight.datamodules.transforms.JitterFeatures
       features: [intensity, colour]
@@ -28,6 +29,8 @@ data:
       features: colour
       probability: 0.3
     tilt: {_target_: sparselight.datamodules.transforms.Tilt, slope: 1.5}
+task:
+  loss: [cross_entropy, lovasz]
 network:
   widths: [16, 32, 48, 64, 80]
   depth: 1
@@ -35,4 +38,4 @@ optimizer:
   lr: 0.015
   weight_decay: 0.05
 trainer:
-  max_epochs: 50
+  max_epochs: 80

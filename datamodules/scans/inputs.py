@@ -134,9 +134,7 @@ class ScanInputs(ScanFiles):
 
     def _coded(self, scan: Scan, rows: Array) -> CodedSample:
         features = self.coding.apply(RawFeatures(scan.features(rows), scan.facts["texts"]))
-        return CodedSample(
-            scan.positions(rows), -1, features.astype(np.float32), channels=self.coding.channels
-        )
+        return CodedSample(scan.positions(rows), -1, features, channels=self.coding.channels)
 
     @property
     def _voxel_size(self) -> Array | None:

@@ -115,10 +115,12 @@ def _add_meshes(
     rows = np.random.default_rng(0).permutation(rows)[:_MOST_IN_3D]
     points = shown.points[rows] - shown.points[rows].mean(axis=0)
     points /= max(np.abs(points).max(), 1e-9)
+    if np.ptp(points[:, 1]) > np.ptp(points[:, 0]):  # the longer side goes across
+        points = points[:, [1, 0, 2]] * (1, -1, 1)
     # The viewer's y is up, and it starts by looking along z. Tipped, the scan is seen from the air.
     tipped = points @ np.array([[1, 0, 0], [0, 0.6, -0.8], [0, 0.8, 0.6]])
     vertices = torch.from_numpy(tipped).float()[None]
-    size = float(np.clip(6 / np.sqrt(len(rows)), 0.01, 0.1))
+    size = float(np.clip(2 / np.sqrt(len(rows)), 0.01, 0.05))
     style = {"material": {"cls": "PointsMaterial", "size": size}}
     for name, colours in views_of(shown, classes):
         painted = torch.from_numpy(colours[rows] * 255).to(torch.uint8)[None]

@@ -20,6 +20,7 @@ SHORT = [
     "trainer.limit_val_batches=2",
     "trainer.limit_test_batches=2",
     "trainer.enable_progress_bar=false",
+    "++callbacks.scan_views=null",  # its figures take longer than such a run
 ]
 TINY = ["network.width=4", "network.depth=1", *SHORT]
 PROJECT = Path(__file__).parent / "project"

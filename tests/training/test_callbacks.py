@@ -123,7 +123,14 @@ def test_perfect_predictions_with_an_absent_class(trainer):
         Theirs(torch.nn.Identity()), loader(torch.eye(4)[:3]), verbose=False
     )
     assert scores["val/macro_f1"] == 1
-    assert report.soft_image(torch.diag(torch.tensor([1.0, 0]))).isfinite().all()
+
+
+def test_the_soft_matrix_has_names_and_shares_even_with_an_absent_class():
+    counts, soft = torch.tensor([[4, 0], [0, 0]]), torch.tensor([[3.0, 1], [0, 0]])
+    (axes,) = report.draw_matrix(counts, ["oak", "$ash$"], soft).axes
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["oak", "$ash$"]
+    assert [text.get_text() for text in axes.texts] == ["75", "25"]
+    assert axes.images[0].get_array().tolist() == [[0.75, 0.25], [0, 0]]
 
 
 def test_thousands_of_classes_give_a_readable_figure():

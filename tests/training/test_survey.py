@@ -34,7 +34,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("survey")
     saved(terrain(), folder / "tiles" / "a.laz")
     words = ["experiment=scans", f"data.path={folder}/tiles", LABEL_MAP, "network.widths=[8,8]"]
-    words += ["data.encoder.voxel_size=0.5", "+data.encoder.heights=[2]", "data.crops_per_scan=12"]
+    words += ["data.encoder.voxel_size=0.5", "data.encoder.heights=[2]", "data.crops_per_scan=12"]
     words += [f"data.cache_dir={folder}/cache", "trainer.max_epochs=6", *BRIEF]
     words += ["data.any_sensor=false"]  # ranks within a file would differ from those in the whole
     assert main(["train", *words, f"hydra.run.dir={folder}/run"]) == 0
@@ -221,8 +221,9 @@ def test_las_1_0_has_a_whole_byte_for_a_code(predict, tmp_path):
 def test_other_formats_are_delivered_alike(predict, tmp_path, source, output):
     scan = terrain(500)
     saved(scan, tmp_path / "a.las")
-    table = np.column_stack([scan.xyz, scan.classification])
-    np.savetxt("a.csv", table, "%.2f,%.2f,%.2f,%d", header="x,y,z,Classification", comments="")
+    names = ["Classification", "intensity", "return_number", "number_of_returns"]
+    table = np.column_stack([scan.xyz, *(scan[name.lower()] for name in names)])
+    np.savetxt("a.csv", table, "%.10g", ",", header=",".join([*"xyz", *names]), comments="")
     predict(source, output, "field=classification", "keep=[7]")
     fields = {name.lower(): values for name, values in read_cloud(output).fields.items()}
     old = np.array(scan.classification)

@@ -200,6 +200,7 @@ def test_every_experiment_trains_in_mixed_precision_with_accumulation(
         struct.pack(">HBBI", 0, 8, 1, 40) + bytes([0, 1] * 20)
     )
     paths = {"aerial": tiles, "fashion": "idx", "pendigits_full": "digits.tra"}
+    paths["scans"] = tiles
     paths["molecules"] = tmp_path / "qm"
     paths["molecules"].mkdir()
     rows = [f"{n},{n}.5,C,{n / 9},0,0" for n in range(40)]
@@ -207,6 +208,7 @@ def test_every_experiment_trains_in_mixed_precision_with_accumulation(
         Path("qm", name).write_text("\n".join(["sample,gap,element,x,y,z", *rows]))
     path = [f"data.path={path}" for start, path in paths.items() if experiment.startswith(start)]
     options = "trainer.precision=bf16-mixed trainer.accumulate_grad_batches=2 trainer.max_epochs=1 data.batch_size=4"
+    options += " data.crops_per_scan=12" * (experiment == "scans")
     folder, metrics = train(f"experiment={experiment}", *path, *options.split(), tiny=False)
     assert 0 < metrics["val/loss"] < 1e5
     assert torch.load(folder / "checkpoints/last.ckpt")["global_step"] == 2
