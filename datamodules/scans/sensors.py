@@ -35,10 +35,14 @@ def sensor_free_curve(name: str, probe: Array) -> Curve | None:
     knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, _KNOTS).astype(int)])
     # Equal values share the middle of their ranks.
     ends = np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")
-    curve: Curve = partial(np.interp, xp=knots, fp=ends / (2 * len(ordered)))
+    curve: Curve = partial(_interpolated, knots, ends / (2 * len(ordered)))
     if probe.dtype.kind == "u":  # looking up is several times as fast
         curve = partial(_looked_up, curve(np.arange(int(knots[-1]) + 1)))
     return curve
+
+
+def _interpolated(knots: Array, ranks: Array, values: Array) -> Array:
+    return np.asarray(np.interp(values, knots, ranks))
 
 
 def _looked_up(table: Array, values: Array) -> Array:
