@@ -32,7 +32,12 @@ def model(tmp_path_factory):
     rows[::2, 16] = 2
     (folder / "a.las").write_bytes(las(rows))
     words = ["data=scans", f"data.path={folder}/a.las", "data.val_fraction=0", "task=segmentation"]
-    words += ["network=unet", "network.widths=[4,4]", "trainer.max_epochs=1", "~callbacks.scan_views"]
+    words += [
+        "network=unet",
+        "network.widths=[4,4]",
+        "trainer.max_epochs=1",
+        "~callbacks.scan_views",
+    ]
     assert main(["train", *words, "trainer.accelerator=cpu", f"hydra.run.dir={folder}/run"]) == 0
     return folder / "run" / "model.safetensors"
 
