@@ -136,8 +136,12 @@ class Lovasz(_OverlapLoss):
     """Lovász-softmax: the convex surrogate of 1 - IoU, which it equals for sure predictions."""
 
     def by_class(self, shares: Tensor, truth: Tensor) -> Tensor:
-        errors, order = (truth - shares).abs().T.sort(dim=1, descending=True, stable=True)
-        truth = truth.T.gather(1, order)
+        errors = (truth - shares).abs().T
+        # Floats of one sign are in the order of their bits, and a CPU sorts a row of integers
+        # three times as fast.
+        bits = errors.detach().float().view(torch.int32)
+        order = torch.stack([(-row).argsort(stable=True) for row in bits])
+        errors, truth = errors.gather(1, order), truth.T.gather(1, order)
         # What 1 - IoU would be if the largest so many errors were the mistakes.
         present = truth.sum(1, keepdim=True)
         iou = (present - truth.cumsum(1)) / (present + (1 - truth).cumsum(1))
