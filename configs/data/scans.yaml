@@ -10,7 +10,7 @@ categories: null
 group: null  # the field that tells the scans of one file apart
 crop_size: auto  # the side of a training crop; null trains on whole scans
 crops_per_scan: auto
-tile_points: null  # larger scans are scored and predicted in tiles; by default 1200000
+tile_points: null  # larger scans are scored and predicted in tiles; by default 1000000
 tile_margin: null  # the voxels that a tile sees beyond its own points; by default 32
 any_sensor: null  # true takes intensity and colours by their rank in each scan
 columns: null

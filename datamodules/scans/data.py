@@ -31,7 +31,7 @@ from .scan import Scan
 from .strays import report_strays
 
 _FEWEST_TO_HOLD_OUT_WHOLE = 10
-_TILE_POINTS, _TILE_MARGIN = 1_200_000, 32
+_TILE_POINTS, _TILE_MARGIN = 1_000_000, 32
 _MOST_PATCHED, _MOST_OPEN = 8, 64  # scans
 
 
@@ -59,7 +59,7 @@ class ScanData(ScanInputs):
         any_sensor: take intensity and colours by their rank within each scan, and let a file lack
             them or its returns.
         tile_points: a scan with more points is scored and predicted in tiles of about so many. By
-            default 1,200,000.
+            default 1,000,000.
         tile_margin: how many voxels a tile sees beyond the points that it labels. By default 32.
     """
 
