@@ -38,4 +38,4 @@ optimizer:
   lr: 0.015
   weight_decay: 0.05
 trainer:
-  max_epochs: 80
+  max_epochs: 64
