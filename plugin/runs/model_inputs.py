@@ -63,11 +63,13 @@ def _with_model_inputs(
         del saved["label"]  # it is a column of that table
     packaged = packaged_config(f"data={name}")["data"]
 
+    def is_named(*keys: str) -> bool:
+        dotted = ".".join(["data", *keys, ""])
+        return any(dotted.startswith(f"{key}.") for key in overridden if key != "data")
+
     def is_open(*keys: str) -> bool:
         now, default = (value_at(values, keys) for values in (data, packaged))
-        dotted = ".".join(["data", *keys, ""])
-        is_named = any(dotted.startswith(f"{key}.") for key in overridden if key != "data")
-        return (now == default or is_auto(now)) and not is_named
+        return (now == default or is_auto(now)) and not is_named(*keys)
 
     inputs = packaged.keys() - _NOT_INPUT - _PARTS
     taken = {key: value for key, value in saved.items() if key in inputs and is_open(key)}
@@ -78,6 +80,10 @@ def _with_model_inputs(
             taken.pop(key, None)
     if is_auto(value_at(data, ["encoder", "voxel_size"])) and is_open("encoder", "voxel_size"):
         data = data | {"encoder": packaged["encoder"]}  # a recipe's, which the model has settled
+    elif _adds_features(data.get("encoder"), saved.get("encoder")):
+        named = {key: value for key, value in data["encoder"].items() if is_named("encoder", key)}
+        if named.keys() <= packaged["encoder"].keys() - {"_target_"}:
+            data = data | {"encoder": packaged["encoder"] | named}
     if saved.get("encoder") and is_open("encoder", "_target_"):
         encoder = _as_node(ENCODERS, saved["encoder"])
         own = {k: v for k, v in data["encoder"].items() if not is_open("encoder", k)}
@@ -97,6 +103,12 @@ def _with_model_inputs(
     ]:
         logging.getLogger("sparselight").warning(f"Taken from the model: {', '.join(changed)}")
     return data | taken
+
+
+def _adds_features(node: Any, saved: Any) -> bool:
+    """Whether a config's encoder gives more channels than the model's first layer takes."""
+    is_for_scans = str(value_at(node, ["_target_"])).endswith(".ScanEncoder")
+    return is_for_scans and value_at(saved, ["type"]) == "VoxelEncoder"
 
 
 def _as_node(registry: Registry, part: Mapping[str, Any]) -> dict[str, Any]:

@@ -297,3 +297,22 @@ def test_what_the_recipe_chose_is_said_and_then_kept(tmp_path, caplog):
     assert tuned["settings"] == first["settings"]
     assert tuned["profile"]["density"][0] > 10 * first["profile"]["density"][1]
     assert train("one", "resume=one", "trainer.max_epochs=2") == first
+
+
+@pytest.mark.parametrize(
+    ("words", "voxel_size"),
+    [
+        (["experiment=aerial_lidar", "data.test=null"], 0.8),
+        (["experiment=scans", "data.encoder.voxel_size=0.6"], 0.6),
+    ],
+)
+def test_a_recipe_fine_tunes_a_model_of_plain_voxels(train, tmp_path, caplog, words, voxel_size):
+    saved(terrain(), tmp_path / "tiles/a.las")
+    data = ["data.path=tiles", "data.crops_per_scan=4"]
+    data += ["data.features=[several_returns,last_return,number_of_returns,intensity]"]
+    plain = ["data=scans", "task=segmentation", "network=unet", "network.widths=[4,4]"]
+    first, _ = train(*plain, *data, LABEL_MAP, "data.encoder.voxel_size=0.8", tiny=False)
+    tuned, _ = train(*words, *data, f"model={first}/model.safetensors", name="tuned", tiny=False)
+    encoder = read_model(tuned / "model.safetensors")[1]["encoding"]["settings"]["encoder"]
+    assert encoder == {"type": "VoxelEncoder", "voxel_size": voxel_size}
+    assert "start afresh" not in caplog.text
