@@ -24,7 +24,7 @@ from ...utils.spelling import unknown
 from .. import folder as files
 from ..config import flatten
 from . import saved_config
-from .yaml_files import PACKAGED
+from .yaml_files import NO_HEADER, PACKAGED
 
 _PATH_KEYS = re.compile(
     r"\+*(resume|model|project|data\.(path|cache_dir|table)|hydra\.(run|sweep)\.dir)"
@@ -202,6 +202,8 @@ class Command:
                 if str(error).strip()
                 else str(error.__cause__).splitlines()[0]
             )
+            if re.search(r"Could not override '\w+@experiment\.", message):
+                raise ConfigError(NO_HEADER) from error
             if missing := re.match(r"Could not override '(.*?)'", message):
                 key = missing[1]
                 message = f"{unknown('key', key, self._known_keys())} (+{key}=... would add it)"

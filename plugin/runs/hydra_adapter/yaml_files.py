@@ -15,6 +15,7 @@ from ...utils.spelling import unknown
 from ..config import KEYS, RunConfig
 
 PACKAGED = Path(configs.__file__).parent
+NO_HEADER = "an experiment file must start with the line: # @package _global_"
 
 
 def resolve(config: DictConfig) -> RunConfig:
@@ -25,7 +26,7 @@ def resolve(config: DictConfig) -> RunConfig:
     except OmegaConfBaseException as error:
         raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
     if "experiment" in given:
-        raise ConfigError("an experiment file must start with the line: # @package _global_")
+        raise ConfigError(NO_HEADER)
 
     # A key of the user's own serves the interpolations that name it, and nothing else.
     def is_interpolated(key: Any) -> bool:
