@@ -36,7 +36,7 @@ test test-launchers test-sanitized: export OMP_WAIT_POLICY = PASSIVE
 test: setup
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not launcher' $(ARGS)
 
-# Jobs through joblib, submitit and torchrun are slow: each of their processes imports Lightning anew.
+# Jobs of many processes are slow: each of them imports Lightning anew.
 test-launchers: setup
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m launcher tests/training
 

@@ -91,6 +91,7 @@ def test_processes_that_the_trainer_does_not_expect_are_refused(
 @pytest.mark.parametrize(
     "variables", [SHELL, SCRIPT | {"SLURM_NTASKS": "2"}], ids=["salloc", "sbatch"]
 )
+@pytest.mark.launcher
 def test_a_sweep_starts_its_own_ranks_where_no_srun_did(tiny, faults, inside, variables):
     inside(variables | loopback())
     assert main(["train", "-m", *tiny, *faults, *QUICK, *DDP, "hydra.sweep.dir=sweep"]) == 0
@@ -125,6 +126,7 @@ def test_what_the_first_rank_refuses_ends_the_others_too(together):
         assert "would replace config.yaml" in printed
 
 
+@pytest.mark.launcher
 def test_both_tasks_of_a_trial_skip_it_once_it_is_finished(together):
     def tasks():
         return [variables | {"SLURM_NTASKS_PER_NODE": "2"} for variables in srun()]

@@ -75,6 +75,7 @@ def test_two_ranks_equal_one_process_on_the_same_global_batch(
     assert sum(int(cell) for row in matrix[1:] for cell in row[1:]) == 5
 
 
+@pytest.mark.launcher
 def test_the_ranks_end_when_the_command_is_killed(start, tmp_path):
     endless = ["trainer.max_epochs=100000", "hydra.run.dir=run"]
     process = start("trainer=ddp", "trainer.devices=2", *endless, real=True)

@@ -49,6 +49,7 @@ def test_bad_trials_cost_only_themselves_and_alone_are_repeated(shell, tmp_path,
     assert OmegaConf.load(tmp_path / "sweep/best.yaml") == OmegaConf.load(folder / "config.yaml")
 
 
+@pytest.mark.launcher
 def test_a_study_resumes_and_keeps_ddp_ranks_on_one_config(shell, tmp_path):
     study = ["sweep=optuna", *QUICK, "trainer=ddp", "trainer.devices=2"]
     for trials in (1, 2):
