@@ -38,7 +38,7 @@ test: setup
 
 # Jobs of many processes are slow: each of them imports Lightning anew.
 test-launchers: setup
-	$(BIN)/python -m pytest -n 2 --dist worksteal -m launcher tests/training
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m launcher tests/training tests/network
 
 # The operator tests again, on kernels built with AddressSanitizer. Warnings are errors here.
 test-sanitized: setup

@@ -1,6 +1,7 @@
 """Bounding boxes, which number their cells so that a site becomes one sortable key."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from .geometry import Geometry, Size, format_size
 MAX_CELLS = 2**62
 MAX_COORDINATE = 2**44  # times the largest stride, this still fits 64 bits
 MAX_SITES = 2**31 - 1
+COORDS_CHANGED = "a SparseTensor's coords were changed in place; they are read only"
 
 
 class Box(NamedTuple):
@@ -81,6 +83,12 @@ class Box(NamedTuple):
         )
 
 
+@lru_cache(maxsize=256)
+def window_box(fine: Box, coarse: Box, geometry: Geometry) -> Box:
+    """Room for every window, or an offset would carry over into the next row of keys."""
+    return fine.union(coarse.finer(geometry)).checked()
+
+
 class IndexedCoords(NamedTuple):
     """Distinct int64 coordinates `[N, 1 + D]`, with what a search through them needs."""
 
@@ -92,5 +100,5 @@ class IndexedCoords(NamedTuple):
         """Callers see `coords`, and `resize_` or `.data =` could have changed its form."""
         rows = self.coords.shape[:1] if self.order is None else self.order.shape
         if self.coords.shape != (*rows, len(self.box.low)) or self.coords.dtype != torch.int64:
-            raise ValueError("a SparseTensor's coords were changed in place; they are read only")
+            raise ValueError(COORDS_CHANGED)
         return self

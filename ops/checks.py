@@ -13,13 +13,17 @@ def require_shape(name: str, tensor: Tensor | None, shape: Sequence[int]) -> Non
 
 
 def require_matrix(name: str, tensor: Tensor) -> None:
-    if tensor.dim() != 2 or tensor.shape[1] == 0:
+    if tensor.ndim != 2 or tensor.shape[1] == 0:
         raise ValueError(f"expected {name} of shape [rows, channels], got {list(tensor.shape)}")
 
 
-def check_norm(features: Tensor, norm: Norm, grad: Tensor | None = None) -> None:
-    require_matrix("features", features)
-    require_shape("a gradient", grad, features.shape)
-    channels = features.shape[1:]
+def check_norm(features: Tensor, norm: Norm, alike: Tensor | None = None) -> None:
+    """`alike` is a gradient or a residual, which must have the features' shape."""
+    shape = features.shape
+    if features.ndim != 2 or shape[1] == 0 or (alike is not None and alike.shape != shape):
+        require_matrix("features", features)
+        require_shape("a gradient or residual", alike, shape)
+    channels = shape[1:]
     for vector in (norm.mean, norm.variance, norm.weight, norm.bias):
-        require_shape("batch norm's statistics and parameters", vector, channels)
+        if vector is not None and vector.shape != channels:
+            require_shape("batch norm's statistics and parameters", vector, channels)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 
 from .alignment import Parts, add_by_coordinate, align
-from .dispatch import eager
+from .dispatch import eager_unless_planned
 from .tensor import SparseTensor, on_sites, unpack
 
 
-@eager
+@eager_unless_planned
 def add(tensors: Sequence[SparseTensor]) -> SparseTensor:
     """Add tensors by coordinate, as `x + y` does. A tensor counts as zero where it has no site.
 
@@ -28,7 +28,7 @@ def add(tensors: Sequence[SparseTensor]) -> SparseTensor:
     return on_sites(*add_by_coordinate(_unpack_all(tensors)))
 
 
-@eager
+@eager_unless_planned
 def concat(tensors: Sequence[SparseTensor]) -> SparseTensor:
     """Put tensors' channels side by side, by coordinate, with zeros where one has no site.
 
@@ -47,7 +47,7 @@ def concat(tensors: Sequence[SparseTensor]) -> SparseTensor:
     return aligned[0].with_features(torch.cat([x.features for x in aligned], dim=1))
 
 
-@eager
+@eager_unless_planned
 def union(tensors: Sequence[SparseTensor]) -> list[SparseTensor]:
     """Put each tensor on the union of all their sites, with zeros where it had none.
 

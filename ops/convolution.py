@@ -1,21 +1,18 @@
 """Submanifold, strided and transposed convolution."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .checks import require_matrix, require_shape
+from .convolution_op import convolution
 from .coordinates import require_tensor
-from .custom_op import custom_op
-from .dispatch import BACKENDS, eager, run
+from .dispatch import eager_unless_planned, run
 from .geometry import MAX_DIM, Geometry, PerAxis, Size, per_axis, whole_number
-from .precision import cast, wide_type
+from .precision import cast
 from .resampling import Route, route_down, route_in_place, route_up
 from .tensor import SparseTensor, on_sites
 
 
-@eager
+@eager_unless_planned
 def submanifold_conv(
     x: SparseTensor,
     weight: Tensor,
@@ -47,7 +44,7 @@ def submanifold_conv(
     return convolve(x, route_in_place(x, geometry), weight, bias, groups)
 
 
-@eager
+@eager_unless_planned
 def conv(
     x: SparseTensor,
     weight: Tensor,
@@ -89,7 +86,7 @@ def conv(
     return convolve(x, route_down(x, geometry, target), weight, bias, groups)
 
 
-@eager
+@eager_unless_planned
 def conv_transpose(
     x: SparseTensor,
     weight: Tensor,
@@ -152,7 +149,7 @@ def convolve(
 ) -> SparseTensor:
     """Convolve along a route; a reversed route takes the weights of a transposed convolution."""
     kernel_map, transposed = route.kernel_map, route.reverse
-    features = _autocast(x.features, weight)
+    features = autocast_features(x.features, weight)
     if weight.dim() < 3 or weight.numel() == 0 or weight.shape[2:].numel() != kernel_map.volume:
         raise ValueError(
             f"a weight of shape {list(weight.shape)} does not fit {kernel_map.volume} offsets"
@@ -160,7 +157,7 @@ def convolve(
     groups = whole_number("groups", groups)
 
     def compute(backend: str, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        return _convolution(
+        return convolution(
             features,
             weight,
             bias,
@@ -187,7 +184,7 @@ def _kernel_size(weight: Tensor) -> Size:
     return tuple(weight.shape[2:])
 
 
-def _autocast(features: Tensor, weight: Tensor) -> Tensor:
+def autocast_features(features: Tensor, weight: Tensor) -> Tensor:
     """Only the features are cast, so that weight gradients are summed and kept in float32."""
     device = features.device.type
     if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
@@ -197,105 +194,3 @@ def _autocast(features: Tensor, weight: Tensor) -> Tensor:
     if features.dtype != weight.dtype:
         raise TypeError(f"the features are {features.dtype}, but the weight is {weight.dtype}")
     return features
-
-
-def _check_parameters(
-    features: Tensor, weight: Tensor, bias: Tensor | None, groups: int, transposed: bool
-) -> int:
-    """Check that the arguments fit each other, and return the number of output channels."""
-    require_matrix("features", features)
-    if weight.dim() < 3 or weight.numel() == 0:
-        raise ValueError(f"a weight of shape {list(weight.shape)} has no kernel")
-    if wide_type(features.dtype) != wide_type(weight.dtype):
-        raise TypeError(f"the features are {features.dtype}, but the weight is {weight.dtype}")
-    if groups < 1 or weight.shape[0] % groups:
-        raise ValueError(f"groups={groups} must divide the weight's {weight.shape[0]} channels")
-    widths = (weight.shape[0], weight.shape[1] * groups)
-    inputs, outputs = widths if transposed else widths[::-1]
-    if features.shape[1] != inputs:
-        raise ValueError(f"expected {inputs} input channels, got {features.shape[1]}")
-    if weight.device != features.device:
-        raise ValueError(f"the weight is on {weight.device}, but the input on {features.device}")
-    if bias is not None:
-        require_tensor("bias", bias)
-        if (bias.shape, bias.dtype, bias.device) != ((outputs,), weight.dtype, weight.device):
-            raise ValueError(
-                f"expected a bias of shape [{outputs}], {weight.dtype}, on {weight.device}; "
-                f"got {list(bias.shape)}, {bias.dtype}, on {bias.device}"
-            )
-    return outputs
-
-
-def _fake(
-    features: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    plan: Tensor,
-    reverse: Tensor | None,
-    rows: int,
-    groups: int,
-    transposed: bool,
-    is_own_reverse: bool,
-    backend: str,
-) -> Tensor:
-    return features.new_empty(rows, weight.shape[1] * groups if transposed else weight.shape[0])
-
-
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    features, weight, _bias, plan, reverse, _rows, *ctx.settings = inputs
-    ctx.rows = features.shape[0]
-    ctx.save_for_backward(features, weight, plan, reverse)
-
-
-def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    features, weight, plan, reverse = ctx.saved_tensors
-    groups, transposed, is_own_reverse, backend = ctx.settings
-    for_features, for_weight, for_bias = ctx.needs_input_grad[:3]
-    features_grad = weight_grad = bias_grad = None
-    grad = grad.contiguous()
-    if for_weight:
-        weight_grad = _convolution_weight_grad(features, grad, weight, plan, *ctx.settings)
-    if for_features:
-        # The opposite convolution, along the reversed plan.
-        settings = (groups, not transposed, is_own_reverse, backend)
-        features_grad = _convolution(grad, weight, None, reverse, plan, ctx.rows, *settings)
-    if for_bias:
-        bias_grad = grad.sum(0, dtype=weight.dtype)
-    return features_grad, weight_grad, bias_grad, *[None] * 7
-
-
-@custom_op(_fake, _backward, _save)
-def _convolution(
-    features: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    plan: Tensor,
-    reverse: Tensor | None,
-    rows: int,
-    groups: int,
-    transposed: bool,
-    is_own_reverse: bool,
-    backend: str,
-) -> Tensor:
-    _check_parameters(features, weight, bias, groups, transposed)
-    mirrored = transposed and is_own_reverse
-    return BACKENDS[backend].convolve(
-        features, weight, bias, plan, rows, groups, transposed, mirrored
-    )
-
-
-@custom_op(lambda features, grad, weight, *_: weight.new_empty(weight.shape))
-def _convolution_weight_grad(
-    features: Tensor,
-    grad: Tensor,
-    weight: Tensor,
-    plan: Tensor,
-    groups: int,
-    transposed: bool,
-    is_own_reverse: bool,
-    backend: str,
-) -> Tensor:
-    outputs = _check_parameters(features, weight, None, groups, transposed)
-    require_shape("a gradient", grad, (*grad.shape[:1], outputs))
-    result = BACKENDS[backend].weight_grad(features, grad, weight, plan, groups, transposed)
-    return result.flip(list(range(2, weight.dim()))) if transposed and is_own_reverse else result

@@ -1,5 +1,8 @@
 """Checking, sorting and grouping the coordinates that a caller passes."""
 
+import math
+import operator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -7,9 +10,11 @@ from torch import Tensor
 
 from .box import MAX_COORDINATE, MAX_SITES, Box
 from .checks import require_shape
-from .dispatch import BACKENDS, run
+from .dispatch import BACKENDS, backend_name, run
 from .geometry import MAX_DIM, Size, format_size, per_axis, whole_number
 from .transforms import refuse_recording
+
+_SMALL_GRID_CELLS = 2**22
 
 
 class Grid(NamedTuple):
@@ -46,7 +51,7 @@ def as_coords(coords: Tensor) -> Tensor:
             f"coords must be integers, got {coords.dtype}{example}; "
             "sparselight.voxelize puts real-valued points on a grid"
         )
-    if len(coords) > MAX_SITES:
+    if coords.shape[0] > MAX_SITES:
         raise ValueError(f"got {len(coords):,} sites; the limit is {MAX_SITES:,}")
     return coords.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
 
@@ -73,20 +78,42 @@ def measure(coords: Tensor, spatial_size: Any, batch_size: int | None) -> tuple[
         wrong = (coords < -MAX_COORDINATE) | (coords > MAX_COORDINATE)
         raise ValueError(f"the limit on a coordinate is 2**44, but {first_row(wrong, coords)}")
     box = Box(tuple(low), tuple(high))
-    if box.clipped(spatial_size) != box:
+    if spatial_size and (min(low) < 0 or any(map(operator.ge, high[1:], spatial_size))):
         wrong = (coords[:, 1:] < 0) | (coords[:, 1:] >= coords.new_tensor(spatial_size))
         raise ValueError(
             f"a site lies outside the spatial_size of {format_size(spatial_size)}: "
             f"{first_row(wrong, coords)}, with the sample index first"
         )
-    return box.checked(), Grid(spatial_size, high[0] + 1 if batch_size is None else batch_size)
+    grid = Grid(spatial_size, high[0] + 1 if batch_size is None else batch_size)
+    if spatial_size is not None and grid.batch_size * math.prod(spatial_size) <= _SMALL_GRID_CELLS:
+        return _whole_box(grid.batch_size, spatial_size), grid
+    return box.checked(), grid
+
+
+@lru_cache(maxsize=64)
+def _whole_box(batch_size: int, spatial_size: Size) -> Box:
+    """It is the same for every batch, so what is worked out from it can be cached."""
+    sides = (batch_size, *spatial_size)
+    return Box((0,) * len(sides), tuple(side - 1 for side in sides))
+
+
+def row_order(coords: Tensor, box: Box) -> Tensor | None:
+    """The rows in coordinate order, or None if they are in it. Raises if two are equal."""
+    keys, order = _sorted_keys(coords, box)
+    repeats, is_sorted = BACKENDS[backend_name(coords.device)].inspect_order(keys, order)
+    if repeats:
+        place = int((keys[1:] == keys[:-1]).nonzero()[0])
+        first, second = order[place : place + 2].tolist()
+        raise ValueError(
+            f"duplicate coordinates: rows {first} and {second} are both "
+            f"{coords[first].tolist()}; sparselight.voxelize merges the points on one site"
+        )
+    return None if is_sorted else order
 
 
 def sort(coords: Tensor, box: Box) -> tuple[Tensor, Tensor]:
     """The rows in coordinate order, and whether each differs from the one before it."""
-    refuse_recording()
-    require_shape("coords", coords, (len(coords), len(box.low)))
-    keys, order = run("sort", lambda name, coords: BACKENDS[name].sort_sites(coords, box), coords)
+    keys, order = _sorted_keys(coords, box)
     is_new = torch.ones_like(keys, dtype=torch.bool)
     torch.ne(keys[1:], keys[:-1], out=is_new[1:])
     return order, is_new
@@ -96,3 +123,9 @@ def group(coords: Tensor, box: Box) -> tuple[Tensor, Tensor]:
     """The first row of each distinct coordinate, in coordinate order, and each row's group."""
     order, is_new = sort(coords, box)
     return order[is_new], torch.empty_like(order).scatter_(0, order, is_new.cumsum(0) - 1)
+
+
+def _sorted_keys(coords: Tensor, box: Box) -> tuple[Tensor, Tensor]:
+    refuse_recording()
+    require_shape("coords", coords, (coords.shape[0], len(box.low)))
+    return run("sort", lambda name, coords: BACKENDS[name].sort_sites(coords, box), coords)

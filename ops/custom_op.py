@@ -4,10 +4,14 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar, cast
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
-from .transforms import UnsupportedTransform, is_traced, needs_gradient, refuse_transformed
+from .torch_internals import any_requires_grad, bare_apply, is_intercepted
+from .transforms import UnsupportedTransform, refuse_transformed
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def _refuse_second_derivative(*_: Any) -> NoReturn:
@@ -44,14 +48,17 @@ def custom_op(
             return output
 
         rules = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        direct: Any = type(name, (torch.autograd.Function,), rules)
+        apply = bare_apply(type(name, (torch.autograd.Function,), rules))
 
         def call(*arguments: Any) -> Any:
-            refuse_transformed(arguments)
-            if is_traced(arguments[0]):
+            if is_dynamo_compiling():
                 return registered(*arguments)
-            if needs_gradient(arguments):
-                return direct.apply(*arguments)
+            first = arguments[0]
+            if is_intercepted() or type(first) not in _PLAIN_TYPES or first.is_meta:
+                refuse_transformed(arguments)
+                return registered(*arguments)
+            if torch.is_grad_enabled() and any_requires_grad(arguments):
+                return apply(*arguments)
             return kernel(*arguments)
 
         return cast(Kernel, call)

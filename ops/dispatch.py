@@ -1,13 +1,14 @@
 """Choosing the backend that runs an operator."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FunctionType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from . import cpu, cuda, reference
 from .backend_choice import choosing, chosen_name
@@ -36,6 +37,9 @@ Proceed = Callable[[Tensors], Any]
 Observer = Callable[[Call, Proceed], Any]
 
 _observers: ContextVar[tuple[Observer, ...]] = ContextVar("sparselight_observers", default=())
+# An entry for each `backend` or `observing` block that any thread is in. The compiler cannot read
+# a context variable, but it can see that this is empty.
+_open_blocks: list[None] = []
 
 
 @contextmanager
@@ -54,8 +58,17 @@ def backend(name: str) -> Iterator[None]:
     """
     if name != "auto" and name not in BACKENDS:
         raise ValueError(f"unknown backend {name!r}; expected auto, {', '.join(BACKENDS)}")
-    with choosing(name):
+    with choosing(name), _counted():
         yield
+
+
+@contextmanager
+def _counted() -> Iterator[None]:
+    _open_blocks.append(None)
+    try:
+        yield
+    finally:
+        _open_blocks.pop()
 
 
 def default_backend(device: torch.device) -> str:
@@ -66,12 +79,21 @@ def default_backend(device: torch.device) -> str:
 
 
 def backend_name(device: torch.device) -> str:
+    if is_dynamo_compiling():
+        return _chosen_backend(device) if _open_blocks else default_backend(device)
     name = chosen_name()
     if name == "auto":
         return default_backend(device)
     if name not in ("reference", default_backend(device)):
         raise ValueError(f"the {name} backend was chosen, but the tensors are on {device}")
     return name
+
+
+def is_observed() -> bool:
+    """Whether something, such as a timer, wants to see each operator call by itself."""
+    if not _open_blocks:
+        return False
+    return _has_observers()
 
 
 def run(
@@ -83,7 +105,10 @@ def run(
     """Return `compute(backend name, *tensors)`. Every operator reaches its backend through here."""
     assert tensors[0] is not None, operator
     refuse_transformed(tensors)
-    result: R = observed(Call(operator, backend_name(tensors[0].device), tensors, compute, pairs))
+    name = backend_name(tensors[0].device)
+    if not _open_blocks:
+        return compute(name, *tensors)
+    result: R = _observed(Call(operator, name, tensors, compute, pairs))
     return result
 
 
@@ -103,18 +128,39 @@ def observing(observer: Observer | None) -> Iterator[None]:
     """Pass every call through `observer(call, proceed)`; with None, hide calls from all of them."""
     token = _observers.set(() if observer is None else (*_observers.get(), observer))
     try:
-        yield
+        with _counted():
+            yield
     finally:
         _observers.reset(token)
 
 
 def eager(function: Callable[P, R]) -> Callable[P, R]:
     """Keep `torch.compile` out of a function whose work depends on the coordinates' values."""
+    return _kept_from_compiler(function, lambda arguments: False)
 
+
+def eager_unless_planned(function: Callable[P, R]) -> Callable[P, R]:
+    """As `eager`, but the compiler may enter if `sparselight.plan` has prepared the input."""
+    return _kept_from_compiler(function, _has_planned)
+
+
+def _has_planned(values: Sequence[Any]) -> bool:
+    for value in values:
+        if isinstance(value, list | tuple):
+            return _has_planned(value)
+        sites = getattr(value, "_sites", None)
+        if getattr(sites, "is_planned", False):
+            return True
+    return False
+
+
+def _kept_from_compiler(
+    function: Callable[P, R], may_enter: Callable[[Sequence[Any]], bool]
+) -> Callable[P, R]:
     # `torch.compiler.disable` as a decorator would load the compiler with this package.
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
-        if torch.compiler.is_compiling():
+        if is_dynamo_compiling() and not may_enter(args):
             result: R = torch.compiler.disable(function)(*args, **kwargs)
             return result
         return function(*args, **kwargs)
@@ -123,3 +169,8 @@ def eager(function: Callable[P, R]) -> Callable[P, R]:
     assert isinstance(wrapper, FunctionType)
     wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
     return wrapper
+
+
+_chosen_backend = eager(backend_name)
+_observed = eager(observed)
+_has_observers = eager(lambda: bool(_observers.get()))

@@ -94,7 +94,7 @@ class Geometry(NamedTuple):
     @property
     def is_symmetric(self) -> bool:
         """Whether p meets q at an offset exactly when q meets p at the mirrored one."""
-        return all(s == 1 and span == 2 * p for span, s, p in self.axes())
+        return _is_symmetric(self)
 
     def axes(self) -> Iterator[tuple[int, int, int]]:
         """The span, stride and padding of each axis."""
@@ -114,6 +114,11 @@ class Geometry(NamedTuple):
             f"{name}={values[0] if len(set(values)) == 1 else values}"
             for name, values in zip(self._fields, self, strict=True)
         )
+
+
+@lru_cache(maxsize=64)
+def _is_symmetric(geometry: Geometry) -> bool:
+    return all(s == 1 and span == 2 * p for span, s, p in geometry.axes())
 
 
 @lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ Features may be float16 or bfloat16 beside float32 parameters. Sums are then tak
 features and their gradients keep the features' dtype, and other results take the parameters'.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -31,6 +31,10 @@ class Norm(NamedTuple):
     negative_slope: float
 
 
+# Stands for the fields of a `Norm` where they are passed one by one, and there is none.
+NO_NORM = (None, None, None, None, 0.0, 1.0)
+
+
 class Response(NamedTuple):
     """x / (k + alpha / size * sum of x ** 2 over `size` channels) ** beta"""
 
@@ -46,6 +50,9 @@ class Backend(Protocol):
 
     def sort_sites(self, coords: Tensor, box: Box) -> tuple[Tensor, Tensor]:
         """The keys in rising order, and the row of each. Equal keys keep their row order."""
+
+    def inspect_order(self, keys: Tensor, order: Tensor) -> tuple[bool, bool]:
+        """Of `sort_sites`' results: whether a key repeats, and whether no row has moved."""
 
     def reach(self, coords: Tensor, geometry: Geometry, transposed: bool, box: Box) -> Tensor:
         """The sorted coarse sites in `box` that meet these; the fine ones if `transposed`."""
@@ -128,3 +135,48 @@ class Backend(Protocol):
         """Across axis 1 of `[outer, channels, inner]`."""
 
     def local_response_grad(self, grad: Tensor, x: Tensor, response: Response) -> Tensor: ...
+
+
+class FusedBackend(Protocol):
+    """Kernels that do the work of several of `Backend`'s in one pass, to the same bits.
+
+    They take float32 and float64. For other types, and other backends, `fused_kernels.py` calls the
+    separate ones.
+    """
+
+    def convolve_and_finish(
+        self,
+        features: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        plan: Tensor,
+        rows: int,
+        groups: int,
+        transposed: bool,
+        mirrored: bool,
+        residual: Tensor | None,
+        slope: float,
+        cache: dict[str, Any] | None,
+    ) -> Tensor:
+        """`leaky_relu(convolve(...) + residual, slope)`. `cache` may keep a packed weight."""
+
+    def weight_grad_by_source(
+        self,
+        features: Tensor,
+        norm: Norm | None,
+        grad: Tensor,
+        weight: Tensor,
+        reverse: Tensor,
+        groups: int,
+        transposed: bool,
+        is_own_reverse: bool,
+    ) -> Tensor:
+        """The weight's gradient from the reversed plan, for features that go through `norm`."""
+
+    def normalize_and_add(self, features: Tensor, norm: Norm, residual: Tensor | None) -> Tensor:
+        """`normalize`, with `residual` added before the activation."""
+
+    def normalize_grads_in_place(
+        self, grad: Tensor, features: Tensor, norm: Norm, row_share: float
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The gradients of the features, the weight and the bias. The first overwrites `grad`."""

@@ -5,11 +5,13 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from .box import IndexedCoords
-from .dispatch import BACKENDS, Call, observed
+from .box import IndexedCoords, window_box
+from .dispatch import BACKENDS, Call, eager, observed
 from .geometry import Geometry
 from .interface import Backend
+from .torch_internals import let_size_vary, outside_inference
 from .transforms import refuse_recording
 
 
@@ -32,6 +34,7 @@ class KernelMap:
         self._source_order = source_order
         self._plans: dict[tuple[str, bool], Tensor] = {}
         self._pairs: int | None = None
+        self._heights: tuple[Tensor, Tensor] | None = None
         self.source_rows = source_rows
         self.target_rows = target_rows
         self.volume = volume
@@ -41,8 +44,7 @@ class KernelMap:
     @staticmethod
     def of_windows(fine: IndexedCoords, coarse: IndexedCoords, geometry: Geometry) -> "KernelMap":
         """From fine sites to the coarse sites whose windows hold them."""
-        # Room for every window, or an offset would carry over into the next row of keys.
-        box = fine.box.union(coarse.box.finer(geometry)).checked()
+        box = window_box(fine.box, coarse.box, geometry)
         return KernelMap(
             lambda backend: backend.window_plan(fine.checked(), coarse.checked(), geometry, box),
             fine.coords.shape[0],
@@ -61,20 +63,14 @@ class KernelMap:
 
     def rows(self, reverse: bool) -> int:
         """The number of rows that the map writes."""
+        if self._heights is not None and is_dynamo_compiling():
+            return self._heights[0 if reverse else 1].shape[0]
         return self.source_rows if reverse else self.target_rows
 
     def plan(self, backend: str, reverse: bool = False) -> Tensor:
         """The map in the layout of `backend`, with sources and targets swapped if `reverse`."""
-        needs_reversing = reverse and not self.is_own_reverse
-        key = (backend, needs_reversing)
-        if key not in self._plans:
-            refuse_recording()
-            build = partial(self._reverse, self.plan(backend)) if needs_reversing else self._build
-            # A plan made during inference may be saved for a gradient later.
-            with torch.inference_mode(False):
-                call = Call("kernel_map", backend, (), lambda name: build(BACKENDS[name]))
-                self._plans[key] = observed(call)
-        return self._plans[key]
+        key = (backend, reverse and not self.is_own_reverse)
+        return self._plans[key] if key in self._plans else self._new_plan(*key)
 
     def pairs(self, backend: str) -> int:
         """The number of triples in the map."""
@@ -86,6 +82,29 @@ class KernelMap:
         """The opposite plan, if a gradient will flow back to `features`."""
         needed = features.requires_grad and torch.is_grad_enabled()
         return self.plan(backend, not reverse) if needed else None
+
+    def prepare(self, backend: str, reverse: bool) -> None:
+        """Build the plans that an operator will ask for, in a form that a compiled graph takes."""
+        directions = (False, True) if torch.is_grad_enabled() else (reverse,)
+        for direction in directions:
+            plan = self.plan(backend, direction)
+            let_size_vary(plan, plan.dim() - 1)
+        if self._heights is None:
+            # The compiler would make a constant of a number, but lets a tensor's size vary.
+            self._heights = (torch.empty(self.source_rows, 0), torch.empty(self.target_rows, 0))
+            for height in self._heights:
+                let_size_vary(height, 0)
+
+    @eager
+    def _new_plan(self, backend: str, reverse: bool) -> Tensor:
+        refuse_recording()
+        build = partial(self._reverse, self.plan(backend)) if reverse else self._build
+        # A plan made during inference may be saved for a gradient later.
+        with outside_inference():
+            plan: Tensor = observed(
+                Call("kernel_map", backend, (), lambda name: build(BACKENDS[name]))
+            )
+        return self._plans.setdefault((backend, reverse), plan)
 
     def _reverse(self, plan: Tensor, backend: Backend) -> Tensor:
         return backend.reverse_plan(

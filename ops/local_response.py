@@ -8,7 +8,7 @@ from torch import Tensor
 from .checks import require_shape
 from .coordinates import require_tensor
 from .custom_op import custom_op
-from .dispatch import BACKENDS, eager, run
+from .dispatch import BACKENDS, run
 from .geometry import whole_number
 from .interface import Response
 from .precision import FLOAT_TYPES
@@ -17,7 +17,6 @@ from .tensor import SparseTensor
 Value = TypeVar("Value", SparseTensor, Tensor)
 
 
-@eager
 def local_response_norm(
     x: Value, size: int = 5, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Value:

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import synchronized
-from .checks import check_norm, require_matrix
+from . import fused_kernels, synchronized
+from .checks import check_norm, require_matrix, require_shape
 from .coordinates import require_tensor
 from .custom_op import custom_op
 from .dispatch import BACKENDS, eager, run
@@ -16,7 +16,6 @@ from .tensor import check_features
 from .transforms import UnsupportedTransform, needs_gradient, refuse_transformed
 
 
-@eager
 def batch_norm(
     features: Tensor,
     running_mean: Tensor | None,
@@ -63,40 +62,66 @@ def batch_norm(
     if not eps > 0:
         raise ValueError(f"eps must be above 0, got {eps}")
     refuse_transformed((features, running_mean, running_var, weight, bias))
-    rows, wide = features.shape[0], wide_type(features.dtype)
-    if not training:
-        if running_mean is None or running_var is None:
-            raise ValueError("running_mean and running_var are needed unless training=True")
-        if needs_gradient((running_mean, running_var)):
-            raise UnsupportedTransform("a gradient for batch norm's running statistics")
-        mean, variance = cast(running_mean, wide), cast(running_var, wide)
-        if needs_gradient((features, weight, bias)):
-            # A training pass may update them before this pass's backward.
-            mean, variance = mean.clone(), variance.clone()
-    else:
-        if rows:
-            mean, variance = run("moments", lambda name, x: _moments(x, name), features.detach())
+    wide = wide_type(features.dtype)
+    if training:
+        if features.shape[0]:
+            moments = run("moments", lambda name, x: batch_moments(x, name), features.detach())
         else:
-            mean = variance = features.new_zeros(features.shape[1], dtype=wide)
+            moments = (features.new_zeros(features.shape[1], dtype=wide),) * 2
+        (mean, variance), rows = moments, features.shape[0]
         if group is not None:
-            mean, variance, rows = synchronized.pooled_moments(mean, variance, rows, group)
-        if rows > 1 and running_mean is not None and running_var is not None:
-            running_mean.lerp_(cast(mean, running_mean.dtype), momentum)
-            # Towards the unbiased variance. Multiplying by a Python number would cost more.
-            running_var.lerp_(cast(variance, running_var.dtype), momentum)
-            running_var.add_(variance, alpha=momentum / (rows - 1))
-    row_share = 1 / rows if training and rows else 0.0
+            mean, variance, rows = _pooled_moments(mean, variance, rows, group)
+        update_running(running_mean, running_var, mean, variance, rows, momentum)
+    elif running_mean is None or running_var is None:
+        raise ValueError("running_mean and running_var are needed unless training=True")
+    else:
+        for_backward = needs_gradient((features, weight, bias))
+        mean, variance = fixed_moments(running_mean, running_var, wide, for_backward)
 
     def compute(backend: str, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
         if training and group is not None:
+            share = 1 / rows if rows else 0.0
             settings = synchronized.Settings(
-                mean, variance, eps, negative_slope, row_share, BACKENDS[backend], group
+                mean, variance, eps, negative_slope, share, BACKENDS[backend], group
             )
-            return synchronized.normalize(x, weight, bias, settings)
-        return _normalize(x, mean, variance, weight, bias, eps, negative_slope, row_share, backend)
+            return _normalize_together(x, weight, bias, settings)
+        return normalize(
+            x, None, mean, variance, weight, bias, eps, negative_slope, training, backend
+        )
 
-    weight, bias = (None if tensor is None else cast(tensor, wide) for tensor in (weight, bias))
-    return run("batch_norm", compute, features, weight, bias)
+    weight = None if weight is None else cast(weight, wide)
+    return run("batch_norm", compute, features, weight, None if bias is None else cast(bias, wide))
+
+
+def update_running(
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    rows: int,
+    momentum: float,
+) -> None:
+    """Move the running statistics towards the mean and the unbiased variance of `rows` rows."""
+    if running_mean is None or running_var is None or rows < 2:
+        return
+    unbiased = variance * (rows / (rows - 1))
+    running_mean.lerp_(cast(mean, running_mean.dtype), momentum)
+    running_var.lerp_(cast(unbiased, running_var.dtype), momentum)
+
+
+def fixed_moments(
+    running_mean: Tensor, running_var: Tensor, dtype: torch.dtype, for_backward: bool
+) -> tuple[Tensor, Tensor]:
+    """The running statistics, as an operator takes them."""
+    if needs_gradient((running_mean, running_var)):
+        raise UnsupportedTransform("a gradient for batch norm's running statistics")
+    mean, variance = cast(running_mean, dtype), cast(running_var, dtype)
+    # A training pass may update them before this pass's backward.
+    return (mean.clone(), variance.clone()) if for_backward else (mean, variance)
+
+
+_pooled_moments = eager(synchronized.pooled_moments)
+_normalize_together = eager(synchronized.normalize)
 
 
 def _check_parameters(features: Tensor, **parameters: Tensor | None) -> None:
@@ -121,7 +146,7 @@ def _fake_moments(features: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
 
 
 @custom_op(_fake_moments)
-def _moments(features: Tensor, backend: str) -> tuple[Tensor, Tensor]:
+def batch_moments(features: Tensor, backend: str) -> tuple[Tensor, Tensor]:
     require_matrix("features", features)
     if features.shape[0] == 0:
         raise ValueError("moments need at least one row")
@@ -133,39 +158,69 @@ def _fake(features: Tensor, *_: Any) -> Tensor:
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    features, mean, variance, weight, bias, *ctx.settings = inputs
-    ctx.save_for_backward(features, mean, variance, weight, bias)
+    features, residual, mean, variance, weight, bias, eps, slope, is_batch, backend = inputs
+    # After a sum, only the output tells which side of the activation a value was on.
+    by_output = residual is not None and slope != 1
+    ctx.slope = slope
+    ctx.settings = (eps, 1.0 if by_output else slope, is_batch, backend)
+    ctx.save_for_backward(output if by_output else None, features, mean, variance, weight, bias)
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    features_grad, weight_grad, bias_grad = _normalize_grads(
-        grad, *ctx.saved_tensors, *ctx.settings
+    output, *saved = ctx.saved_tensors
+    if output is not None:
+        grad = activation_grad(grad, output, ctx.slope)
+    features_grad, weight_grad, bias_grad = _normalize_grads(grad, *saved, *ctx.settings)
+    for_features, for_residual, _, _, for_weight, for_bias = ctx.needs_input_grad[:6]
+    return (
+        features_grad if for_features else None,
+        grad if for_residual else None,
+        *(None, None),
+        weight_grad if for_weight else None,
+        bias_grad if for_bias else None,
+        *[None] * 4,
     )
-    grads = (features_grad, None, None, weight_grad, bias_grad, None, None, None, None)
-    return tuple(
-        g if needed else None for g, needed in zip(grads, ctx.needs_input_grad, strict=True)
+
+
+def activation_grad(grad: Tensor, output: Tensor, slope: float) -> Tensor:
+    """The gradient before a leaky ReLU whose slope is not negative, from its output."""
+    require_shape("an output", output, grad.shape)
+    aten: Any = torch.ops.aten
+    result: Tensor = (
+        aten.threshold_backward(grad, output, 0)
+        if slope == 0
+        else aten.leaky_relu_backward(grad, output, slope, True)
     )
+    return result
 
 
 @custom_op(_fake, _backward, _save)
-def _normalize(
+def normalize(
     features: Tensor,
+    residual: Tensor | None,
     mean: Tensor,
     variance: Tensor,
     weight: Tensor | None,
     bias: Tensor | None,
     eps: float,
     negative_slope: float,
-    row_share: float,
+    is_batch: bool,
     backend: str,
 ) -> Tensor:
-    """With a `row_share`, the gradient also flows through the statistics of these features."""
+    """`residual` is added before the activation.
+
+    `is_batch` says that the statistics are those of these features, and so take a gradient.
+    """
     norm = Norm(mean, variance, weight, bias, eps, negative_slope)
-    check_norm(features, norm)
-    return BACKENDS[backend].normalize(features, norm)
+    check_norm(features, norm, residual)
+    return fused_kernels.normalize_and_add(backend, features, norm, residual)
 
 
-@custom_op(lambda grad, *_: (_fake(grad), *_fake_moments(grad)))
+def fake_norm_grads(features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    return _fake(features), *_fake_moments(features)
+
+
+@custom_op(lambda grad, *_: fake_norm_grads(grad))
 def _normalize_grads(
     grad: Tensor,
     features: Tensor,
@@ -175,11 +230,17 @@ def _normalize_grads(
     bias: Tensor | None,
     eps: float,
     negative_slope: float,
-    row_share: float,
+    is_batch: bool,
     backend: str,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    kernels, norm = BACKENDS[backend], Norm(mean, variance, weight, bias, eps, negative_slope)
+    norm = Norm(mean, variance, weight, bias, eps, negative_slope)
     check_norm(features, norm, grad)
-    grad = grad.contiguous()
-    sums = kernels.normalize_affine_grads(grad, features, norm)
-    return kernels.normalize_input_grad(grad, features, norm, *sums, row_share), *sums
+    share = row_share(features, is_batch)
+    return fused_kernels.normalize_grads(
+        backend, grad.contiguous(), features, norm, share, owns_grad=False
+    )
+
+
+def row_share(features: Tensor, is_batch: bool) -> float:
+    """Each row's share in the statistics."""
+    return 1 / features.shape[0] if is_batch and features.shape[0] else 0.0

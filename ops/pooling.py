@@ -1,13 +1,15 @@
 """Pooling over windows and over whole samples. Inactive sites take no part."""
 
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from .checks import require_matrix, require_shape
 from .custom_op import custom_op
-from .dispatch import BACKENDS, eager, run
+from .dispatch import BACKENDS, eager_unless_planned, run
 from .geometry import Geometry, PerAxis
 from .kernel_map import KernelMap
 from .precision import cast, wide_type, widen
@@ -15,7 +17,7 @@ from .resampling import route_down, route_up
 from .tensor import SparseTensor, check_features, on_sites, unpack
 
 
-@eager
+@eager_unless_planned
 def max_pool(
     x: SparseTensor,
     kernel_size: PerAxis,
@@ -54,7 +56,7 @@ def max_pool(
     return on_sites(pooled, route.sites, route.parent)
 
 
-@eager
+@eager_unless_planned
 def avg_pool(
     x: SparseTensor,
     kernel_size: PerAxis,
@@ -92,7 +94,7 @@ def avg_pool(
     return on_sites(pooled, route.sites, route.parent)
 
 
-@eager
+@eager_unless_planned
 def unpool(
     x: SparseTensor,
     kernel_size: PerAxis,
@@ -126,7 +128,7 @@ def unpool(
     return on_sites(sum_along(x.features, route.kernel_map, True), route.sites, route.parent)
 
 
-@eager
+@eager_unless_planned
 def broadcast(per_sample: Tensor, x: SparseTensor) -> SparseTensor:
     """Copy one row for each sample to all the sites of that sample.
 
@@ -151,7 +153,7 @@ def broadcast(per_sample: Tensor, x: SparseTensor) -> SparseTensor:
     return on_sites(sum_along(per_sample, sites.sample_map, False), sites, parent)
 
 
-@eager
+@eager_unless_planned
 def global_avg_pool(x: SparseTensor) -> Tensor:
     """Take each channel's mean over the active sites of each sample.
 
@@ -168,7 +170,7 @@ def global_avg_pool(x: SparseTensor) -> Tensor:
     return mean_along(features, sites.sample_map, True)
 
 
-@eager
+@eager_unless_planned
 def global_max_pool(x: SparseTensor) -> Tensor:
     """Take each channel's maximum over the active sites of each sample.
 
@@ -188,9 +190,13 @@ def global_max_pool(x: SparseTensor) -> Tensor:
 def pool_geometry(
     dim: int, kernel_size: PerAxis, stride: PerAxis | None, padding: PerAxis, dilation: PerAxis = 1
 ) -> Geometry:
-    return Geometry.of(
-        dim, kernel_size, kernel_size if stride is None else stride, padding, dilation
-    )
+    window = (kernel_size, kernel_size if stride is None else stride, padding, dilation)
+    if is_dynamo_compiling() or {*map(type, window)} != {int}:
+        return Geometry.of(dim, *window)
+    return _geometry_of_numbers(dim, *window)
+
+
+_geometry_of_numbers = lru_cache(maxsize=64)(Geometry.of)
 
 
 def sum_along(features: Tensor, kernel_map: KernelMap, reverse: bool) -> Tensor:

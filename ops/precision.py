@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 FLOAT_TYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
-_WIDE_TYPES = FLOAT_TYPES[:2]
+WIDE_TYPES = FLOAT_TYPES[:2]
 
 # How far two backends' results may differ, as a share of the largest magnitude.
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
@@ -29,7 +29,7 @@ def widen(tensor: Tensor | None) -> Tensor | None:
     """A contiguous tensor of float32 or float64."""
     if tensor is None:
         return None
-    return (tensor if tensor.dtype in _WIDE_TYPES else tensor.float()).contiguous()
+    return (tensor if tensor.dtype in WIDE_TYPES else tensor.float()).contiguous()
 
 
 def uses_tf32(dtype: torch.dtype) -> bool:

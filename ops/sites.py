@@ -1,16 +1,18 @@
 """A batch's active sites, and everything that is cached about them."""
 
-from functools import cached_property
+import operator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .box import MAX_COORDINATE, MAX_SITES, Box, IndexedCoords
-from .coordinates import Grid, as_coords, group, measure, sort
-from .dispatch import BACKENDS, run
+from .coordinates import Grid, as_coords, group, measure, row_order
+from .dispatch import BACKENDS, eager, run
 from .geometry import Geometry, Size, format_size
 from .kernel_map import KernelMap
+from .torch_internals import outside_inference
 from .transforms import refuse_recording
 from .weak_keys import WeakKeys
 
@@ -21,99 +23,110 @@ class Sites:
     It holds the sets derived from it but never its parent, so dropping a batch frees it at once.
     """
 
-    def __init__(self, indexed: IndexedCoords, grid: Grid) -> None:
+    def __init__(self, indexed: IndexedCoords, grid: Grid, origin: Tensor | None = None) -> None:
         self.indexed = indexed
+        self.coords = indexed.coords
         self.grid = grid
         self.count, columns = indexed.coords.shape
         self.dim = columns - 1
-        self._derived: dict[tuple[Geometry, bool, Size | None], Sites] = {}
-        self._maps: WeakKeys[Sites, dict[Geometry, KernelMap]] = WeakKeys()
+        self.is_planned = False  # by `sparselight.plan`, so that the compiler may read the caches
+        self.planned_for: dict[int, bool] = {}  # by the id of each container that starts here
+        self._origin = origin  # the coords of the set that these were downsampled from
+        self._coarser: dict[Geometry, Sites] = {}
+        self._finer: dict[tuple[Geometry, Size], Sites] = {}
+        self._own_maps: dict[Geometry, KernelMap] = {}
+        self._maps_from_origin: dict[Geometry, KernelMap] = {}
+        self._other_maps: WeakKeys[Sites, dict[Geometry, KernelMap]] | None = None
+        self._sample_map: KernelMap | None = None
 
     @staticmethod
     def of(coords: Tensor, spatial_size: Any = None, batch_size: int | None = None) -> "Sites":
         """Check a caller's coordinates and keep their row order."""
-        with torch.inference_mode(False):
+        with outside_inference():
             coords = as_coords(coords)
             box, grid = measure(coords, spatial_size, batch_size)
-            order, is_new = sort(coords, box)
-        if not is_new.all():
-            place = int((~is_new).nonzero()[0])
-            first, second = order[place - 1 : place + 1].tolist()
-            raise ValueError(
-                f"duplicate coordinates: rows {first} and {second} are both "
-                f"{coords[first].tolist()}; sparselight.voxelize merges the points on one site"
-            )
-        is_sorted = bool((order[1:] > order[:-1]).all())
-        return Sites(IndexedCoords(coords, None if is_sorted else order, box), grid)
+            return Sites(IndexedCoords(coords, row_order(coords, box), box), grid)
 
     @staticmethod
     def merging(coords: Tensor, box: Box, grid: Grid) -> tuple["Sites", Tensor]:
         """The sorted, distinct sites among `coords`, and the site of each row."""
-        with torch.inference_mode(False):
+        with outside_inference():
             firsts, inverse = group(coords, box)
             return Sites(IndexedCoords(coords.index_select(0, firsts), None, box), grid), inverse
 
     @property
-    def coords(self) -> Tensor:
-        return self.indexed.coords
-
-    @cached_property
     def sample_map(self) -> KernelMap:
         """From each sample to its sites."""
-        return KernelMap.of_index(self.coords[:, 0], self.grid.batch_size)
+        if self._sample_map is None:
+            self._sample_map = KernelMap.of_index(self.coords[:, 0], self.grid.batch_size)
+        return self._sample_map
 
     def map_to(self, coarse: "Sites", geometry: Geometry) -> KernelMap:
         """The kernel map from these sites to the windows at `coarse`, cached while both live."""
-        maps = self._maps.setdefault(coarse, {})
-        if geometry not in maps:
-            maps[geometry] = KernelMap.of_windows(self.indexed, coarse.indexed, geometry)
-        return maps[geometry]
+        if coarse is self:
+            maps = self._own_maps
+        elif coarse._origin is self.coords:
+            maps = coarse._maps_from_origin
+        else:
+            maps = self._maps_to_other(coarse)
+        return maps[geometry] if geometry in maps else self._new_map(maps, coarse, geometry)
 
     def coarser(self, geometry: Geometry) -> "Sites":
         """The sites whose windows hold at least one of these."""
-        size = self.grid.spatial_size
-        return self._reached(geometry, False, size and geometry.coarse_size(size))
+        if geometry in self._coarser:
+            return self._coarser[geometry]
+        return self._coarser.setdefault(geometry, self._reached(geometry, None))
 
     def finer(self, geometry: Geometry, output_padding: Size) -> "Sites":
         """Every site in the windows of these."""
-        size = self.grid.spatial_size
-        if size is not None:
-            axes = zip(geometry.fine_size(size), output_padding, strict=True)
-            size = tuple(length + extra for length, extra in axes)
-        return self._reached(geometry, True, size)
+        key = (geometry, output_padding)
+        if key in self._finer:
+            return self._finer[key]
+        return self._finer.setdefault(key, self._reached(geometry, output_padding))
 
     def forget_derived(self) -> None:
         """Drop the cached coarser and finer sets. Those that a tensor still holds live on."""
-        self._derived.clear()
+        self._coarser, self._finer = {}, {}
 
     def to(self, device: torch.device) -> "Sites":
         coords, order, box = self.indexed
         if coords.device == device:
             return self
-        with torch.inference_mode(False):
+        with outside_inference():
             order = None if order is None else order.to(device)
             return Sites(IndexedCoords(coords.to(device), order, box), self.grid)
 
     def __reduce__(self) -> tuple[type, tuple[IndexedCoords, Grid]]:
         return Sites, (self.indexed, self.grid)
 
-    def _reached(self, geometry: Geometry, transposed: bool, size: Size | None) -> "Sites":
-        """The sites that a convolution writes from these, on a grid of `size`. They are cached."""
-        key = (geometry, transposed, size)
-        if key in self._derived:
-            return self._derived[key]
-        if size is not None and min(size) < 1:
-            raise ValueError(
-                f"a window with {geometry} takes the spatial size from "
-                f"{format_size(self.grid.spatial_size or ())} to {format_size(size)}; "
-                "use a larger grid, padding, or fewer strided layers"
-            )
+    @eager
+    def _maps_to_other(self, coarse: "Sites") -> dict[Geometry, KernelMap]:
+        if self._other_maps is None:
+            self._other_maps = WeakKeys()
+        return self._other_maps.setdefault(coarse, {})
+
+    @eager
+    def _new_map(
+        self, maps: dict[Geometry, KernelMap], coarse: "Sites", geometry: Geometry
+    ) -> KernelMap:
+        kernel_map = KernelMap.of_windows(self.indexed, coarse.indexed, geometry)
+        return maps.setdefault(geometry, kernel_map)
+
+    @eager
+    def _reached(self, geometry: Geometry, output_padding: Size | None) -> "Sites":
+        """The sites that a convolution writes; with `output_padding`, a transposed one."""
+        transposed = output_padding is not None
+        size, box, fan_out = _reach(
+            self.grid.spatial_size, self.indexed.box, geometry, output_padding
+        )
         refuse_recording()
-        box = self.indexed.box.finer(geometry) if transposed else self.indexed.box.coarser(geometry)
-        box = box.clipped(size).checked()
-        self._check_growth(geometry, transposed, box)
-        with torch.inference_mode(False):
-            if box.is_empty or self.count == 0:
+        if self.count * fan_out > MAX_SITES:
+            raise ValueError(
+                f"a window with {geometry} reaches up to {self.count * fan_out:,} cells from "
+                f"{self.count:,} sites; the limit is {MAX_SITES:,}"
+            )
+        with outside_inference():
+            if fan_out == 0 or self.count == 0:
                 coords, box = self.coords[:0], Box(box.low, box.low)
             else:
                 coords = run(
@@ -121,22 +134,35 @@ class Sites:
                     lambda name, coords: BACKENDS[name].reach(coords, geometry, transposed, box),
                     self.indexed.checked().coords,
                 )
-        sites = Sites(IndexedCoords(coords, None, box), Grid(size, self.grid.batch_size))
-        return self._derived.setdefault(key, sites)
+        grid = Grid(size, self.grid.batch_size)
+        return Sites(IndexedCoords(coords, None, box), grid, None if transposed else self.coords)
 
-    def _check_growth(self, geometry: Geometry, transposed: bool, box: Box) -> None:
-        if max(*box.high, -min(box.low)) > MAX_COORDINATE:
-            raise ValueError(f"a window with {geometry} passes the limit on a coordinate, 2**44")
-        candidates = self.count
-        for kernel, span, stride in zip(
-            geometry.kernel_size, geometry.spans, geometry.stride, strict=True
-        ):
-            candidates *= kernel if transposed else min(kernel, span // stride + 1)
-        if candidates > MAX_SITES:
+
+@lru_cache(maxsize=256)
+def _reach(
+    size: Size | None, box: Box, geometry: Geometry, output_padding: Size | None
+) -> tuple[Size | None, Box, int]:
+    """The size of the new grid, the box of its sites, and the most that one site can reach."""
+    transposed, new_size = output_padding is not None, None
+    if size is not None:
+        if output_padding is None:
+            new_size = geometry.coarse_size(size)
+        else:
+            new_size = tuple(map(operator.add, geometry.fine_size(size), output_padding))
+        if min(new_size) < 1:
             raise ValueError(
-                f"a window with {geometry} reaches up to {candidates:,} cells from "
-                f"{self.count:,} sites; the limit is {MAX_SITES:,}"
+                f"a window with {geometry} takes the spatial size from {format_size(size)} "
+                f"to {format_size(new_size)}; use a larger grid, padding, or fewer strided layers"
             )
+    box = (box.finer(geometry) if transposed else box.coarser(geometry)).clipped(new_size).checked()
+    if max(*box.high, -min(box.low)) > MAX_COORDINATE:
+        raise ValueError(f"a window with {geometry} passes the limit on a coordinate, 2**44")
+    fan_out = 0 if box.is_empty else 1
+    for kernel, span, stride in zip(
+        geometry.kernel_size, geometry.spans, geometry.stride, strict=True
+    ):
+        fan_out *= kernel if transposed else min(kernel, span // stride + 1)
+    return new_size, box, fan_out
 
 
 class Parent(NamedTuple):

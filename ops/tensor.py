@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from .alignment import Parts, add_by_coordinate
+from .box import COORDS_CHANGED
 from .coordinates import first_row, require_tensor
-from .dispatch import eager
+from .dispatch import eager, eager_unless_planned
 from .geometry import MAX_DIM, PerAxis, Size, format_size, per_axis
 from .precision import FLOAT_TYPES
 from .sites import Parent, Sites
@@ -109,7 +110,7 @@ class SparseTensor:
         """The type of the features."""
         return self._features.dtype
 
-    @eager
+    @eager_unless_planned
     def with_features(self, features: Tensor) -> "SparseTensor":
         """A tensor with other features on the same sites, which keep their cached kernel maps.
 
@@ -159,7 +160,7 @@ class SparseTensor:
         """The tensor with its features in pinned memory. The coordinates stay where they are."""
         return self.with_features(self._features.pin_memory())
 
-    @eager
+    @eager_unless_planned
     def to_dense(self, spatial_size: PerAxis | None = None) -> Tensor:
         """Write the features into a dense grid of zeros.
 
@@ -177,7 +178,7 @@ class SparseTensor:
         (tensor([[[0., 5.]]]), tensor([[[0., 5., 0.]]]))
         """
         positions = self.coords[:, 1:]
-        if spatial_size is None and self.spatial_size is not None:
+        if self.spatial_size is not None and _is_same_size(spatial_size, self.spatial_size):
             size = self.spatial_size
         else:
             if spatial_size is None:
@@ -194,7 +195,7 @@ class SparseTensor:
         dense.movedim(1, -1)[self.coords.unbind(1)] = self._features
         return dense
 
-    @eager
+    @eager_unless_planned
     def __add__(self, other: "SparseTensor") -> "SparseTensor":
         """Add by coordinate; see `sparselight.ops.add`."""
         if not isinstance(other, SparseTensor):
@@ -209,11 +210,19 @@ class SparseTensor:
         )
 
 
+def _is_same_size(wanted: PerAxis | None, own: Size) -> bool:
+    return wanted is None or per_axis("spatial_size", wanted, len(own)) == own
+
+
 def on_sites(features: Tensor, sites: Sites, parent: Parent | None) -> SparseTensor:
     """Wrap an operator's result, which needs no checks."""
     tensor = SparseTensor.__new__(SparseTensor)
     tensor._features, tensor._sites, tensor._parent = features, sites, parent
     return tensor
+
+
+def sites_of(x: SparseTensor) -> Sites:
+    return x._sites
 
 
 def unpack(x: SparseTensor, name: str = "the input") -> Parts:
@@ -226,7 +235,7 @@ def unpack(x: SparseTensor, name: str = "the input") -> Parts:
 
 def check_features(features: Tensor) -> None:
     require_tensor("features", features)
-    if features.dim() != 2 or features.shape[1] == 0 or features.layout != torch.strided:
+    if features.ndim != 2 or features.shape[1] == 0 or features.layout != torch.strided:
         raise ValueError(
             "features must be a strided [N, C] matrix with at least one channel, "
             f"got shape {list(features.shape)}"
@@ -239,7 +248,9 @@ def check_features(features: Tensor) -> None:
 
 def _checked(features: Tensor, sites: Sites) -> Tensor:
     check_features(features)
-    if features.shape[0] != sites.count:
+    if features.shape[0] != sites.coords.shape[0]:
+        if sites.coords.shape[0] != sites.count:
+            raise ValueError(COORDS_CHANGED)
         raise ValueError(f"got {features.shape[0]} rows of features for {sites.count} sites")
     if features.device != sites.coords.device:
         raise ValueError(

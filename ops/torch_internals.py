@@ -4,7 +4,8 @@ Torch has no public way to ask these questions, or none that is fast enough for 
 call. If a release of torch changes one, tests/ops/test_torch_internals.py shows which.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -19,6 +20,32 @@ def any_requires_grad(arguments: Iterable[Any]) -> bool:
     return bool(torch._C._any_requires_grad(*arguments))
 
 
+def outside_inference() -> AbstractContextManager[Any]:
+    """`torch.inference_mode(False)`, at a fifth of its cost."""
+    return torch._C._InferenceMode(False)
+
+
+def version_of(tensor: Tensor) -> int:
+    """A number that grows with each in-place operator on the tensor; 0 if torch keeps none."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def is_intercepted() -> bool:
+    """Whether any transform, dispatch mode or `torch.jit.trace` is watching this thread."""
+    return (
+        forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._is_tracing()
+    )
+
+
+def bare_apply(function: Any) -> Callable[..., Any]:
+    """An autograd function's `apply`, without the Python that serves `torch.func`."""
+    apply: Callable[..., Any] = super(torch.autograd.Function, function).apply
+    return apply
+
+
 def in_dispatch_mode() -> bool:
     """Whether a `TorchDispatchMode` is watching this thread's calls."""
     return torch._C._len_torch_dispatch_stack() > 0
@@ -28,11 +55,6 @@ def in_proxy_or_fake_mode() -> bool:
     """Whether one of the dispatch modes that `make_fx` and `torch.export` trace with is active."""
     modes = torch._C._TorchDispatchModeKey
     return any(torch._C._get_dispatch_mode(key) for key in (modes.PROXY, modes.FAKE))
-
-
-def in_dual_level() -> bool:
-    """Whether `forward_ad.dual_level` is open, so that tensors may carry tangents."""
-    return forward_ad._current_level >= 0
 
 
 def in_func_transform() -> bool:
@@ -65,3 +87,8 @@ def in_checkpoint() -> bool:
     """Whether the innermost saved-tensor hooks are those of a non-reentrant `checkpoint`."""
     hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
     return hooks is not None and getattr(hooks[0], "__module__", "") == "torch.utils.checkpoint"
+
+
+def let_size_vary(tensor: Tensor, axis: int) -> None:
+    """Tell `torch.compile` not to specialise on this size. This loads the compiler."""
+    torch._dynamo.maybe_mark_dynamic(tensor, axis)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from . import torch_internals
 
@@ -28,24 +29,16 @@ class UnsupportedTransform(NotImplementedError):
         )
 
 
-def is_traced(tensor: Tensor) -> bool:
-    """Whether something needs to see a call on this tensor pass through torch's dispatcher."""
-    return (
-        type(tensor) not in (Tensor, torch.nn.Parameter)
-        or tensor.is_meta
-        or torch_internals.in_dispatch_mode()
-        or _jit.is_tracing()
-        or torch.compiler.is_compiling()
-    )
-
-
 def needs_gradient(arguments: Iterable[Any]) -> bool:
+    if is_dynamo_compiling():
+        tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
+        return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     return torch.is_grad_enabled() and torch_internals.any_requires_grad(arguments)
 
 
 def refuse_transformed(arguments: Iterable[Any]) -> None:
     """Raise if a tensor carries a tangent, or is wrapped by `torch.func`."""
-    if not torch_internals.in_dual_level() and not torch_internals.in_func_transform():
+    if is_dynamo_compiling() or not torch_internals.is_intercepted():
         return
     for tensor in arguments:
         if not isinstance(tensor, Tensor):
@@ -62,6 +55,8 @@ def refuse_recording() -> None:
     A recorded graph would hold them whatever it is later given, and those that `torch.func` wraps
     would be unusable in their caches afterwards.
     """
+    if not torch_internals.is_intercepted():
+        return
     # Some transforms, such as grad, wrap even the tensors that are made while they run.
     if torch_internals.in_func_transform() and torch_internals.is_func_wrapper(torch.empty(0)):
         raise UnsupportedTransform(_FUNC)

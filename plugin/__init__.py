@@ -10,6 +10,7 @@ from . import nn
 from .inspection import BackendMismatch, compare_backends, count_costs, time_layers
 from .models import ModelFileError, load_model, optimize_for_inference
 from .network import NetworkError, build_network, register_layer
+from .nn.planning import plan
 
 if TYPE_CHECKING:
     from .datamodules import register_data, register_encoder, register_format, register_transform
@@ -32,6 +33,7 @@ __all__ = [
     "nn",
     "ops",
     "optimize_for_inference",
+    "plan",
     "register_data",
     "register_decoder",
     "register_encoder",

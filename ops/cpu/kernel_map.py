@@ -1,28 +1,35 @@
 """A plan is a block of bytes that `csrc/plan.h` describes."""
 
-import operator
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from ..box import Box, IndexedCoords
-from ..geometry import Geometry, taps
+from ..geometry import Geometry
 from .library import call_for_result, int64_array
 from .sites import packing
 
 
 def window_plan(fine: IndexedCoords, coarse: IndexedCoords, geometry: Geometry, box: Box) -> Tensor:
-    steps = box.steps[1:]
-    shifts = int64_array(sum(map(operator.mul, tap, steps)) for tap in taps(geometry))
     return call_for_result(
         "window_plan",
         torch.uint8,
         *(fine.coords, fine.order, fine.coords.shape[0], packing(box)),
         *(coarse.coords, coarse.order, coarse.coords.shape[0], packing(box, geometry)),
         1 + geometry.dim,
-        shifts,
+        _shifts(box, geometry),
         geometry.volume,
     )
+
+
+@lru_cache(maxsize=256)
+def _shifts(box: Box, geometry: Geometry) -> bytes:
+    """How far each offset's key is from that of its window's origin."""
+    shifts = [0]
+    for step, span, dilation in zip(box.steps[1:], geometry.spans, geometry.dilation, strict=True):
+        shifts = [shift + tap * step for shift in shifts for tap in range(0, span + 1, dilation)]
+    return int64_array(shifts)
 
 
 def index_plan(index: Tensor, source_rows: int) -> Tensor:

@@ -6,10 +6,10 @@ import os
 import struct
 from collections.abc import Iterable
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 
 from ..transforms import UnsupportedTransform
 from .signatures import SIGNATURES, Pending, c_types, parameters
@@ -20,15 +20,25 @@ _IMPORTING_PROCESS = os.getpid()
 
 _REAL_TYPES = {4: torch.float32, 8: torch.float64}
 _FIXED_TYPES = {"int64*": torch.int64, "int32*": torch.int32, "plan": torch.uint8}
-# For each entry point: the place, kind and name of its tensors, and whether each may be None.
-_TENSORS = {
-    name: [
-        (place, kind.removesuffix("?"), label, kind.endswith("?"))
-        for place, (kind, label) in enumerate(parameters(name))
-        if "*" in kind or kind == "plan"
-    ]
-    for name in SIGNATURES
-}
+_HALF_TYPES = (torch.float16, torch.bfloat16)
+
+
+class _Input(NamedTuple):
+    """A tensor that an entry point reads."""
+
+    place: int  # among the arguments
+    dtype: torch.dtype | None  # None for the call's own float type
+    is_optional: bool
+    label: str
+
+
+class _Entry(NamedTuple):
+    """An entry point, and where its tensors are among its arguments."""
+
+    function: Any
+    inputs: list[_Input]
+    results: list[int]
+    plan: int | None
 
 
 def library_path(isa: str) -> str:
@@ -75,20 +85,45 @@ def int64_array(values: Iterable[int]) -> bytes:
 
 
 def call(name: str, *arguments: Any) -> None:
-    """Call `sl_<name>(*arguments, threads)`, with each tensor checked against its signature."""
-    # OpenMP's threads do not survive a fork, and waiting for them would hang.
-    threads = torch.get_num_threads() if os.getpid() == _IMPORTING_PROCESS else 1
-    values = list(arguments)
-    # From the last, since a plan's size is inserted after it.
-    for place, kind, label, is_optional in reversed(_TENSORS[name]):
+    """Call `sl_<name>(*arguments, threads)`, with each input checked against its signature.
+
+    Inputs of half precision, and strided ones, are copied into the form that the kernel reads.
+    """
+    function, inputs, results, plan = _entry(active_isa(), name)
+    values = [*arguments]
+    places: list[int] = []
+    tensors: list[Tensor] = []
+    for place, dtype, is_optional, label in inputs:
         tensor = arguments[place]
         if tensor is None and is_optional:
             continue
-        dtype = _REAL_TYPES[arguments[0]] if kind == "real*" else _FIXED_TYPES.get(kind)
-        values[place] = _address(tensor, dtype, label)
-        if kind == "plan":
-            values.insert(place + 1, tensor.nbytes)
-    status = getattr(_load(active_isa()), "sl_" + name)(*values, threads)
+        dtype = dtype or _REAL_TYPES[arguments[0]]
+        if tensor is None or tensor.dtype is not dtype or not tensor.is_cpu:
+            tensor = _converted(tensor, dtype, label)
+        places += (place,)
+        tensors += (tensor,)
+    tensors = [*map(Tensor.contiguous, tensors)]
+    try:
+        addresses = [*map(Tensor.data_ptr, tensors)]
+        sizes = [*map(UntypedStorage.nbytes, map(Tensor.untyped_storage, tensors))]
+    except RuntimeError as error:
+        raise UnsupportedTransform(f"a tensor without memory of its own, in {name}") from error
+    offsets, are_negated = map(Tensor.storage_offset, tensors), map(Tensor.is_neg, tensors)
+    for place, tensor, address, size, offset, is_negated in zip(
+        places, tensors, addresses, sizes, offsets, are_negated, strict=True
+    ):
+        used = tensor.nbytes
+        if is_negated or (used and (not address or offset * tensor.itemsize + used > size)):
+            problem = "is a negated view" if is_negated else "has been freed or shrunk"
+            raise ValueError(f"the memory of {parameters(name)[place][1]} {problem}")
+        values[place] = address
+    for place in results:
+        values[place] = arguments[place].data_ptr()
+    if plan is not None:
+        values[plan + 1 : plan + 1] = [arguments[plan].nbytes]
+
+    # OpenMP's threads do not survive a fork, and waiting for them would hang.
+    status = function(*values, torch.get_num_threads() if os.getpid() == _IMPORTING_PROCESS else 1)
     if status == _OUT_OF_MEMORY:
         raise MemoryError(f"not enough memory for sparselight's {name}")
     if status:
@@ -96,30 +131,40 @@ def call(name: str, *arguments: Any) -> None:
 
 
 def call_for_result(name: str, dtype: torch.dtype, *arguments: Any) -> Tensor:
-    """Call a kernel that finds out how large its flat result is, and then let it write that."""
+    """Call a kernel that finds out how large its flat result is, and then let it write that.
+
+    The kernel may read its inputs again when it writes, so they must need no copy.
+    """
     pending = Pending()
     try:
         call(name, *arguments, pending)
         result = torch.empty(pending.bytes // dtype.itemsize, dtype=dtype, device="cpu")
         call("write_pending", pending, result)
-    finally:
+    except BaseException:
         call("discard_pending", pending)
+        raise
     return result
 
 
-def _address(tensor: Any, dtype: torch.dtype | None, label: str) -> int:
-    """Where a tensor's elements are, if all of them are really there, in order."""
-    if not isinstance(tensor, Tensor) or (dtype is not None and tensor.dtype != dtype):
-        got = getattr(tensor, "dtype", type(tensor).__name__)
+@functools.cache
+def _entry(isa: str, name: str) -> _Entry:
+    inputs, results, plan = [], [], None
+    for place, (kind, label) in enumerate(parameters(name)):
+        if kind.endswith("!"):
+            results.append(place)
+        elif "*" in kind or kind == "plan":
+            dtype = _FIXED_TYPES.get(kind.removesuffix("?"))
+            inputs.append(_Input(place, dtype, kind.endswith("?"), label))
+        if kind == "plan":
+            plan = place
+    return _Entry(getattr(_load(isa), f"sl_{name}"), inputs, results, plan)
+
+
+def _converted(tensor: Tensor | None, dtype: torch.dtype, label: str) -> Tensor:
+    """Widen an input of half precision. Any other that does not fit is an error."""
+    if tensor is not None and not tensor.is_cpu:
+        raise ValueError(f"the cpu backend needs CPU tensors, got {label} on {tensor.device}")
+    if tensor is None or tensor.dtype not in _HALF_TYPES or dtype != torch.float32:
+        got = getattr(tensor, "dtype", None)
         raise TypeError(f"the cpu backend needs {label} as a tensor of {dtype}, got {got}")
-    if not (tensor.is_cpu and tensor.is_contiguous()) or tensor.is_neg():
-        raise ValueError(f"the cpu backend needs contiguous CPU tensors, got {tensor.device}")
-    try:
-        address, storage = tensor.data_ptr(), tensor.untyped_storage()
-        end = storage.data_ptr() + storage.nbytes()
-    except RuntimeError as error:
-        raise UnsupportedTransform(f"a tensor without memory of its own, as {label} is") from error
-    size = tensor.nbytes
-    if size and (not address or address + size > end):
-        raise ValueError(f"the memory of {label} has been freed or shrunk")
-    return address
+    return tensor.float()

@@ -1,5 +1,3 @@
-from typing import Any
-
 from torch import Tensor
 
 from ..interface import Norm
@@ -16,16 +14,19 @@ def moments(features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def normalize(features: Tensor, norm: Norm) -> Tensor:
-    x = widen(features)
-    output = new_result(x, *x.shape)
-    call("normalize", *_arguments(x, norm), output)
-    return cast(output, features.dtype)
+    return cast(normalize_and_add(widen(features), norm, None), features.dtype)
+
+
+def normalize_and_add(features: Tensor, norm: Norm, residual: Tensor | None) -> Tensor:
+    output = new_result(features, *features.shape)
+    call("normalize", features.itemsize, features, *features.shape, *norm, residual, output)
+    return output
 
 
 def normalize_affine_grads(grad: Tensor, features: Tensor, norm: Norm) -> tuple[Tensor, Tensor]:
     x = widen(features)
     weight_grad, bias_grad = x.new_empty(x.shape[1]), x.new_empty(x.shape[1])
-    call("normalize_affine_grads", *_arguments(x, norm), widen(grad), weight_grad, bias_grad)
+    call("normalize_affine_grads", x.itemsize, x, *x.shape, *norm, grad, weight_grad, bias_grad)
     return weight_grad, bias_grad
 
 
@@ -39,12 +40,17 @@ def normalize_input_grad(
 ) -> Tensor:
     x = widen(features)
     result = new_result(x, *x.shape)
-    sums = (weight_grad, bias_grad, float(row_share))
-    call("normalize_input_grad", *_arguments(x, norm), widen(grad), *sums, result)
+    sums = (weight_grad, bias_grad, row_share)
+    call("normalize_input_grad", x.itemsize, x, *x.shape, *norm, grad, *sums, result)
     return cast(result, features.dtype)
 
 
-def _arguments(x: Tensor, norm: Norm) -> tuple[Any, ...]:
-    """SL_NORM_ARGUMENTS in normalization.cpp."""
-    vectors = (widen(norm.mean), widen(norm.variance), widen(norm.weight), widen(norm.bias))
-    return x.itemsize, x, *x.shape, *vectors, float(norm.eps), float(norm.negative_slope)
+def normalize_grads_in_place(
+    grad: Tensor, features: Tensor, norm: Norm, row_share: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    channels = features.shape[1]
+    sums = (features.new_empty(channels), features.new_empty(channels))
+    shared = (features.itemsize, features, *features.shape, *norm, grad, *sums)
+    call("normalize_affine_grads", *shared)
+    call("normalize_input_grad", *shared, row_share, grad)
+    return grad, *sums

@@ -11,7 +11,8 @@ Each entry point also takes a last `int` of threads, and returns a status.
 | `plan` | A plan's tensor | Its address, then its size in bytes |
 | `pending` | A `Pending` | `Pending*` |
 
-A tensor whose kind ends with `?` may be None.
+A tensor whose kind ends with `?` may be None. One that ends with `!` is a result, which the caller
+has just allocated; the others are inputs, and are checked.
 """
 
 import ctypes
@@ -23,16 +24,20 @@ class Pending(ctypes.Structure):
     _fields_ = (("bytes", ctypes.c_int64), ("write", ctypes.c_void_p))
 
 
+_ANY_NORM = "real*? norm_weight, real*? norm_bias, double eps, double slope"
 _NORM = (
     "int element_bytes, real* features, int rows, int channels, real* mean, real* variance, "
-    "real*? weight, real*? bias, double eps, double slope"
+    + _ANY_NORM
 )
 
 SIGNATURES = {
-    "write_pending": "pending result, any* memory",
+    "write_pending": "pending result, any*! memory",
     "discard_pending": "pending result",
-    "bounds": "int64* coords, int rows, int columns, int64* bounds",
-    "sort_sites": "int64* coords, int rows, int columns, table packing, int64* keys, int64* order",
+    "bounds": "int64* coords, int rows, int columns, int64*! bounds",
+    "sort_sites": (
+        "int64* coords, int rows, int columns, table packing, int64*! keys, int64*! order"
+    ),
+    "inspect_order": "int64* keys, int64* order, int rows, int64*! answers",
     "reach": "int64* coords, int rows, int columns, table axes, int transposed, pending result",
     "window_plan": (
         "int64* source_coords, int64*? source_order, int source_rows, table source_packing, "
@@ -43,38 +48,43 @@ SIGNATURES = {
     "reverse_plan": (
         "plan plan, int source_rows, int target_rows, int64*? source_order, pending result"
     ),
+    "pack_weight": (
+        "int element_bytes, real* weight, int inputs, int outputs, int volume, int groups, "
+        "int transposed, pending result"
+    ),
     "convolve": (
         "int element_bytes, plan plan, real* features, int source_rows, int inputs, real* weight, "
-        "int volume, real*? bias, real* output, int target_rows, int outputs, int groups, "
-        "int transposed, int mirrored"
+        "int packed_size, int volume, real*? bias, real*? residual, double slope, real*! output, "
+        "int target_rows, int outputs, int groups, int transposed, int mirrored"
     ),
     "weight_grad": (
         "int element_bytes, plan plan, real* features, int source_rows, int inputs, real* grad, "
-        "int target_rows, int outputs, real* result, int volume, int groups, int transposed"
+        "int target_rows, int outputs, real*! result, int volume, int groups, int transposed, "
+        f"int mirrored, real*? mean, real*? variance, {_ANY_NORM}"
     ),
     "sum_pool": (
         "int element_bytes, plan plan, real* features, int source_rows, int channels, "
-        "real* output, int target_rows"
+        "real*! output, int target_rows"
     ),
     "max_pool": (
         "int element_bytes, plan plan, real* features, int source_rows, int channels, "
-        "int floor_at_zero, real* output, int32* winners, int target_rows"
+        "int floor_at_zero, real*! output, int32*! winners, int target_rows"
     ),
     "max_pool_grad": (
         "int element_bytes, plan plan, real* pooled_grad, int pooled_rows, int channels, "
-        "int32*? winners, real*? features, real*? pooled, real* result, int rows"
+        "int32*? winners, real*? features, real*? pooled, real*! result, int rows"
     ),
     "moments": (
-        "int element_bytes, real* features, int rows, int channels, real* mean, real* variance"
+        "int element_bytes, real* features, int rows, int channels, real*! mean, real*! variance"
     ),
-    "normalize": f"{_NORM}, real* output",
-    "normalize_affine_grads": f"{_NORM}, real* grad, real* weight_grad, real* bias_grad",
+    "normalize": f"{_NORM}, real*? residual, real*! output",
+    "normalize_affine_grads": f"{_NORM}, real* grad, real*! weight_grad, real*! bias_grad",
     "normalize_input_grad": (
-        f"{_NORM}, real* grad, real* weight_grad, real* bias_grad, double row_share, real* result"
+        f"{_NORM}, real* grad, real* weight_grad, real* bias_grad, double row_share, real*! result"
     ),
     "local_response": (
         "int element_bytes, real* input, real*? grad, int outer, int channels, int inner, "
-        "int size, double alpha, double beta, double k, real* result"
+        "int size, double alpha, double beta, double k, real*! result"
     ),
 }
 

@@ -1,4 +1,5 @@
 import operator
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from ..geometry import Geometry
 from .library import call, call_for_result, int64_array
 
 
+@lru_cache(maxsize=256)
 def packing(box: Box, geometry: Geometry | None = None) -> bytes:
     """The factors and constant that give a site's key, or that of its window's origin."""
     steps, low = box.steps, box.low
@@ -30,9 +32,22 @@ def sort_sites(coords: Tensor, box: Box) -> tuple[Tensor, Tensor]:
     return keys, order
 
 
+def inspect_order(keys: Tensor, order: Tensor) -> tuple[bool, bool]:
+    answers = keys.new_empty(2)
+    call("inspect_order", keys, order, keys.shape[0], answers)
+    repeats, has_moved = answers.tolist()
+    return bool(repeats), not has_moved
+
+
 def reach(coords: Tensor, geometry: Geometry, transposed: bool, box: Box) -> Tensor:
-    windows = [(1, 1, 0, 1), *zip(*geometry, strict=True)]
-    axes = zip(windows, box.low, box.extents, strict=True)
-    table = int64_array(value for window, *limits in axes for value in (*window, *limits))
+    table = _axes(geometry, box)
     reached = call_for_result("reach", torch.int64, coords, *coords.shape, table, transposed)
     return reached.view(-1, coords.shape[1])
+
+
+@lru_cache(maxsize=256)
+def _axes(geometry: Geometry, box: Box) -> bytes:
+    """An `Axis` of sites.cpp for each column."""
+    windows = [(1, 1, 0, 1), *zip(*geometry, strict=True)]
+    axes = zip(windows, box.low, box.extents, strict=True)
+    return int64_array([value for window, *limits in axes for value in (*window, *limits)])

@@ -3,6 +3,7 @@
 import functools
 import sys
 
+from ..reference import inspect_order as inspect_order
 from . import library, trials
 from .convolution import convolve as convolve
 from .convolution import weight_grad as weight_grad

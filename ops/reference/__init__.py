@@ -17,5 +17,6 @@ from .pooling import max_pool_grad as max_pool_grad
 from .pooling import max_pool_tied_grad as max_pool_tied_grad
 from .pooling import sum_pool as sum_pool
 from .sites import bounds as bounds
+from .sites import inspect_order as inspect_order
 from .sites import reach as reach
 from .sites import sort_sites as sort_sites

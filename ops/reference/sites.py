@@ -27,3 +27,9 @@ def reach(coords: Tensor, geometry: Geometry, transposed: bool, box: Box) -> Ten
         coords = coords[valid.nonzero()[:, 0]]
         coords[:, column] = reached[valid]
     return box.coords(box.keys(coords).unique())
+
+
+def inspect_order(keys: Tensor, order: Tensor) -> tuple[bool, bool]:
+    answers = [(keys[1:] == keys[:-1]).any(), (order[1:] > order[:-1]).all()]
+    repeats, is_sorted = torch.stack(answers).tolist()
+    return repeats, is_sorted

@@ -8,24 +8,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..nn.torch_modules import COMPILED_CHILD
 from ..utils import nested
 from .storage import Description, ModelFileError, check_version, write_model
 
 FORMAT_VERSION = 1
 KEY = "sparselight"
 
-_COMPILED = "_orig_mod"  # the child in which a compiled module holds the original
 _WRAPPERS = (nn.parallel.DistributedDataParallel, nn.DataParallel)
 
 
 def uncompiled_name(key: str) -> str:
     """A name without the part that `torch.compile` puts in."""
-    return ".".join(part for part in key.split(".") if part != _COMPILED)
-
-
-def uncompiled(module: nn.Module) -> nn.Module:
-    """The module that `torch.compile` was given, or this one."""
-    return dict(module.named_children()).get(_COMPILED, module)
+    return ".".join(part for part in key.split(".") if part != COMPILED_CHILD)
 
 
 def unwrapped_name(model: nn.Module, key: str) -> str:
@@ -33,7 +28,7 @@ def unwrapped_name(model: nn.Module, key: str) -> str:
     kept = []
     holder: Any = model
     for part in key.split("."):
-        if part != _COMPILED and not (part == "module" and isinstance(holder, _WRAPPERS)):
+        if part != COMPILED_CHILD and not (part == "module" and isinstance(holder, _WRAPPERS)):
             kept.append(part)
         holder = getattr(holder, part, None)
     return ".".join(kept)

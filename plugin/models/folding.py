@@ -1,64 +1,38 @@
 """Folding batch norm into the layer before it."""
 
 import copy
-from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.nn import Module, ModuleList, Parameter
+from torch.nn import Module, Parameter
 
 from .. import nn
-from ..nn.convolution import Convolution
+from ..nn.lowering import Lowering
+from ..nn.steps import Call, Convolve
 from ..nn.torch_modules import is_hooked_or_patched
 
 
-def is_stock(layer: Module) -> bool:
-    """Whether calling a layer does just what our class does: no subclass, patch or hook."""
-    is_ours = type(layer).__module__.startswith("sparselight.nn.")
-    return is_ours and not is_hooked_or_patched(layer, forward_only=True)
+class FoldingLowering(Lowering):
+    """Lowers a model for inference. A layer that takes in a batch norm is replaced by a copy."""
 
+    def __init__(self) -> None:
+        super().__init__(for_inference=True)
 
-def fold_batch_norms(model: Module) -> None:
-    """Rewrite each `Sequential` as a flat one without the norms that can fold."""
-    if not is_stock(model) and type(model) is not ModuleList:
-        return  # a user's module may reach its layers by position or name
-    if type(model) is nn.Sequential:
-        _fold_sequence(model)
-    for child in model.children():
-        fold_batch_norms(child)
-
-
-def _fold_sequence(sequence: nn.Sequential) -> None:
-    steps: list[Module] = []
-    for layer in _flat(sequence):
-        if steps and isinstance(layer, nn.BatchNorm) and (folded := _folded(steps[-1], layer)):
-            steps[-1] = folded
-            if layer.negative_slope != 1:  # the norm's own activation remains
-                steps.append(nn.LeakyReLU(layer.negative_slope))
+    def add_norm(self, layer: Any) -> None:
+        last = self.steps[-1] if self.steps else None
+        is_linear = (type(last) is Convolve and last.add is None) or (
+            type(last) is Call and last.allocates
+        )
+        if last and is_linear and last.slope == 1 and (folded := _folded(last.layer, layer)):
+            last.layer, last.slope = folded, layer.negative_slope
         else:
-            steps.append(layer)
-    del sequence[:]
-    sequence.extend(steps)
-
-
-def _flat(sequence: nn.Sequential) -> Iterator[Module]:
-    """The layers of nested `Sequential`s in order, without those that do nothing in evaluation."""
-    for layer in sequence:
-        if not is_stock(layer):
-            yield layer
-        elif type(layer) is nn.Sequential:
-            yield from _flat(layer)
-        elif type(layer) not in (nn.Identity, nn.Dropout, nn.BatchwiseDropout):
-            yield layer
+            super().add_norm(layer)
 
 
 @torch.no_grad()
 def _folded(layer: Module, batch_norm: nn.BatchNorm) -> Module | None:
     """A copy of `layer` that also does the norm's scaling and shifting; None if none can."""
     norm = batch_norm.norm
-    foldable = isinstance(layer, Convolution | nn.Linear | nn.DenseConv)
-    if not (foldable and is_stock(layer) and is_stock(batch_norm)):
-        return None
     if norm.running_var is None or norm.running_mean is None:
         return None
     if isinstance(layer, nn.DenseConv):

@@ -21,7 +21,7 @@ class Activation(Layer):
 class ReLU(Activation, nn.ReLU):
     """Compute `max(x, 0)` of every feature.
 
-    In a `Sequential`, directly after a `BatchNorm`, it runs in the norm's pass.
+    In a `Sequential`, after a batch norm, a convolution or a sum, it runs in that layer's pass.
 
     Args:
         inplace: whether to overwrite the input's features.
@@ -35,11 +35,13 @@ class ReLU(Activation, nn.ReLU):
     tensor([1., 3., 0.])
     """
 
+    _role = "activation"
+
 
 class LeakyReLU(Activation, nn.LeakyReLU):
     """Keep positive features, and multiply negative ones by `negative_slope`.
 
-    In a `Sequential`, directly after a `BatchNorm`, it runs in the norm's pass.
+    In a `Sequential`, after a batch norm, a convolution or a sum, it runs in that layer's pass.
 
     Args:
         negative_slope: the factor below zero.
@@ -52,6 +54,8 @@ class LeakyReLU(Activation, nn.LeakyReLU):
     >>> sl.nn.LeakyReLU(0.5)(torch.tensor([[-2.0, 3.0]]))
     tensor([[-1.,  3.]])
     """
+
+    _role = "activation"
 
 
 class ELU(Activation, nn.ELU):

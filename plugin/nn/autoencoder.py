@@ -58,6 +58,8 @@ class VAE(Sequential):
     (3, (4, 4))
     """
 
+    _role = None  # it has a `forward` of its own
+
     def __init__(
         self,
         encoder: nn.Module,

@@ -9,9 +9,11 @@ from sparselight.ops.geometry import whole_number
 from .containers import Sequential
 from .convolution import SubmanifoldConv
 from .layer import Layer, SparseLayer, Value
+from .lowering import Lowering
 from .normalization import BatchNorm, BatchNormReLU
 from .pointwise import AffineReLULinear, Linear
 from .pooling import GlobalAvgPool
+from .running import run_container
 
 
 class DenseNetBlock(SparseLayer):
@@ -37,6 +39,8 @@ class DenseNetBlock(SparseLayer):
     torch.Size([2, 11])
     """
 
+    _role = "container"
+
     def __init__(self, in_channels: int, layers: int = 2, growth: int = 16, *, dim: int) -> None:
         super().__init__()
         growth = whole_number("growth", growth)
@@ -54,10 +58,15 @@ class DenseNetBlock(SparseLayer):
 
     def forward(self, x: SparseTensor) -> SparseTensor:
         """Normalise `x`, then append each layer's channels to it."""
-        x = self.norm(x)
+        result: SparseTensor = run_container(self, DenseNetBlock._add_steps, x)
+        return result
+
+    def _add_steps(self, lowering: Lowering) -> None:
+        lowering.add(self.norm)
         for layer in self.layers:
-            x = ops.concat([x, layer(x)])
-        return x
+            lowering.keep()
+            lowering.add(layer)
+            lowering.join(self, 2)
 
 
 class SqueezeExcite(Layer):

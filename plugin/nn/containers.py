@@ -1,31 +1,29 @@
 """Layers made of layers."""
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
 from sparselight.ops.geometry import PerAxis, Size, per_axis, whole_number
 
-from .activation import LeakyReLU, ReLU
 from .convolution import Convolution
 from .dense import DenseLayer
 from .layer import Layer
-from .normalization import BatchNorm
-from .torch_modules import is_hooked_or_patched
+from .lowering import Lowering
+from .merging import add_values, join_values
+from .running import run_container
 from .windows import Window, input_size, windows_of
 
 
 class Sequential(Layer, nn.Sequential):
     """Run layers one after another, each on the output of the one before.
 
-    A `BatchNorm` and a `ReLU` or `LeakyReLU` after it run as one operator, unless either is a
-    subclass, has a hook or has had its `forward` replaced.
+    Neighbouring batch norms, ReLUs, convolutions and residual sums run as one operator, also across
+    nested containers, and give the same results as one by one. A layer of your own, a subclass, or
+    one that has a hook or a replaced `forward` is always called.
 
     Args:
         *args: the layers, or one `OrderedDict` that names them.
@@ -40,6 +38,8 @@ class Sequential(Layer, nn.Sequential):
     torch.Size([2, 8])
     """
 
+    _role = "container"
+
     def forward(self, input: Any, **for_last: Any) -> Any:
         """Run the layers in order.
 
@@ -47,18 +47,14 @@ class Sequential(Layer, nn.Sequential):
             input: the first layer's input.
             **for_last: keyword arguments for the last layer, such as `target` or `points`.
         """
-        x = input
-        remaining = list(self)
-        while remaining:
-            layer = remaining.pop(0)
-            if not remaining:
-                x = layer(x, **for_last)
-            elif _can_fuse(layer, remaining[0]):
-                activation = remaining.pop(0)
-                x = layer(x, negative_slope=getattr(activation, "negative_slope", 0.0))
-            else:
-                x = layer(x)
-        return x
+        if not for_last:
+            return run_container(self, Sequential._add_steps, input)
+        *layers, last = self
+        return last(Sequential(*layers).forward(input), **for_last)
+
+    def _add_steps(self, lowering: Lowering) -> None:
+        for layer in self:
+            lowering.add(layer)
 
     def input_size(self, output_size: PerAxis) -> Size:
         """Find the smallest input size that gives the last spatial layer's output a wanted size.
@@ -87,17 +83,6 @@ class Sequential(Layer, nn.Sequential):
         return windows_of(self, dim)
 
 
-def _can_fuse(norm: nn.Module, activation: nn.Module) -> bool:
-    """Whether one operator can stand for both. A hook must see its own layer's input and output."""
-    return (
-        type(norm) is BatchNorm
-        and type(activation) in (ReLU, LeakyReLU)
-        and norm.negative_slope == 1
-        and not is_hooked_or_patched(norm)
-        and not is_hooked_or_patched(activation)
-    )
-
-
 class Repeat(Layer):
     """Apply one layer several times, so that its weights and running statistics are shared.
 
@@ -114,6 +99,8 @@ class Repeat(Layer):
     (2,)
     """
 
+    _role = "container"
+
     def __init__(self, layer: nn.Module, times: int) -> None:
         super().__init__()
         self.layer = layer
@@ -121,9 +108,11 @@ class Repeat(Layer):
 
     def forward(self, x: Any) -> Any:
         """Pass `x` through the layer `times` times."""
+        return run_container(self, Repeat._add_steps, x)
+
+    def _add_steps(self, lowering: Lowering) -> None:
         for _ in range(self.times):
-            x = self.layer(x)
-        return x
+            lowering.add(self.layer)
 
     def windows(self, dim: int) -> list[Window] | None:
         return windows_of([self.layer] * self.times, dim)
@@ -149,6 +138,8 @@ class Residual(Layer):
     tensor([[[ 2.,  6.,  0., -2.]]])
     """
 
+    _role = "container"
+
     def __init__(self, body: nn.Module, shortcut: nn.Module | None = None) -> None:
         super().__init__()
         self.body = body
@@ -156,7 +147,10 @@ class Residual(Layer):
 
     def forward(self, x: Any) -> Any:
         """Run both branches on `x` and add their outputs."""
-        return add_values([self.body(x), x if self.shortcut is None else self.shortcut(x)])
+        return run_container(self, Residual._add_steps, x)
+
+    def _add_steps(self, lowering: Lowering) -> None:
+        lowering.residual(self, self.body, self.shortcut)
 
     def windows(self, dim: int) -> list[Window] | None:
         return windows_of([self.body], dim)
@@ -202,9 +196,14 @@ class Concat(Branches):
     torch.Size([2, 8])
     """
 
+    _role = "container"
+
     def forward(self, x: Any) -> Any:
         """Join the branches' outputs for `x`."""
-        return join_values(super().forward(x))
+        return run_container(self, Concat._add_steps, x)
+
+    def _add_steps(self, lowering: Lowering) -> None:
+        lowering.join(self, lowering.branches(self))
 
 
 class Sum(Branches):
@@ -221,9 +220,14 @@ class Sum(Branches):
     tensor([[-1.,  4.]])
     """
 
+    _role = "container"
+
     def forward(self, x: Any) -> Any:
         """Add the branches' outputs for `x`."""
-        return add_values(super().forward(x))
+        return run_container(self, Sum._add_steps, x)
+
+    def _add_steps(self, lowering: Lowering) -> None:
+        lowering.sum(self, lowering.branches(self))
 
 
 class Add(Layer):
@@ -312,6 +316,8 @@ class UNet(Layer):
     torch.Size([2, 5])
     """
 
+    _role = "container"
+
     def __init__(
         self,
         encode: Sequence[nn.Module],
@@ -332,15 +338,19 @@ class UNet(Layer):
 
     def forward(self, x: Any) -> Any:
         """Take `x` down to the deepest level and back up."""
-        skips = []
-        for encode, down in zip(self.encode, self.down, strict=False):
-            skips.append(encode(x))
-            x = down(skips[-1])
-        x = self.encode[-1](x)
-        for level in reversed(range(len(skips))):
-            x = join_values([skips.pop(), self.up[level](x)])
-            x = self.decode[level](x)
-        return x
+        return run_container(self, UNet._add_steps, x)
+
+    def _add_steps(self, lowering: Lowering) -> None:
+        *encoders, deepest = self.encode
+        for encode, down in zip(encoders, self.down, strict=True):
+            lowering.add(encode)
+            lowering.keep()
+            lowering.add(down)
+        lowering.add(deepest)
+        for up, decode in reversed(list(zip(self.up, self.decode, strict=True))):
+            lowering.add(up)
+            lowering.join(self, 2)
+            lowering.add(decode)
 
     def windows(self, dim: int) -> list[Window] | None:
         path: list[nn.Module] = []
@@ -350,26 +360,3 @@ class UNet(Layer):
         for level in reversed(range(len(self.up))):
             path += [self.up[level], self.decode[level]]
         return windows_of(path, dim)
-
-
-def _all_dense(values: Sequence[Any]) -> bool:
-    if not isinstance(values, list | tuple):
-        raise TypeError(f"expected a list of tensors, got {type(values).__name__}")
-    return bool(values) and all(isinstance(value, Tensor) for value in values)
-
-
-def add_values(values: Sequence[Any]) -> SparseTensor | Tensor:
-    """Add dense tensors of one shape, or sparse tensors by coordinate."""
-    if _all_dense(values):
-        if len({value.shape for value in values}) > 1:
-            raise ValueError(f"cannot add the shapes {[list(value.shape) for value in values]}")
-        total: Tensor = functools.reduce(operator.add, values)
-        return total
-    return ops.add(values)
-
-
-def join_values(values: Sequence[Any]) -> SparseTensor | Tensor:
-    """Concatenate the channels of dense tensors, or of sparse tensors by coordinate."""
-    if _all_dense(values):
-        return torch.cat(list(values), dim=1)
-    return ops.concat(values)

@@ -8,9 +8,9 @@ from torch import nn
 
 from sparselight.ops import SparseTensor
 from sparselight.ops.convolution import convolve, grid_growth
-from sparselight.ops.dispatch import eager
+from sparselight.ops.dispatch import eager_unless_planned
 from sparselight.ops.geometry import Geometry, PerAxis, whole_number
-from sparselight.ops.resampling import route_down, route_in_place, route_up
+from sparselight.ops.resampling import Route, route_down, route_in_place, route_up
 
 from .layer import SparseLayer
 from .windows import Window
@@ -20,6 +20,7 @@ class Convolution(SparseLayer):
     """The parameters that the three convolutions have in common."""
 
     transposed: ClassVar[bool] = False
+    _role = "convolution"
 
     def __init__(
         self, in_channels: int, out_channels: int, geometry: Geometry, groups: int, bias: bool
@@ -47,6 +48,10 @@ class Convolution(SparseLayer):
         bound = 1 / math.sqrt(self.weight[0].numel())
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -bound, bound)
+
+    def _route(self, x: SparseTensor) -> Route:
+        """Where the output goes, when no `target` is given."""
+        raise NotImplementedError
 
     def extra_repr(self) -> str:
         groups = f", groups={self.groups}" if self.groups > 1 else ""
@@ -95,10 +100,13 @@ class SubmanifoldConv(Convolution):
         geometry = Geometry.centred(dim, kernel_size, dilation)
         super().__init__(in_channels, out_channels, geometry, groups, bias)
 
-    @eager
+    @eager_unless_planned
     def forward(self, x: SparseTensor) -> SparseTensor:
         """Convolve `x` at its own sites."""
         return convolve(x, route_in_place(x, self.geometry), self.weight, self.bias, self.groups)
+
+    def _route(self, x: SparseTensor) -> Route:
+        return route_in_place(x, self.geometry)
 
 
 class DepthwiseConv(SubmanifoldConv):
@@ -179,7 +187,7 @@ class Conv(Convolution):
         geometry = Geometry.of(dim, kernel_size, stride, padding, dilation)
         super().__init__(in_channels, out_channels, geometry, groups, bias)
 
-    @eager
+    @eager_unless_planned
     def forward(self, x: SparseTensor, target: SparseTensor | None = None) -> SparseTensor:
         """Convolve a sparse tensor.
 
@@ -190,6 +198,9 @@ class Conv(Convolution):
         """
         route = route_down(x, self.geometry, target)
         return convolve(x, route, self.weight, self.bias, self.groups)
+
+    def _route(self, x: SparseTensor) -> Route:
+        return route_down(x, self.geometry)
 
     def windows(self, dim: int) -> list[Window]:
         return [Window(self.geometry)]
@@ -252,7 +263,7 @@ class ConvTranspose(Convolution):
         super().__init__(in_channels, out_channels, geometry, groups, bias)
         self.growth = grid_growth(geometry, generative, output_padding)
 
-    @eager
+    @eager_unless_planned
     def forward(self, x: SparseTensor, target: SparseTensor | None = None) -> SparseTensor:
         """Upsample a sparse tensor.
 
@@ -263,6 +274,9 @@ class ConvTranspose(Convolution):
         """
         route = route_up(x, self.geometry, target, self.growth)
         return convolve(x, route, self.weight, self.bias, self.groups)
+
+    def _route(self, x: SparseTensor) -> Route:
+        return route_up(x, self.geometry, None, self.growth)
 
     def windows(self, dim: int) -> list[Window]:
         return [Window(self.geometry, up=True, growth=self.growth)]

@@ -59,6 +59,8 @@ class DenseConv(DenseLayer):
     torch.Size([1, 8, 5, 5])
     """
 
+    _role = "allocating"
+
     def __init__(
         self,
         in_channels: int,

@@ -12,6 +12,16 @@ from .windows import Window
 # A SparseTensor, a dense `[batch, channels, *size]` tensor, a dense `[batch, channels]` one,
 # or the list that `Branches` gives.
 Kind = Literal["sparse", "grid", "vector", "list"]
+# What `lowering.py` may assume of one of our layers.
+Role = Literal[
+    "container",  # `_add_steps` describes all that it does
+    "convolution",  # a sparse one, along its `_route`
+    "norm",  # batch norm
+    "activation",  # a leaky ReLU with the slope `negative_slope`, or else 0
+    "allocating",  # its output is new memory, which may be overwritten
+    "identity",
+    "dropout",  # the identity in evaluation
+]
 Value = TypeVar("Value", SparseTensor, Tensor)
 
 
@@ -58,6 +68,12 @@ class Layer(nn.Module):
 
     takes: ClassVar[tuple[Kind, ...]] = ("sparse", "grid", "vector")
     gives: ClassVar[Kind | None] = None
+    _role: ClassVar[Role | None] = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not cls.__module__.startswith("sparselight.nn."):
+            cls._role = None  # a user's subclass may do anything, so it is always called
 
     def windows(self, dim: int) -> list[Window] | None:
         """Describe how the layer changes the grid's size.
@@ -79,7 +95,7 @@ class Layer(nn.Module):
         try:
             return super().__call__(*args, **kwargs)
         except (ValueError, TypeError) as error:
-            _name_layer(error, self)
+            name_layer(error, self)
             raise
 
 
@@ -90,7 +106,7 @@ class SparseLayer(Layer):
     gives: ClassVar[Kind | None] = "sparse"
 
 
-def _name_layer(error: Exception, caller: nn.Module) -> None:
+def name_layer(error: Exception, caller: nn.Module) -> None:
     """Start the error's message with the failed layer's class and its path from `caller`.
 
     This runs for every layer that the error passes through. The innermost one records itself and

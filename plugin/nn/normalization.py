@@ -2,15 +2,17 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
-from sparselight.ops.dispatch import eager
 from sparselight.ops.geometry import whole_number
+from sparselight.ops.interface import Norm
 from sparselight.ops.local_response import checked_response
-from sparselight.ops.precision import widen
+from sparselight.ops.normalization import batch_moments, fixed_moments, update_running
+from sparselight.ops.precision import wide_type, widen
 
 from .layer import Layer, Value, check_input, features_of, map_features
 
@@ -45,6 +47,8 @@ class BatchNorm(Layer):
     tensor([[[-1.0000,  0.0000,  1.0000]]])
     """
 
+    _role = "norm"
+
     def __init__(
         self,
         channels: int,
@@ -73,23 +77,55 @@ class BatchNorm(Layer):
         slope = self.negative_slope if negative_slope is None else negative_slope
         return map_features(x, lambda features: self._normalize(features, slope))
 
-    @eager
+    def _fusable_norm(
+        self, features: Tensor, slope: float, backend: str
+    ) -> tuple[Norm, bool] | None:
+        """Do all but the normalising, and give what a fused operator needs for that.
+
+        The flag says whether the statistics are those of `features`. None, with nothing done, if
+        this call is out of the ordinary: the layer must then be called, which also explains errors.
+        """
+        norm = self.norm
+        mean, variance, weight, bias = norm.running_mean, norm.running_var, norm.weight, norm.bias
+        rows, channels = features.shape
+        dtype, device = wide_type(features.dtype), features.device
+        if self.synchronized or type(norm) is not nn.BatchNorm1d:
+            return None
+        if channels != self.channels or rows == 0 or not norm.eps > 0:
+            return None
+        for vector in (mean, variance, weight, bias):
+            if vector is not None and (vector.dtype is not dtype or vector.device != device):
+                return None
+        if not norm.training and mean is not None and variance is not None:
+            # Whether a gradient is wanted depends on the fused operator's other inputs too.
+            mean, variance = fixed_moments(mean, variance, dtype, torch.is_grad_enabled())
+            return Norm(mean, variance, weight, bias, norm.eps, slope), False
+        moments = batch_moments(features.detach(), backend)
+        update_running(mean, variance, *moments, rows, self._count_batch(norm, rows > 1))
+        return Norm(*moments, weight, bias, norm.eps, slope), True
+
+    @staticmethod
+    def _count_batch(norm: nn.BatchNorm1d, is_counted: bool) -> float:
+        """Return the batch's share in the running statistics."""
+        momentum, batches = norm.momentum, norm.num_batches_tracked
+        if norm.training and batches is not None and is_counted:
+            batches.add_(1)
+            if momentum is None:
+                return 1 / int(batches)  # the plain average of all batches
+        return momentum or 0.0
+
     def _normalize(self, features: Tensor, slope: float) -> Tensor:
         check_input(features, self.channels)
         norm = self.norm
-        momentum, batches = norm.momentum, norm.num_batches_tracked
         group = self._process_group()
         # A lone site has no variance and updates nothing, unless other ranks may add to it.
-        if norm.training and batches is not None and (group or features.numel() > self.channels):
-            batches.add_(1)
-            if momentum is None:
-                momentum = 1 / int(batches)  # the plain average of all batches
+        momentum = self._count_batch(norm, group is not None or features.numel() > self.channels)
         mean, variance = norm.running_mean, norm.running_var
         training = norm.training or mean is None
         if features.dim() > 2 and not training and mean is not None and variance is not None:
             # Torch's backward reads these, and a training pass may update them before it runs.
             mean, variance = mean.clone(), variance.clone()
-        arguments = (mean, variance, norm.weight, norm.bias, training, momentum or 0.0)
+        arguments = (mean, variance, norm.weight, norm.bias, training, momentum)
         if features.dim() == 2:
             return ops.batch_norm(features, *arguments, norm.eps, negative_slope=slope, group=group)
         if group is not None:

@@ -31,6 +31,8 @@ class Linear(Layer, nn.Linear):
     torch.Size([2, 8])
     """
 
+    _role = "allocating"
+
     def __init__(self, in_channels: int, out_channels: int, bias: bool = True) -> None:
         super().__init__(
             whole_number("in_channels", in_channels),
@@ -177,6 +179,8 @@ class Identity(Layer):
         Sparse or dense, of any shape. The output has the input's shape and sites.
     """
 
+    _role = "identity"
+
     def forward(self, x: Value) -> Value:
         """Return `x`."""
         return x
@@ -219,6 +223,8 @@ class Dropout(Layer, nn.Dropout):
     >>> sl.nn.Dropout(0.5)(torch.ones(1, 100)).unique()
     tensor([0., 2.])
     """
+
+    _role = "dropout"
 
     def __init__(self, p: float = 0.5) -> None:
         super().__init__(p)

@@ -8,6 +8,7 @@ from sparselight import ops
 from sparselight.ops import SparseTensor
 from sparselight.ops.geometry import PerAxis
 from sparselight.ops.pooling import pool_geometry
+from sparselight.ops.resampling import Route, route_down, route_up
 
 from .layer import Layer, SparseLayer
 from .windows import Window
@@ -23,6 +24,10 @@ class Pool(SparseLayer):
         self.window = (kernel_size, kernel_size if stride is None else stride, padding)
         lengths = [len(value) for value in self.window if isinstance(value, Sequence)]
         pool_geometry(max(lengths, default=1), *self.window)  # refuse bad values now
+
+    def _route(self, x: SparseTensor) -> Route:
+        """Where the output goes, when no `target` is given."""
+        return route_down(x, pool_geometry(x.dim, *self.window))
 
     def windows(self, dim: int) -> list[Window]:
         return [Window(pool_geometry(dim, *self.window))]
@@ -124,6 +129,9 @@ class Unpool(Pool):
                 Its features are not used.
         """
         return ops.unpool(x, *self.window, target=target)
+
+    def _route(self, x: SparseTensor) -> Route:
+        return route_up(x, pool_geometry(x.dim, *self.window))
 
     def windows(self, dim: int) -> list[Window]:
         return [Window(pool_geometry(dim, *self.window), up=True)]

@@ -9,8 +9,8 @@ from sparselight.datamodules import Target, TargetBatch
 from sparselight.datamodules.targets import IGNORED, LABEL
 from sparselight.ops import SparseTensor
 
-from ..models.checkpoints import uncompiled
 from ..nn import VAE
+from ..nn.torch_modules import uncompiled
 from .scores import Sums
 from .task import Task, register_task
 

@@ -68,7 +68,7 @@ def test_the_same_outputs_with_the_model_and_input_untouched(spec):
     actual = optimized(x)
     assert network.training
     assert torch.equal(x.features, before)
-    assert not x._sites._maps
+    assert not x._sites._own_maps
     assert_close(features_of(actual), features_of(network.eval()(x)))
 
 
@@ -76,7 +76,7 @@ def test_a_unet_keeps_no_batch_norm_and_no_coarse_sites():
     optimized = sl.optimize_for_inference(trained(compose("network=unet").network))
     assert not any(isinstance(module, sl.nn.BatchNorm) for module in optimized.modules())
     y = optimized(random_sparse((32, 32), 3).detach())
-    assert list(y._sites._maps) == [y._sites]
+    assert not y._sites._coarser
 
 
 class ShiftedNorm(sl.nn.BatchNorm):

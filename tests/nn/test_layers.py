@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from helpers import assert_close, assert_same_function, at_sites, densify, random_sparse
-from sparselight import nn, ops
+from sparselight import nn
+from sparselight.ops import cpu
 
 
 @pytest.mark.parametrize(
@@ -43,9 +44,9 @@ def test_batch_norm_follows_torch_through_training_and_evaluation(options, shape
 
 
 def test_a_norm_and_its_activation_fuse_unless_hooked(monkeypatch):
-    slopes, original = [], ops.batch_norm
+    slopes, original = [], cpu.normalize
     monkeypatch.setattr(
-        ops, "batch_norm", lambda *a, **k: slopes.append(k["negative_slope"]) or original(*a, **k)
+        cpu, "normalize", lambda x, norm: slopes.append(norm.negative_slope) or original(x, norm)
     )
     model, x = nn.Sequential(nn.BatchNorm(3), nn.LeakyReLU(0.2)), random_sparse((6, 6), 3)
     fused = model(x).features

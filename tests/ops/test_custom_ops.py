@@ -22,6 +22,7 @@ OPERATORS = {
     "batch_norm": lambda x, w, b: ops.batch_norm(
         x.features, None, None, w[:, 0, 0, 0], b, True, negative_slope=0.1
     ),
+    "fused": lambda x, w, b: fused_block(x, w, b),
     "unpool": lambda x, w, b: ops.unpool(ops.avg_pool(x, 3, 2), 3, 2),
     "prune": lambda x, w, b: ops.conv(ops.prune(x, x.coords[:, 1] > 1), w),
     "interpolate": lambda x, w, b: ops.interpolate(
@@ -31,6 +32,21 @@ OPERATORS = {
     "to_dense": lambda x, w, b: x.to_dense(),
     "voxelize": lambda x, w, b: sl.voxelize(x.coords[:, 1:], x.features, 2)[0],
 }
+
+
+def fused_block(x, weight, bias):
+    """Each fused operator, with every one of its inputs in use."""
+    norm, conv = sl.nn.BatchNorm(2).double(), sl.nn.SubmanifoldConv(2, 2, (3, 2), dim=2)
+    block = sl.nn.Sequential(
+        sl.nn.Residual(sl.nn.Sequential(norm, sl.nn.LeakyReLU(0.1), conv)),
+        sl.nn.ReLU(),
+        sl.nn.Residual(norm),
+        sl.nn.ReLU(),
+    )
+    for module, values in ((conv, (weight, bias)), (norm.norm, (weight[:, 0, 0, 0], bias))):
+        del module.weight, module.bias
+        module.weight, module.bias = values
+    return block(x)
 
 
 def prepare(name):

@@ -63,7 +63,7 @@ def test_freeing_a_batch_runs_no_python_code():
     del y, target
     sys.setprofile(None)
     assert called == []
-    assert not x._sites._maps
+    assert not x._sites._other_maps
 
 
 def test_a_large_result_is_recycled_only_once_nothing_views_it():

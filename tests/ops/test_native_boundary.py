@@ -1,6 +1,7 @@
 """No Python input takes a kernel outside its arguments' memory."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,7 @@ KIND_OF = {
 
 
 def declarations():
-    text = "".join(path.read_text() for path in sorted(SOURCES.glob("*.cpp"))).replace("\\\n", "")
+    text = "".join(path.read_text() for path in sorted(SOURCES.iterdir())).replace("\\\n", "")
     text = text.replace(
         "SL_NORM_ARGUMENTS,", re.search("#define SL_NORM_ARGUMENTS(.*)", text)[1] + ","
     )
@@ -47,7 +48,7 @@ def test_the_signatures_are_those_of_the_sources():
     for name, (*theirs, threads) in declared.items():
         assert threads[0] == "int64_t"
         for (kind, label), (c_type, c_name) in zip(parameters(name), theirs, strict=True):
-            assert kind.removesuffix("?") in KIND_OF[c_type], (name, label)
+            assert kind.rstrip("?!") in KIND_OF[c_type], (name, label)
             assert label == c_name or kind == "pending"
 
 
@@ -55,6 +56,11 @@ def network():
     return sl.nn.Sequential(
         sl.nn.SubmanifoldConv(3, 4, dim=2),
         sl.nn.BatchNorm(4),
+        sl.nn.Residual(sl.nn.SubmanifoldConv(4, 4, dim=2)),
+        sl.nn.ReLU(),
+        sl.nn.BatchNorm(4),
+        sl.nn.SubmanifoldConv(4, 16, dim=2),
+        sl.nn.SubmanifoldConv(16, 4, dim=2),
         sl.nn.LocalResponseNorm(),
         sl.nn.MaxPool(2),
     )
@@ -87,17 +93,21 @@ def test_a_saved_tensor_that_was_swapped_is_an_error(spoil):
             return spoil(saved[index]) if index == spoilt else saved[index]
 
         with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
-            y = network()(random_sparse((12, 12), 3))
-        y.features.sum().backward()
-        return saved
+            y = model(x)
+        return saved, torch.autograd.grad(y.features.sum(), [x.features, *model.parameters()])
 
-    for index, tensor in enumerate(backward(None)):
+    model, x = network(), random_sparse((12, 12), 3)
+    saved, expected = backward(None)
+    unread = 0
+    for index, tensor in enumerate(saved):
         if spoilable(tensor) and (spoil(tensor).shape, spoil(tensor).dtype) != (
             tensor.shape,
             tensor.dtype,
         ):
-            with pytest.raises(ERRORS):
-                backward(index)
+            with suppress(*ERRORS):
+                assert all(map(torch.equal, backward(index)[1], expected))
+                unread += 1
+    assert unread <= 2  # the last convolution's backward follows only its reversed plan
 
 
 def test_registered_operators_survive_any_one_wrong_argument():

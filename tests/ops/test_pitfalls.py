@@ -199,7 +199,8 @@ def test_nothing_outlives_a_batch_even_without_the_collector():
     try:
         x = random_sparse((8, 8), 2)
         model(x).sum().backward()
-        maps = [m for by_geometry in x._sites._maps.values() for m in by_geometry.values()]
+        maps = list(x._sites._own_maps.values())
+        maps += [m for y in x._sites._coarser.values() for m in y._maps_from_origin.values()]
         held = [weakref.ref(t) for t in (x.coords, *(p for m in maps for p in m._plans.values()))]
         del x, maps
         assert len(held) > 2

@@ -3,6 +3,7 @@
 import ast
 from pathlib import Path
 
+import pytest
 import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -62,10 +63,39 @@ def test_in_proxy_or_fake_mode():
     assert answer_inside(lambda f, x: make_fx(f)(x), lambda _: internals.in_proxy_or_fake_mode())
 
 
-def test_in_dual_level():
-    with forward_ad.dual_level():
-        assert internals.in_dual_level()
-    assert not internals.in_dual_level()
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_is_intercepted():
+    for watching in (forward_ad.dual_level, Recorder):
+        with watching():
+            assert internals.is_intercepted()
+    for run in (under_grad, lambda f, x: torch.jit.trace(f, x, check_trace=False)):
+        assert answer_inside(run, lambda _: internals.is_intercepted())
+    assert not internals.is_intercepted()
+
+
+def test_version_of():
+    tensor = torch.ones(2)
+    assert internals.version_of(tensor) < internals.version_of(tensor.add_(1))
+    with torch.inference_mode():
+        assert internals.version_of(torch.ones(2)) == 0
+
+
+def test_outside_inference():
+    with torch.inference_mode():
+        with internals.outside_inference():
+            assert not torch.ones(1).is_inference()
+        assert torch.ones(1).is_inference()
+        assert not torch.is_grad_enabled()
+
+
+def test_bare_apply():
+    class Reversed(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, grad: -grad)
+
+    x = torch.ones((), requires_grad=True)
+    internals.bare_apply(Reversed)(x).backward()
+    assert x.grad == -1
 
 
 def test_in_func_transform():

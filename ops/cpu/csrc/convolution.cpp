@@ -1,5 +1,6 @@
 // Convolution along a plan. With the reversed plan and transposed weights it is the input gradient.
 #include "depthwise.h"
+#include "norm.h"
 #include "weights.h"
 
 namespace sl {
@@ -139,8 +140,9 @@ struct Convolution {
   const Plan& plan;
   const T* features;
   int64_t inputs;
-  const T* weight;
   const T* bias;
+  const T* residual;  // added to the sums, unless it is null
+  T slope;            // of the activation that comes last
   T* output;
   int64_t outputs;
   bool mirrored;
@@ -165,6 +167,9 @@ struct Convolution {
     const PanelRows<T, Vectors> panel_rows(features, plan.source_rows, inputs, panel.first_input);
     for (int64_t offset = 0; offset < plan.volume; ++offset) {
       prefetch_targets<Vectors>(plan, tile, offset, output + panel.first_output, outputs);
+      if (residual != nullptr) {
+        prefetch_targets<Vectors>(plan, tile, offset, residual + panel.first_output, outputs);
+      }
       const Run run = plan.run(tile, offset);
       const T* weights = packed + layout.packed_index(panel, weight_offset(offset), 0);
       if (layout.is_depthwise) {
@@ -175,24 +180,39 @@ struct Convolution {
       }
     }
     for (int64_t slot = 0; slot < rows; ++slot) {
-      copy_columns<Vectors>(sums + slot * kWidth, panel.columns,
-                            output + plan.target_row(tile, slot) * outputs + panel.first_output);
+      finish_row<Vectors>(sums + slot * kWidth, panel.columns,
+                          plan.target_row(tile, slot) * outputs + panel.first_output);
     }
   }
 
-  void compute(int64_t groups, bool transposed, int64_t threads) const {
-    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed);
-    const Buffer<T> packed(layout.packed_size);
-    if (layout.packed_size > plan.volume * layout.depth * outputs) {  // there is padding
-      std::fill_n(packed.data(), layout.packed_size, T{0});
+  // Adds the residual and applies the activation while the row is in cache, and writes it.
+  template <int Vectors>
+  SL_INLINE void finish_row(T* sums, int64_t columns, int64_t start) const {
+    constexpr int kWidth = Vectors * kLanes<T>;
+    if (residual != nullptr) {
+      T other[kWidth] = {};
+      copy_columns<Vectors>(residual + start, columns, other);
+      SL_UNROLL
+      for (int at = 0; at < kWidth; at += kLanes<T>) {
+        store(sums + at, load(sums + at) + load(other + at));
+      }
     }
-    layout.for_each_weight(threads, [&](int64_t to, int64_t from) { packed[to] = weight[from]; });
+    if (slope != 1) {
+      SL_UNROLL
+      for (int at = 0; at < kWidth; at += kLanes<T>) {
+        store(sums + at, leaky_relu(load(sums + at), slope));
+      }
+    }
+    copy_columns<Vectors>(sums, columns, output + start);
+  }
+
+  void compute(const WeightLayout<T>& layout, const T* packed, int64_t threads) const {
     const int64_t panels = layout.panels.size();
     const Scratch<T> sums(threads, plan.tile_rows * kPanelVectors * kLanes<T>);
     parallel_for(plan.tiles() * panels, threads, [&](int64_t item, int64_t worker) {
       const Panel& panel = layout.panels[item % panels];
       with_constant<kPanelVectors>(panel.vectors, [&](auto vectors) {
-        tile_panel<vectors()>(item / panels, panel, layout, packed.data(), sums[worker]);
+        tile_panel<vectors()>(item / panels, panel, layout, packed, sums[worker]);
       });
     });
   }
@@ -200,27 +220,50 @@ struct Convolution {
 
 }  // namespace
 
+// Lays a weight out as the kernels read it, for callers that will pass it many times.
+SL_EXPORT int sl_pack_weight(int64_t element_bytes, const void* weight, int64_t inputs,
+                             int64_t outputs, int64_t volume, int64_t groups, int64_t transposed,
+                             Pending* result, int64_t threads) {
+  return guarded(element_bytes, [&](auto zero) {
+    using T = decltype(zero);
+    const WeightLayout<T> layout(inputs, outputs, groups, volume, transposed);
+    result->defer(layout.packed_size * sizeof(T), [=](void* memory) {
+      layout.pack(static_cast<const T*>(weight), static_cast<T*>(memory), threads);
+    });
+  });
+}
+
+// `packed_size` is 0 for a weight in torch's layout, or else the length of sl_pack_weight's result.
 SL_EXPORT int sl_convolve(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
                           const void* features, int64_t source_rows, int64_t inputs,
-                          const void* weight, int64_t volume, const void* bias, void* output,
-                          int64_t target_rows, int64_t outputs, int64_t groups, int64_t transposed,
-                          int64_t mirrored, int64_t threads) {
+                          const void* weight, int64_t packed_size, int64_t volume, const void* bias,
+                          const void* residual, double slope, void* output, int64_t target_rows,
+                          int64_t outputs, int64_t groups, int64_t transposed, int64_t mirrored,
+                          int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
     const Plan plan(plan_memory, plan_bytes, source_rows, target_rows);
-    if (plan.volume != volume) {
-      throw std::invalid_argument("volume");
+    const WeightLayout<T> layout(inputs, outputs, groups, volume, transposed);
+    if (plan.volume != volume || (packed_size != 0 && packed_size != layout.packed_size)) {
+      throw std::invalid_argument("weight");
+    }
+    threads = threads_for(plan.pairs * (inputs + outputs), threads);
+    const T* packed = static_cast<const T*>(weight);
+    const Buffer<T> packed_now(packed_size == 0 ? layout.packed_size : 0);
+    if (packed_size == 0) {
+      layout.pack(static_cast<const T*>(weight), packed_now.data(), threads);
+      packed = packed_now.data();
     }
     const Convolution<T> convolution{plan,
                                      static_cast<const T*>(features),
                                      inputs,
-                                     static_cast<const T*>(weight),
                                      static_cast<const T*>(bias),
+                                     static_cast<const T*>(residual),
+                                     static_cast<T>(slope),
                                      static_cast<T*>(output),
                                      outputs,
                                      mirrored != 0};
-    threads = threads_for(plan.pairs * (inputs + outputs), threads);
-    convolution.compute(groups, transposed, threads);
+    convolution.compute(layout, packed, threads);
   });
 }
 

@@ -2,10 +2,9 @@
 //
 // The matrix is read as stripes of whole rows that fill whole vectors, against per-channel
 // constants repeated to a stripe's length. So any channel count runs at full vector width.
-#include <cmath>
 #include <numeric>
 
-#include "simd.h"
+#include "norm.h"
 
 namespace sl {
 namespace {
@@ -101,13 +100,7 @@ struct Stripes {
   }
 };
 
-// The arguments that the forward and backward passes share. Mirrored in normalization.py.
-#define SL_NORM_ARGUMENTS                                                                        \
-  int64_t element_bytes, const void *features, int64_t rows, int64_t channels, const void *mean, \
-      const void *variance, const void *weight, const void *bias, double eps, double slope
-#define SL_NORM(T) \
-  Norm<T>(features, rows, channels, mean, variance, weight, bias, eps, slope, threads)
-
+// A matrix, with its norm's constants as stripes.
 template <class T>
 struct Norm {
   Stripes<T> stripes;
@@ -118,21 +111,15 @@ struct Norm {
   Buffer<T> scales;
   Buffer<T> shifts;
 
-  Norm(const void* features, int64_t rows, int64_t channels, const void* mean, const void* variance,
-       const void* weight, const void* bias, double eps, double negative_slope, int64_t threads)
+  Norm(const void* features, int64_t rows, int64_t channels, const NormParameters<T>& given,
+       int64_t threads)
       : stripes(rows, channels, threads),
         x(static_cast<const T*>(features)),
-        slope(negative_slope) {
-    const auto at = [](const void* values, int64_t channel, T absent) {
-      return values ? static_cast<const T*>(values)[channel] : absent;
-    };
-    means = stripes.repeat([&](int64_t c) { return at(mean, c, 0); });
-    inverse_stds =
-        stripes.repeat([&](int64_t c) { return 1 / std::sqrt(at(variance, c, 1) + eps); });
-    scales = stripes.repeat(
-        [&](int64_t c) { return at(weight, c, 1) / std::sqrt(at(variance, c, 1) + eps); });
-    shifts = stripes.repeat([&](int64_t c) { return at(bias, c, 0); });
-  }
+        slope(given.leak),
+        means(stripes.repeat([&](int64_t c) { return given.means[c]; })),
+        inverse_stds(stripes.repeat([&](int64_t c) { return 1 / given.deviation(c); })),
+        scales(stripes.repeat([&](int64_t c) { return given.scale(c); })),
+        shifts(stripes.repeat([&](int64_t c) { return given.shift(c); })) {}
 
   auto centred() const {
     return [values = x, centre = means.data()](int64_t element, int64_t place) {
@@ -140,10 +127,10 @@ struct Norm {
     };
   }
 
-  auto normalised() const {
-    return [from = centred(), scale = scales.data(), shift = shifts.data()](int64_t element,
-                                                                            int64_t place) {
-      return from(element, place) * scale[place] + shift[place];
+  auto before_activation() const {
+    return [values = x, centre = means.data(), scale = scales.data(), shift = shifts.data()](
+               int64_t element, int64_t place) {
+      return normalised(values[element], centre[place], scale[place], shift[place]);
     };
   }
 
@@ -188,24 +175,33 @@ SL_EXPORT int sl_moments(int64_t element_bytes, const void* features, int64_t ro
   });
 }
 
-SL_EXPORT int sl_normalize(SL_NORM_ARGUMENTS, void* output, int64_t threads) {
+// `residual`, unless it is null, is added before the activation.
+SL_EXPORT int sl_normalize(int64_t element_bytes, const void* features, int64_t rows,
+                           int64_t channels, SL_NORM_ARGUMENTS, const void* residual, void* output,
+                           int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
-    const Norm<T> norm = SL_NORM(T);
-    norm.stripes.transform(static_cast<T*>(output), [before = norm.normalised(), leak = norm.slope](
-                                                        int64_t element, int64_t place) {
-      const T value = before(element, place);
-      const T leaked = leak == 0 ? T{0} : value * leak;
-      return value < 0 ? leaked : value;
-    });
+    const Norm<T> norm(features, rows, channels, SL_NORM(T), threads);
+    const auto activate = [&](auto before) {
+      norm.stripes.transform(static_cast<T*>(output),
+                             [before, leak = norm.slope](int64_t element, int64_t place) {
+                               return leaky_relu(before(element, place), leak);
+                             });
+    };
+    if (residual == nullptr) {
+      return activate(norm.before_activation());
+    }
+    activate([own = norm.before_activation(), other = static_cast<const T*>(residual)](
+                 int64_t element, int64_t place) { return own(element, place) + other[element]; });
   });
 }
 
-SL_EXPORT int sl_normalize_affine_grads(SL_NORM_ARGUMENTS, const void* grad, void* weight_grad,
-                                        void* bias_grad, int64_t threads) {
+SL_EXPORT int sl_normalize_affine_grads(int64_t element_bytes, const void* features, int64_t rows,
+                                        int64_t channels, SL_NORM_ARGUMENTS, const void* grad,
+                                        void* weight_grad, void* bias_grad, int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
-    const Norm<T> norm = SL_NORM(T);
+    const Norm<T> norm(features, rows, channels, SL_NORM(T), threads);
     const Buffer<double> sums = norm.stripes.sums(norm.inner_grad(grad), norm.centred());
     for (int64_t channel = 0; channel < channels; ++channel) {
       static_cast<T*>(bias_grad)[channel] = sums[channel];
@@ -215,12 +211,14 @@ SL_EXPORT int sl_normalize_affine_grads(SL_NORM_ARGUMENTS, const void* grad, voi
 }
 
 // `row_share` is one over the number of rows behind the statistics, or zero if they are fixed.
-SL_EXPORT int sl_normalize_input_grad(SL_NORM_ARGUMENTS, const void* grad, const void* weight_grad,
-                                      const void* bias_grad, double row_share, void* result,
-                                      int64_t threads) {
+// `result` may be `grad` itself.
+SL_EXPORT int sl_normalize_input_grad(int64_t element_bytes, const void* features, int64_t rows,
+                                      int64_t channels, SL_NORM_ARGUMENTS, const void* grad,
+                                      const void* weight_grad, const void* bias_grad,
+                                      double row_share, void* result, int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
-    const Norm<T> norm = SL_NORM(T);
+    const Norm<T> norm(features, rows, channels, SL_NORM(T), threads);
     const Buffer<T> levels = norm.stripes.repeat(
         [&](int64_t c) { return static_cast<const T*>(bias_grad)[c] * row_share; });
     const Buffer<T> tilts = norm.stripes.repeat([&](int64_t c) {

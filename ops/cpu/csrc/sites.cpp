@@ -199,6 +199,14 @@ SL_EXPORT int sl_sort_sites(const int64_t* coords, int64_t rows, int64_t columns
   });
 }
 
+// Writes whether any of the sorted keys repeats, then whether the sort moved any row.
+SL_EXPORT int sl_inspect_order(const Key* keys, const int64_t* order, int64_t rows,
+                               int64_t* answers, int64_t) {
+  answers[0] = std::adjacent_find(keys, keys + rows) != keys + rows;
+  answers[1] = !std::is_sorted(order, order + rows);
+  return kOk;
+}
+
 SL_EXPORT int sl_reach(const int64_t* coords, int64_t rows, int64_t columns, const Axis* axes,
                        int64_t transposed, Pending* result, int64_t threads) {
   return guarded([&] {

@@ -1,5 +1,6 @@
 // A convolution's weight gradient: chunks of tiles sum apart, then add up in a fixed order.
 #include "depthwise.h"
+#include "norm.h"
 #include "weights.h"
 
 namespace sl {
@@ -144,6 +145,30 @@ struct WeightGrad {
   const T* grad;
   int64_t outputs;
   T* result;
+  bool mirrored;
+  const NormParameters<T>& norm;  // applied to `grad` as it is read, unless it has no means
+
+  template <int Vectors>
+  void normalize_tile(T* rows, int64_t count, const Panel& panel) const {
+    constexpr int kWidth = Vectors * kLanes<T>;
+    T mean[kWidth] = {};
+    T scale[kWidth] = {};
+    T shift[kWidth] = {};
+    for (int64_t column = 0; column < panel.columns; ++column) {
+      mean[column] = norm.means[panel.first_output + column];
+      scale[column] = norm.scale(panel.first_output + column);
+      shift[column] = norm.shift(panel.first_output + column);
+    }
+    const T slope = norm.leak;
+    for (T* row = rows; row < rows + count * kWidth; row += kWidth) {
+      SL_UNROLL
+      for (int at = 0; at < kWidth; at += kLanes<T>) {
+        const Vector<T> value =
+            normalised(load(row + at), load(mean + at), load(scale + at), load(shift + at));
+        store(row + at, leaky_relu(value, slope));
+      }
+    }
+  }
 
   // `grads` takes one panel of the tile's output gradient, padded and in slot order.
   template <int Vectors>
@@ -155,11 +180,15 @@ struct WeightGrad {
       copy_columns<Vectors>(grad + plan.target_row(tile, slot) * outputs + panel.first_output,
                             panel.columns, grads + slot * kWidth);
     }
+    if (norm.means != nullptr) {
+      normalize_tile<Vectors>(grads, plan.rows_in(tile), panel);
+    }
     const PanelRows<T, Vectors> panel_rows(features, plan.source_rows, inputs, panel.first_input);
     for (int64_t offset = 0; offset < plan.volume; ++offset) {
       prefetch_targets<Vectors>(plan, tile + 1, offset, grad + panel.first_output, outputs);
       const Run run = plan.run(tile, offset);
-      T* gradient = partial + layout.packed_index(panel, offset, 0);
+      T* gradient =
+          partial + layout.packed_index(panel, mirrored ? plan.volume - 1 - offset : offset, 0);
       if (layout.is_depthwise) {
         add_depthwise(panel_rows, run, grads, gradient);
       } else {
@@ -206,19 +235,23 @@ struct WeightGrad {
 
 }  // namespace
 
+// The gradient is the same along the reversed plan, with the roles of `features` and `grad`
+// swapped. Each row of `grad` is read once, so a norm that is given costs little there.
 SL_EXPORT int sl_weight_grad(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
                              const void* features, int64_t source_rows, int64_t inputs,
                              const void* grad, int64_t target_rows, int64_t outputs, void* result,
-                             int64_t volume, int64_t groups, int64_t transposed, int64_t threads) {
+                             int64_t volume, int64_t groups, int64_t transposed, int64_t mirrored,
+                             SL_NORM_ARGUMENTS, int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
     const Plan plan(plan_memory, plan_bytes, source_rows, target_rows);
     if (plan.volume != volume) {
       throw std::invalid_argument("volume");
     }
-    const WeightGrad<T> gradient{plan,    static_cast<const T*>(features),
-                                 inputs,  static_cast<const T*>(grad),
-                                 outputs, static_cast<T*>(result)};
+    const NormParameters<T> norm = SL_NORM(T);
+    const WeightGrad<T> gradient{
+        plan,    static_cast<const T*>(features), inputs,        static_cast<const T*>(grad),
+        outputs, static_cast<T*>(result),         mirrored != 0, norm};
     threads = threads_for(plan.pairs * (inputs + outputs), threads);
     gradient.compute(groups, transposed, threads);
   });

@@ -32,6 +32,7 @@ struct WeightLayout {
   bool is_depthwise;
   int64_t input_step;
   int64_t output_step;
+  bool has_padding;
   int64_t packed_size = 0;
   std::vector<Panel> panels;
 
@@ -45,6 +46,7 @@ struct WeightLayout {
       groups = 1;
     }
     const int64_t width = outputs / groups;
+    has_padding = width % kLanes<T> != 0;
     input_step = transposed ? width * volume : volume;
     output_step = transposed ? volume : depth * volume;
     const int64_t vectors = divide_up(width, kLanes<T>);
@@ -94,6 +96,13 @@ struct WeightLayout {
                      }
                    }
                  });
+  }
+
+  void pack(const T* weight, T* packed, int64_t threads) const {
+    if (has_padding) {
+      std::fill_n(packed, packed_size, T{0});
+    }
+    for_each_weight(threads, [&](int64_t to, int64_t from) { packed[to] = weight[from]; });
   }
 };
 

@@ -1,0 +1,88 @@
+"""The work of `FusedBackend`, by a backend's own fused kernel or else by its separate ones."""
+
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional
+
+from . import cpu
+from .dispatch import BACKENDS
+from .interface import FusedBackend, Norm
+from .precision import WIDE_TYPES
+
+_FUSED: dict[str, FusedBackend] = {"cpu": cpu}
+# By source, the kernel's vectors lie along the input channels, so those must fill some.
+_FEWEST_INPUTS_BY_SOURCE = 16
+
+
+def convolve_and_finish(
+    backend: str,
+    features: Tensor,
+    settings: tuple[Tensor, Tensor | None, Tensor, int, int, bool, bool],
+    residual: Tensor | None,
+    slope: float,
+    cache: dict[str, Any] | None = None,
+) -> Tensor:
+    """`settings` are the other arguments of `Backend.convolve`."""
+    if backend in _FUSED and features.dtype in WIDE_TYPES:
+        return _FUSED[backend].convolve_and_finish(features, *settings, residual, slope, cache)
+    return finish_in_place(BACKENDS[backend].convolve(features, *settings), residual, slope)
+
+
+def normalize_and_add(
+    backend: str, features: Tensor, norm: Norm, residual: Tensor | None
+) -> Tensor:
+    if residual is None:
+        return BACKENDS[backend].normalize(features, norm)
+    if backend in _FUSED and features.dtype in WIDE_TYPES:
+        return _FUSED[backend].normalize_and_add(features, norm, residual)
+    normalized = BACKENDS[backend].normalize(features, norm._replace(negative_slope=1.0))
+    return finish_in_place(normalized, residual, norm.negative_slope)
+
+
+def weight_grad(
+    backend: str,
+    features: Tensor,
+    norm: Norm | None,
+    grad: Tensor,
+    weight: Tensor,
+    plans: tuple[Tensor, Tensor | None],
+    groups: int,
+    transposed: bool,
+    is_own_reverse: bool,
+) -> Tensor:
+    """For features that go through `norm`. `plans` is the plan, and its reverse or None."""
+    plan, reverse = plans
+    if (
+        backend in _FUSED
+        and features.dtype in WIDE_TYPES
+        and reverse is not None
+        and features.shape[1] // groups >= _FEWEST_INPUTS_BY_SOURCE
+    ):
+        return _FUSED[backend].weight_grad_by_source(
+            features, norm, grad, weight, reverse, groups, transposed, is_own_reverse
+        )
+    kernels = BACKENDS[backend]
+    inputs = features if norm is None else kernels.normalize(features, norm)
+    result = kernels.weight_grad(inputs, grad, weight, plan, groups, transposed)
+    return result.flip(list(range(2, weight.dim()))) if transposed and is_own_reverse else result
+
+
+def normalize_grads(
+    backend: str, grad: Tensor, features: Tensor, norm: Norm, row_share: float, *, owns_grad: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of the features, weight and bias. `owns_grad` lets them overwrite `grad`."""
+    if owns_grad and backend in _FUSED and features.dtype in WIDE_TYPES:
+        return _FUSED[backend].normalize_grads_in_place(grad, features, norm, row_share)
+    kernels = BACKENDS[backend]
+    sums = kernels.normalize_affine_grads(grad, features, norm)
+    return kernels.normalize_input_grad(grad, features, norm, *sums, row_share), *sums
+
+
+def finish_in_place(values: Tensor, residual: Tensor | None, slope: float) -> Tensor:
+    """Overwrite `values` with `leaky_relu(values + residual, slope)`."""
+    if residual is not None:
+        values.add_(residual)
+    if slope == 1:
+        return values
+    return values.relu_() if slope == 0 else functional.leaky_relu_(values, slope)

@@ -1,0 +1,50 @@
+"""Running a container as the steps that it is lowered to."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from torch.compiler import is_dynamo_compiling
+
+from sparselight.ops import SparseTensor
+from sparselight.ops.dispatch import is_observed
+from sparselight.ops.tensor import sites_of
+
+from .layer import name_layer
+from .lowering import Lowering
+from .planning import plan
+from .steps import Call, Stack, Step
+from .torch_modules import has_global_hooks
+
+
+def run_container(container: Any, add_steps: Callable[[Any, Lowering], None], x: Any) -> Any:
+    """Apply the container to `x`. `add_steps` is its `_add_steps`, as our own class defines it."""
+    if (
+        is_dynamo_compiling()
+        and type(x) is SparseTensor
+        and id(container) not in sites_of(x).planned_for
+    ):
+        plan(container, x)  # outside the graph, so that all the rest is in one
+    by_layer = is_watched()
+    lowering = Lowering(by_layer=by_layer)
+    add_steps(container, lowering)
+    stack = [x]
+    run_steps(lowering.steps, stack, by_layer)
+    return stack[0]
+
+
+def is_watched() -> bool:
+    """Whether hooks or observers want to see each layer or operator by itself."""
+    return has_global_hooks() or is_observed()
+
+
+def run_steps(steps: Iterable[Step], stack: Stack, by_layer: bool) -> None:
+    for step in steps:
+        try:
+            if by_layer:
+                step.run_layers(stack)
+            else:
+                step.run(stack)
+        except (ValueError, TypeError) as error:
+            if type(step) is not Call:  # no call of the layer was there to do this
+                name_layer(error, step.layer)
+            raise

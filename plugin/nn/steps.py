@@ -1,0 +1,198 @@
+"""The steps that a network is lowered to. They work on a stack, whose top is the current value.
+
+A step that stands for several layers gives the same bits as they do. Where its input is out of the
+ordinary, such as a dense tensor or a sum over different sites, it calls them one by one.
+"""
+
+from typing import Any
+
+from torch import Tensor
+
+from sparselight.ops import SparseTensor
+from sparselight.ops.convolution import autocast_features
+from sparselight.ops.dispatch import backend_name
+from sparselight.ops.fused_kernels import finish_in_place
+from sparselight.ops.fused_op import convolve_fused
+from sparselight.ops.normalization import normalize
+from sparselight.ops.sites import Parent, Sites
+from sparselight.ops.tensor import on_sites, unpack
+
+from .layer import features_of, name_layer
+from .merging import add_values, join_values
+
+Stack = list[Any]
+
+
+class Step:
+    """One operator's worth of a network.
+
+    Attributes:
+        layer: the layer that the step stands for, or the main one. It is named in errors.
+        slope: that of the leaky ReLU that ends the step; 1 for none.
+    """
+
+    layer: Any = None
+    slope = 1.0
+
+    def run(self, stack: Stack) -> None:
+        self.run_layers(stack)
+
+    def run_layers(self, stack: Stack) -> None:
+        """Do the same by calling modules."""
+        raise NotImplementedError
+
+    def _activate(self, stack: Stack) -> None:
+        """The value on top is new, so nothing else reads it."""
+        if self.slope != 1:
+            finish_in_place(features_of(stack[-1]), None, self.slope)
+
+
+class Keep(Step):
+    """Put the current value aside for a later step."""
+
+    def run_layers(self, stack: Stack) -> None:
+        stack.append(stack[-1])
+
+
+class Swap(Step):
+    """Put a branch's result aside, and return to the input of the branches."""
+
+    def run_layers(self, stack: Stack) -> None:
+        stack[-2], stack[-1] = stack[-1], stack[-2]
+
+
+class Call(Step):
+    """Call a module. If it `allocates` its output, an activation may follow in place."""
+
+    def __init__(self, layer: Any, allocates: bool = False) -> None:
+        self.layer, self.allocates = layer, allocates
+
+    def run_layers(self, stack: Stack) -> None:
+        stack.append(self.layer(stack.pop()))
+        self._activate(stack)
+
+
+class Join(Step):
+    """Join the channels of the top `count` values."""
+
+    def __init__(self, layer: Any, count: int) -> None:
+        self.layer, self.count = layer, count
+
+    def run_layers(self, stack: Stack) -> None:
+        stack.append(join_values(_take(stack, self.count)))
+
+
+class Add(Step):
+    """Add the top `count` values. The first operand, which gives the row order, may be on top."""
+
+    def __init__(self, layer: Any, count: int, top_first: bool = False) -> None:
+        self.layer, self.count, self.top_first = layer, count, top_first
+
+    def run_layers(self, stack: Stack) -> None:
+        operands = _take(stack, self.count)
+        try:
+            stack.append(add_values(operands[::-1] if self.top_first else operands))
+        except (ValueError, TypeError) as error:
+            name_layer(error, self.layer)  # not the layer that this sum is fused with
+            raise
+        self._activate(stack)
+
+    def fusable_operand(
+        self, stack: Stack, sites: Sites, parent: Parent | None, like: Tensor, channels: int
+    ) -> tuple[Tensor, Parent | None] | None:
+        """The other operand's features and the sum's parent, if its rows match the top one's."""
+        if type(stack[-2]) is not SparseTensor:
+            return None
+        features, own_sites, own_parent = unpack(stack[-2])
+        if own_sites is not sites or features.shape[1] != channels or features.dtype != like.dtype:
+            return None
+        return features, parent if self.top_first else own_parent
+
+
+class Normalize(Step):
+    """Batch norm, then optionally a sum, then an activation."""
+
+    add: Add | None = None
+
+    def __init__(self, layer: Any) -> None:
+        self.layer, self.slope = layer, layer.negative_slope
+
+    def run(self, stack: Stack) -> None:
+        if type(stack[-1]) is not SparseTensor:
+            return self.run_layers(stack)
+        features, sites, parent = unpack(stack[-1])
+        residual = None
+        if self.add is not None:
+            operand = self.add.fusable_operand(stack, sites, parent, features, features.shape[1])
+            if operand is None:
+                return self.run_layers(stack)
+            residual, parent = operand
+        backend = backend_name(features.device)
+        fusable = self.layer._fusable_norm(features, float(self.slope), backend)
+        if fusable is None:
+            return self.run_layers(stack)
+        norm, is_batch = fusable
+        output = normalize(features, residual, *norm, is_batch, backend)
+        stack[-1 if self.add is None else -2 :] = [on_sites(output, sites, parent)]
+
+    def run_layers(self, stack: Stack) -> None:
+        if self.add is None:
+            stack.append(self.layer(stack.pop(), negative_slope=self.slope))
+        else:
+            stack.append(self.layer(stack.pop()))
+            self.add.run_layers(stack)
+            self._activate(stack)
+
+
+class Convolve(Step):
+    """Optionally a `Normalize`, then a sparse convolution, optionally a sum, and an activation.
+
+    Attributes:
+        cache: for inference only, where the backend may keep the weight in its own layout.
+    """
+
+    add: Add | None = None
+    cache: dict[str, Any] | None = None
+
+    def __init__(self, layer: Any, before: Normalize | None = None) -> None:
+        self.layer, self.before = layer, before
+
+    def run(self, stack: Stack) -> None:
+        x, layer = stack[-1], self.layer
+        if type(x) is not SparseTensor:
+            return self.run_layers(stack)
+        route, features, weight = layer._route(x), x.features, layer.weight
+        fits = weight.shape[2:] == layer.geometry.kernel_size
+        if not fits or autocast_features(features, weight) is not features:
+            return self.run_layers(stack)
+        residual, parent = None, route.parent
+        if self.add is not None:
+            operand = self.add.fusable_operand(
+                stack, route.sites, parent, features, layer.out_channels
+            )
+            if operand is None:
+                return self.run_layers(stack)
+            residual, parent = operand
+        backend, norm = backend_name(features.device), None
+        if self.before is not None:
+            norm = self.before.layer._fusable_norm(features, float(self.before.slope), backend)
+            if norm is None:
+                return self.run_layers(stack)
+        output = convolve_fused(
+            *(features, route, weight, layer.bias, layer.groups),
+            *(norm, residual, float(self.slope), backend, self.cache),
+        )
+        stack[-1 if self.add is None else -2 :] = [on_sites(output, route.sites, parent)]
+
+    def run_layers(self, stack: Stack) -> None:
+        if self.before is not None:
+            self.before.run_layers(stack)
+        stack.append(self.layer(stack.pop()))
+        if self.add is not None:
+            self.add.run_layers(stack)
+        self._activate(stack)
+
+
+def _take(stack: Stack, count: int) -> list[Any]:
+    """Remove the top `count` values, and return them from the lowest up."""
+    return [stack.pop() for _ in range(count)][::-1]
