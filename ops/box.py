@@ -1,6 +1,8 @@
 """Bounding boxes, which number their cells so that a site becomes one sortable key."""
 
+import itertools
 import math
+import operator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,17 +25,17 @@ class Box(NamedTuple):
 
     @property
     def extents(self) -> Size:
-        return tuple(max(high - low + 1, 1) for low, high in zip(self.low, self.high, strict=True))
+        spans = map(operator.sub, self.high, self.low)
+        return tuple([span + 1 if span > 0 else 1 for span in spans])
 
     @property
     def is_empty(self) -> bool:
-        return any(high < low for low, high in zip(self.low, self.high, strict=True))
+        return any(map(operator.lt, self.high, self.low))
 
     @property
     def steps(self) -> Size:
         """How much a key grows for one step along each column."""
-        extents = self.extents
-        return tuple(math.prod(extents[column + 1 :]) for column in range(len(extents)))
+        return tuple(itertools.accumulate(self.extents[:0:-1], operator.mul, initial=1))[::-1]
 
     def checked(self) -> "Box":
         if math.prod(self.extents) > MAX_CELLS:
@@ -58,29 +60,21 @@ class Box(NamedTuple):
     def clipped(self, size: Size | None) -> "Box":
         if size is None:
             return self
-        return Box(
-            (self.low[0], *(max(low, 0) for low in self.low[1:])),
-            (
-                self.high[0],
-                *(min(high, n - 1) for high, n in zip(self.high[1:], size, strict=True)),
-            ),
-        )
+        lows = map(max, self.low[1:], itertools.repeat(0))
+        highs = map(min, self.high[1:], [side - 1 for side in size])
+        return Box((self.low[0], *lows), (self.high[0], *highs))
 
     def finer(self, geometry: Geometry) -> "Box":
         """The cells that the windows of this box's cells cover."""
-        axes = list(zip(self.low, self.high, [(0, 1, 0), *geometry.axes()], strict=True))
-        return Box(
-            tuple(low * s - p for low, _, (_, s, p) in axes),
-            tuple(high * s - p + span for _, high, (span, s, p) in axes),
-        )
+        axes = zip(self.low, self.high, ((0, 1, 0), *geometry.axes()), strict=True)
+        ranges = [(low * s - p, high * s - p + span) for low, high, (span, s, p) in axes]
+        return Box(*zip(*ranges, strict=True))
 
     def coarser(self, geometry: Geometry) -> "Box":
         """The cells whose windows touch this box."""
-        axes = list(zip(self.low, self.high, [(0, 1, 0), *geometry.axes()], strict=True))
-        return Box(
-            tuple(-((span - p - low) // s) for low, _, (span, s, p) in axes),
-            tuple((high + p) // s for _, high, (_, s, p) in axes),
-        )
+        axes = zip(self.low, self.high, ((0, 1, 0), *geometry.axes()), strict=True)
+        ranges = [(-((span - p - low) // s), (high + p) // s) for low, high, (span, s, p) in axes]
+        return Box(*zip(*ranges, strict=True))
 
 
 @lru_cache(maxsize=256)

@@ -186,8 +186,9 @@ def _kernel_size(weight: Tensor) -> Size:
 
 def autocast_features(features: Tensor, weight: Tensor) -> Tensor:
     """Only the features are cast, so that weight gradients are summed and kept in float32."""
-    device = features.device.type
-    if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+    device = "cpu" if features.is_cpu else features.device.type
+    has_autocast = features.is_cpu or torch.amp.is_autocast_available(device)
+    if has_autocast and torch.is_autocast_enabled(device):
         half = torch.get_autocast_dtype(device)
         if features.dtype != torch.float64 and weight.dtype in (torch.float32, half):
             return cast(features, half)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import fused_kernels
-from .checks import check_norm, require_matrix, require_shape
+from .checks import check_norm, require_shape
 from .coordinates import require_tensor
 from .custom_op import custom_op
 from .dispatch import BACKENDS
@@ -17,8 +17,9 @@ def check_parameters(
     features: Tensor, weight: Tensor, bias: Tensor | None, groups: int, transposed: bool
 ) -> int:
     """Check that the arguments fit each other, and return the number of output channels."""
-    require_matrix("features", features)
     shape = weight.shape
+    if features.ndim != 2:
+        raise ValueError(f"expected features of shape [rows, channels], got {list(features.shape)}")
     if weight.ndim < 3 or 0 in shape:
         raise ValueError(f"a weight of shape {list(shape)} has no kernel")
     if (features.dtype is torch.float64) != (weight.dtype is torch.float64):

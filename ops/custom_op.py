@@ -1,6 +1,6 @@
 """Registering operators with `torch.library`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar, cast
 
 import torch
@@ -16,6 +16,13 @@ _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 def _refuse_second_derivative(*_: Any) -> NoReturn:
     raise UnsupportedTransform("second derivatives")
+
+
+def for_backward(*operators: Any) -> Sequence[Any]:
+    """The operators, or their bare kernels if nothing records or watches this backward pass."""
+    if torch.is_grad_enabled() or is_intercepted():
+        return operators
+    return [operator.kernel for operator in operators]
 
 
 def custom_op(
@@ -61,6 +68,7 @@ def custom_op(
                 return apply(*arguments)
             return kernel(*arguments)
 
+        vars(call)["kernel"] = kernel
         return cast(Kernel, call)
 
     return register

@@ -72,8 +72,8 @@ def normalize_grads(
     backend: str, grad: Tensor, features: Tensor, norm: Norm, row_share: float, *, owns_grad: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients of the features, weight and bias. `owns_grad` lets them overwrite `grad`."""
-    if owns_grad and backend in _FUSED and features.dtype in WIDE_TYPES:
-        return _FUSED[backend].normalize_grads_in_place(grad, features, norm, row_share)
+    if backend in _FUSED and features.dtype in WIDE_TYPES:
+        return _FUSED[backend].normalize_grads(grad, features, norm, row_share, owns_grad)
     kernels = BACKENDS[backend]
     sums = kernels.normalize_affine_grads(grad, features, norm)
     return kernels.normalize_input_grad(grad, features, norm, *sums, row_share), *sums

@@ -12,7 +12,7 @@ from torch import Tensor
 from . import fused_kernels
 from .checks import check_norm, require_shape
 from .convolution_op import check_parameters, convolution, convolution_weight_grad
-from .custom_op import custom_op
+from .custom_op import custom_op, for_backward
 from .dispatch import BACKENDS
 from .interface import NO_NORM, Norm
 from .normalization import activation_grad, fake_norm_grads, row_share
@@ -85,17 +85,20 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     for_norm_weight, for_norm_bias = ctx.needs_input_grad[8:10]
     features_grad = weight_grad = norm_weight_grad = norm_bias_grad = None
 
+    convolve, weight_grad_of, norm_grads_of = for_backward(
+        convolution, convolution_weight_grad, _fused_norm_grads
+    )
     grad = grad.contiguous() if activated is None else activation_grad(grad, activated, ctx.slope)
     if for_weight:
         arguments = (features, grad, weight, plan, reverse, *ctx.settings)
-        weight_grad = convolution_weight_grad(*arguments, *norm)
+        weight_grad = weight_grad_of(*arguments, *norm)
     opposite = (groups, not transposed, is_own_reverse, backend)
     if norm_tensors[0] is None:
         if for_features:
             rows = features.shape[0]
-            features_grad = convolution(grad, weight, None, reverse, plan, rows, *opposite)
+            features_grad = convolve(grad, weight, None, reverse, plan, rows, *opposite)
     elif for_features or for_norm_weight or for_norm_bias:
-        features_grad, norm_weight_grad, norm_bias_grad = _fused_norm_grads(
+        features_grad, norm_weight_grad, norm_bias_grad = norm_grads_of(
             grad, features, weight, reverse, *norm, ctx.is_batch, *opposite
         )
     return (

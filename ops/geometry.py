@@ -89,7 +89,7 @@ class Geometry(NamedTuple):
     @property
     def spans(self) -> Size:
         """The distance from the first tap to the last."""
-        return tuple((k - 1) * d for k, d in zip(self.kernel_size, self.dilation, strict=True))
+        return tuple([(k - 1) * d for k, d in zip(self.kernel_size, self.dilation, strict=True)])
 
     @property
     def is_symmetric(self) -> bool:

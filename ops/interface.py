@@ -176,7 +176,7 @@ class FusedBackend(Protocol):
     def normalize_and_add(self, features: Tensor, norm: Norm, residual: Tensor | None) -> Tensor:
         """`normalize`, with `residual` added before the activation."""
 
-    def normalize_grads_in_place(
-        self, grad: Tensor, features: Tensor, norm: Norm, row_share: float
+    def normalize_grads(
+        self, grad: Tensor, features: Tensor, norm: Norm, row_share: float, owns_grad: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The gradients of the features, the weight and the bias. The first overwrites `grad`."""
+        """The gradients of the features, weight and bias. With `owns_grad`, the first is `grad`."""

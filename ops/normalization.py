@@ -105,8 +105,8 @@ def update_running(
     if running_mean is None or running_var is None or rows < 2:
         return
     unbiased = variance * (rows / (rows - 1))
-    running_mean.lerp_(cast(mean, running_mean.dtype), momentum)
-    running_var.lerp_(cast(unbiased, running_var.dtype), momentum)
+    for running, new in ((running_mean, mean), (running_var, unbiased)):
+        running.lerp_(new if new.dtype is running.dtype else new.to(running.dtype), momentum)
 
 
 def fixed_moments(

@@ -70,7 +70,7 @@ def route_up(
 
 def _sites_and_parent(x: SparseTensor, geometry: Geometry) -> tuple[Sites, Parent | None]:
     _, sites, parent = unpack(x)
-    if sites.dim != geometry.dim:
+    if sites.dim != len(geometry.kernel_size):
         raise ValueError(f"expected an input with {geometry.dim} spatial axes, got {sites.dim}")
     return sites, parent
 

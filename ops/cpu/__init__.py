@@ -14,7 +14,7 @@ from .normalization import moments as moments
 from .normalization import normalize as normalize
 from .normalization import normalize_affine_grads as normalize_affine_grads
 from .normalization import normalize_and_add as normalize_and_add
-from .normalization import normalize_grads_in_place as normalize_grads_in_place
+from .normalization import normalize_grads as normalize_grads
 from .normalization import normalize_input_grad as normalize_input_grad
 from .pooling import max_pool as max_pool
 from .pooling import max_pool_grad as max_pool_grad

@@ -16,7 +16,11 @@ from .signatures import SIGNATURES, Pending, c_types, parameters
 
 _ISA_VARIABLE = "SPARSELIGHT_CPU_ISA"
 _OUT_OF_MEMORY = 1  # mirrored in runtime.h
-_IMPORTING_PROCESS = os.getpid()
+
+# OpenMP's threads do not survive a fork, and waiting for them would hang.
+_forks: list[None] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=functools.partial(_forks.append, None))
 
 _REAL_TYPES = {4: torch.float32, 8: torch.float64}
 _FIXED_TYPES = {"int64*": torch.int64, "int32*": torch.int32, "plan": torch.uint8}
@@ -117,13 +121,13 @@ def call(name: str, *arguments: Any) -> None:
             problem = "is a negated view" if is_negated else "has been freed or shrunk"
             raise ValueError(f"the memory of {parameters(name)[place][1]} {problem}")
         values[place] = address
-    for place in results:
-        values[place] = arguments[place].data_ptr()
+    outputs = map(arguments.__getitem__, results)
+    for place, address in zip(results, map(Tensor.data_ptr, outputs), strict=True):
+        values[place] = address
     if plan is not None:
         values[plan + 1 : plan + 1] = [arguments[plan].nbytes]
 
-    # OpenMP's threads do not survive a fork, and waiting for them would hang.
-    status = function(*values, torch.get_num_threads() if os.getpid() == _IMPORTING_PROCESS else 1)
+    status = function(*values, 1 if _forks else torch.get_num_threads())
     if status == _OUT_OF_MEMORY:
         raise MemoryError(f"not enough memory for sparselight's {name}")
     if status:

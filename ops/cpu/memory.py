@@ -5,10 +5,8 @@ grows well past what is in use. Large results take plain blocks, and align thems
 that were freed are kept, since the system would take them back and clear them again.
 """
 
-import math
 import weakref
 from collections import deque
-from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -34,7 +32,9 @@ _returned: deque[_Loan] = deque(maxlen=2)
 
 def new_result(like: Tensor, *shape: int) -> Tensor:
     """Uninitialised memory of `like`'s type."""
-    size = math.prod(shape) * like.itemsize
+    size = like.itemsize
+    for length in shape:
+        size *= length
     if size < _LARGE_BYTES:
         return like.new_empty(shape)
     block = _block(size + _ALIGNMENT)
@@ -47,7 +47,7 @@ def new_result(like: Tensor, *shape: int) -> Tensor:
     }
     owner = SimpleNamespace(__array_interface__=layout, block=block)  # the array keeps it alive
     array = np.asarray(owner)
-    if len(block) <= _MOST_SPARE_BYTES:
+    if block.size <= _MOST_SPARE_BYTES:
         # The callback is a built-in: Python would throw away a Ctrl-C that came during one of ours.
         owner.loan = _Loan(array, _returned.append)
         owner.loan.block = block
@@ -56,9 +56,11 @@ def new_result(like: Tensor, *shape: int) -> Tensor:
 
 def _block(size: int) -> NDArray[np.uint8]:
     """Spare blocks that do not fit are freed first, so that they never add to a new peak."""
-    with suppress(IndexError):  # another thread may take the last one
+    try:
         while _returned:
-            if size <= len(block := _returned.pop().block) <= size * 1.125:
+            if size <= (block := _returned.pop().block).size <= size * 1.125:
                 return block
             del block
+    except IndexError:  # another thread took the last one
+        pass
     return np.empty(size, np.uint8)

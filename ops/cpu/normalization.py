@@ -1,20 +1,22 @@
 from torch import Tensor
 
 from ..interface import Norm
-from ..precision import cast, widen
+from ..precision import WIDE_TYPES, cast, widen
 from .library import call
 from .memory import new_result
 
 
 def moments(features: Tensor) -> tuple[Tensor, Tensor]:
-    x = widen(features)
+    x = features if features.dtype in WIDE_TYPES else widen(features)
     mean, variance = x.new_empty(x.shape[1]), x.new_empty(x.shape[1])
     call("moments", x.itemsize, x, *x.shape, mean, variance)
     return mean, variance
 
 
 def normalize(features: Tensor, norm: Norm) -> Tensor:
-    return cast(normalize_and_add(widen(features), norm, None), features.dtype)
+    if features.dtype in WIDE_TYPES:
+        return normalize_and_add(features, norm, None)
+    return normalize_and_add(widen(features), norm, None).to(features.dtype)
 
 
 def normalize_and_add(features: Tensor, norm: Norm, residual: Tensor | None) -> Tensor:
@@ -45,12 +47,12 @@ def normalize_input_grad(
     return cast(result, features.dtype)
 
 
-def normalize_grads_in_place(
-    grad: Tensor, features: Tensor, norm: Norm, row_share: float
+def normalize_grads(
+    grad: Tensor, features: Tensor, norm: Norm, row_share: float, owns_grad: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    channels = features.shape[1]
+    rows, channels = features.shape
     sums = (features.new_empty(channels), features.new_empty(channels))
-    shared = (features.itemsize, features, *features.shape, *norm, grad, *sums)
-    call("normalize_affine_grads", *shared)
-    call("normalize_input_grad", *shared, row_share, grad)
-    return grad, *sums
+    result = grad if owns_grad else new_result(features, rows, channels)
+    matrix = (features.itemsize, features, rows, channels)
+    call("normalize_grads", *matrix, *norm, grad, *sums, row_share, result)
+    return result, *sums

@@ -82,6 +82,10 @@ SIGNATURES = {
     "normalize_input_grad": (
         f"{_NORM}, real* grad, real* weight_grad, real* bias_grad, double row_share, real*! result"
     ),
+    "normalize_grads": (
+        f"{_NORM}, real* grad, real*! weight_grad, real*! bias_grad, double row_share, "
+        "real*! result"
+    ),
     "local_response": (
         "int element_bytes, real* input, real*? grad, int outer, int channels, int inner, "
         "int size, double alpha, double beta, double k, real*! result"

@@ -22,6 +22,7 @@ Role = Literal[
     "identity",
     "dropout",  # the identity in evaluation
 ]
+ROLES: dict[type, Role] = {}
 Value = TypeVar("Value", SparseTensor, Tensor)
 
 
@@ -72,8 +73,9 @@ class Layer(nn.Module):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if not cls.__module__.startswith("sparselight.nn."):
-            cls._role = None  # a user's subclass may do anything, so it is always called
+        # A user's subclass may do anything, so it has no role and is always called.
+        if cls._role is not None and cls.__module__.startswith("sparselight.nn."):
+            ROLES[cls] = cls._role
 
     def windows(self, dim: int) -> list[Window] | None:
         """Describe how the layer changes the grid's size.

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from .layer import ROLES
 from .steps import Add, Call, Convolve, Join, Keep, Normalize, Step, Swap
 from .torch_modules import is_hooked_or_patched
 
@@ -31,9 +32,11 @@ class Lowering:
 
     def add(self, layer: Any) -> None:
         """Apply a module to the current value."""
-        role = getattr(layer, "_role", None)
-        if role is not None and is_hooked_or_patched(layer, forward_only=self._for_inference):
-            role = None
+        role = None
+        if type(layer) in ROLES and not is_hooked_or_patched(
+            layer, forward_only=self._for_inference
+        ):
+            role = ROLES[type(layer)]
         last = self.steps[-1] if self.steps else None
         if role == "activation" and self._fuse_activation(last, layer):
             return

@@ -12,6 +12,7 @@ from sparselight.ops.tensor import on_sites, sites_of, unpack
 from sparselight.ops.torch_internals import let_size_vary
 
 from .convolution import Convolution
+from .layer import ROLES
 from .lowering import Lowering
 from .pooling import GlobalPool, Pool
 from .selection import Prune
@@ -67,7 +68,7 @@ class _Planner:
         if isinstance(layer, GlobalPool):
             sites_of(x).sample_map.prepare(self.backend, reverse=True)
             return None
-        if getattr(layer, "_role", None) == "container":
+        if ROLES.get(type(layer)) == "container":
             sites_of(x).planned_for[id(layer)] = True
             lowering = Lowering()
             layer._add_steps(lowering)
@@ -88,7 +89,7 @@ class _Planner:
 
     def _follow(self, step: Step, stack: list[SparseTensor | None]) -> None:
         if isinstance(step, Keep | Swap):
-            step.run(stack)
+            step.run_layers(stack)
         elif isinstance(step, Join | Add):
             operands = [stack.pop() for _ in range(step.count)]
             if not (isinstance(step, Add) and step.top_first):

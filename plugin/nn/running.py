@@ -12,17 +12,14 @@ from sparselight.ops.tensor import sites_of
 from .layer import name_layer
 from .lowering import Lowering
 from .planning import plan
-from .steps import Call, Stack, Step
+from .steps import BackendByDevice, Call, Stack, Step
 from .torch_modules import has_global_hooks
 
 
 def run_container(container: Any, add_steps: Callable[[Any, Lowering], None], x: Any) -> Any:
     """Apply the container to `x`. `add_steps` is its `_add_steps`, as our own class defines it."""
-    if (
-        is_dynamo_compiling()
-        and type(x) is SparseTensor
-        and id(container) not in sites_of(x).planned_for
-    ):
+    needs_plans = is_dynamo_compiling() and type(x) is SparseTensor
+    if needs_plans and id(container) not in sites_of(x).planned_for:
         plan(container, x)  # outside the graph, so that all the rest is in one
     by_layer = is_watched()
     lowering = Lowering(by_layer=by_layer)
@@ -38,12 +35,13 @@ def is_watched() -> bool:
 
 
 def run_steps(steps: Iterable[Step], stack: Stack, by_layer: bool) -> None:
+    backend_of = BackendByDevice()
     for step in steps:
         try:
             if by_layer:
                 step.run_layers(stack)
             else:
-                step.run(stack)
+                step.run(stack, backend_of)
         except (ValueError, TypeError) as error:
             if type(step) is not Call:  # no call of the layer was there to do this
                 name_layer(error, step.layer)

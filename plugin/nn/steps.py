@@ -6,6 +6,7 @@ ordinary, such as a dense tensor or a sum over different sites, it calls them on
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from sparselight.ops import SparseTensor
@@ -23,6 +24,18 @@ from .merging import add_values, join_values
 Stack = list[Any]
 
 
+class BackendByDevice:
+    """Looks the backend up once for a run of steps, unless a layer changes the device."""
+
+    _device: torch.device | None = None
+    _name = ""
+
+    def __call__(self, device: torch.device) -> str:
+        if device != self._device:
+            self._device, self._name = device, backend_name(device)
+        return self._name
+
+
 class Step:
     """One operator's worth of a network.
 
@@ -34,7 +47,7 @@ class Step:
     layer: Any = None
     slope = 1.0
 
-    def run(self, stack: Stack) -> None:
+    def run(self, stack: Stack, backend_of: BackendByDevice) -> None:
         self.run_layers(stack)
 
     def run_layers(self, stack: Stack) -> None:
@@ -117,7 +130,7 @@ class Normalize(Step):
     def __init__(self, layer: Any) -> None:
         self.layer, self.slope = layer, layer.negative_slope
 
-    def run(self, stack: Stack) -> None:
+    def run(self, stack: Stack, backend_of: BackendByDevice) -> None:
         if type(stack[-1]) is not SparseTensor:
             return self.run_layers(stack)
         features, sites, parent = unpack(stack[-1])
@@ -127,7 +140,7 @@ class Normalize(Step):
             if operand is None:
                 return self.run_layers(stack)
             residual, parent = operand
-        backend = backend_name(features.device)
+        backend = backend_of(features.device)
         fusable = self.layer._fusable_norm(features, float(self.slope), backend)
         if fusable is None:
             return self.run_layers(stack)
@@ -157,7 +170,7 @@ class Convolve(Step):
     def __init__(self, layer: Any, before: Normalize | None = None) -> None:
         self.layer, self.before = layer, before
 
-    def run(self, stack: Stack) -> None:
+    def run(self, stack: Stack, backend_of: BackendByDevice) -> None:
         x, layer = stack[-1], self.layer
         if type(x) is not SparseTensor:
             return self.run_layers(stack)
@@ -173,7 +186,7 @@ class Convolve(Step):
             if operand is None:
                 return self.run_layers(stack)
             residual, parent = operand
-        backend, norm = backend_name(features.device), None
+        backend, norm = backend_of(features.device), None
         if self.before is not None:
             norm = self.before.layer._fusable_norm(features, float(self.before.slope), backend)
             if norm is None:

@@ -73,7 +73,7 @@ def test_compare_mode_raises_no_false_alarm_and_changes_nothing(dtype):
         ("convolve", "convolution in stem: the output"),
         ("weight_grad", "convolution in stem: the gradient of the weight"),
         ("normalize", r"batch_norm in block\.body\.0: the output"),
-        ("normalize_input_grad", r"batch_norm in block\.body\.0: the gradient of the input"),
+        ("normalize_grads", r"batch_norm in block\.body\.0: the gradient of the input"),
         ("local_response_grad", r"local_response_norm in block\.body\.2: the gradient"),
         ("max_pool_grad", "max_pool in pool: the gradient"),
         ("sum_pool", "sum_pool in mean"),
@@ -83,7 +83,12 @@ def test_compare_mode_names_the_layer_of_a_planted_fault(
     network, monkeypatch, kernel, message, factor
 ):
     original = getattr(cpu, kernel)
-    monkeypatch.setattr(cpu, kernel, lambda *arguments: original(*arguments) * factor)
+
+    def faulty(*arguments):
+        result = original(*arguments)
+        return (result[0] * factor, *result[1:]) if isinstance(result, tuple) else result * factor
+
+    monkeypatch.setattr(cpu, kernel, faulty)
     with pytest.raises(sl.BackendMismatch, match=message), sl.compare_backends():
         network(random_sparse((8, 8), 3)).sum().backward()
 
@@ -102,7 +107,7 @@ def test_timers_charge_each_layer_and_operator(network, monkeypatch):
     """On a clock that only three kernels move."""
     clock = [0]
     monkeypatch.setattr(timers.time, "perf_counter", lambda: clock[0])
-    for kernel, cost in (("normalize", 1), ("normalize_input_grad", 10), ("window_plan", 100)):
+    for kernel, cost in (("normalize", 1), ("normalize_grads", 10), ("window_plan", 100)):
         original = getattr(cpu, kernel)
 
         def slow(*arguments, original=original, cost=cost):

@@ -211,7 +211,6 @@ SL_EXPORT int sl_normalize_affine_grads(int64_t element_bytes, const void* featu
 }
 
 // `row_share` is one over the number of rows behind the statistics, or zero if they are fixed.
-// `result` may be `grad` itself.
 SL_EXPORT int sl_normalize_input_grad(int64_t element_bytes, const void* features, int64_t rows,
                                       int64_t channels, SL_NORM_ARGUMENTS, const void* grad,
                                       const void* weight_grad, const void* bias_grad,
@@ -232,6 +231,22 @@ SL_EXPORT int sl_normalize_input_grad(int64_t element_bytes, const void* feature
                  scale[place];
         });
   });
+}
+
+// Both passes, for statistics that are not shared with other ranks. `result` may be `grad` itself.
+SL_EXPORT int sl_normalize_grads(int64_t element_bytes, const void* features, int64_t rows,
+                                 int64_t channels, SL_NORM_ARGUMENTS, const void* grad,
+                                 void* weight_grad, void* bias_grad, double row_share, void* result,
+                                 int64_t threads) {
+  const int status = sl_normalize_affine_grads(element_bytes, features, rows, channels, mean,
+                                               variance, norm_weight, norm_bias, eps, slope, grad,
+                                               weight_grad, bias_grad, threads);
+  if (status != kOk) {
+    return status;
+  }
+  return sl_normalize_input_grad(element_bytes, features, rows, channels, mean, variance,
+                                 norm_weight, norm_bias, eps, slope, grad, weight_grad, bias_grad,
+                                 row_share, result, threads);
 }
 
 }  // namespace sl
