@@ -1,19 +1,28 @@
-"""Spatially sparse convolutional networks. Importing this loads neither Lightning nor Hydra."""
+"""Spatially sparse convolutional networks.
+
+Each name loads when it is first used, so importing this loads neither torch, Lightning nor Hydra.
+"""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
-from sparselight import ops
-from sparselight.ops import SparseTensor, backend, voxelize
-
-from . import nn
-from .inspection import BackendMismatch, compare_backends, count_costs, time_layers
-from .models import ModelFileError, load_model, optimize_for_inference
-from .network import NetworkError, build_network, register_layer
-from .nn.planning import plan
+from . import forks  # noqa: F401 (it must be loaded before any fork)
 
 if TYPE_CHECKING:
+    from sparselight import ops
+    from sparselight.ops import SparseTensor, backend, voxelize
+
+    from . import inspection as inspection
+    from . import models as models
+    from . import network as network
+    from . import nn
+    from . import utils as utils
     from .datamodules import register_data, register_encoder, register_format, register_transform
+    from .inspection import BackendMismatch, compare_backends, count_costs, time_layers
+    from .models import ModelFileError, load_model, optimize_for_inference
+    from .network import NetworkError, build_network, register_layer
+    from .nn.planning import plan
     from .prediction import Predictor, register_decoder
     from .tasks import register_loss, register_task
 
@@ -46,20 +55,35 @@ __all__ = [
     "voxelize",
 ]
 
-# These load when they are first named, so that the layers need nothing but torch.
-_PACKAGE_OF = {
-    "Predictor": "prediction",
-    "register_data": "datamodules",
-    "register_decoder": "prediction",
-    "register_encoder": "datamodules",
-    "register_format": "datamodules",
-    "register_loss": "tasks",
-    "register_task": "tasks",
-    "register_transform": "datamodules",
+_PACKAGES = ("inspection", "models", "network", "nn", "ops", "utils")
+_NAMES_IN = {
+    "datamodules": ("register_data", "register_encoder", "register_format", "register_transform"),
+    "inspection": ("BackendMismatch", "compare_backends", "count_costs", "time_layers"),
+    "models": ("ModelFileError", "load_model", "optimize_for_inference"),
+    "network": ("NetworkError", "build_network", "register_layer"),
+    "nn.planning": ("plan",),
+    "ops": ("SparseTensor", "backend", "voxelize"),
+    "prediction": ("Predictor", "register_decoder"),
+    "tasks": ("register_loss", "register_task"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _PACKAGE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_PACKAGE_OF[name]}"), name)
+    if name in _PACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    for package, names in _NAMES_IN.items():
+        if name in names:
+            value = getattr(importlib.import_module(f"{__name__}.{package}"), name)
+            globals()[name] = value
+            return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_PACKAGES})
+
+
+# A saved graph finds `torch.ops.sparselight` without naming anything here. With torch loaded
+# already, registering the operators costs little.
+if "torch" in sys.modules:
+    importlib.import_module(f"{__name__}.ops")

@@ -31,6 +31,7 @@ def test_layers_and_the_builder_load_no_training_framework():
     loaded = run_python(
         """
 import sys, torch, sparselight as sl
+assert torch.ops.sparselight.convolution  # as a saved graph finds it
 network = sl.build_network([{"submanifold_conv": 2}, "batch_norm"], in_channels=1, dim=1)
 network(sl.SparseTensor.from_dense(torch.ones(1, 1, 3))).features.sum().backward()
 print(*sys.modules)
@@ -40,3 +41,26 @@ print(*sys.modules)
     assert "sparselight.nn" in loaded
     unwanted = {"pytorch_lightning", "hydra", "omegaconf", "torch._dynamo", *FOLDERS}
     assert not unwanted & set(loaded)
+
+
+def test_help_loads_no_torch_and_names_load_on_demand():
+    run_python(
+        """
+import sys, sparselight as sl
+from sparselight.cli import COMMANDS, main
+
+helps = [[command, "--help"] for command in COMMANDS if command != "train"]
+for words in [["--help"], ["--version"], *helps]:
+    assert main(words) == 0
+    assert not {"torch", "numpy"} & set(sys.modules), words
+
+packages = ["utils", "ops", "nn", "network", "models", "inspection"]
+assert {*sl.__all__, *packages} <= set(dir(sl))
+assert not hasattr(sl, "no_such_name") and "torch" not in sys.modules
+assert sl.utils.nested.__all__
+for name in packages:
+    assert getattr(sl, name) is sys.modules[f"sparselight.{name}"]
+assert sl.SparseTensor is sl.ops.SparseTensor
+""",
+        cwd=ROOT,
+    )

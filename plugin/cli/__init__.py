@@ -1,8 +1,11 @@
 """The `sparselight` command."""
 
+import ast
 import importlib
+import importlib.util
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from .. import __version__
 from ..utils.errors import ConfigError, reporting
@@ -41,10 +44,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     with reporting(), interruptible():
         if command not in COMMANDS:
             raise ConfigError(unknown("command", command, COMMANDS))
-        # Commands load on demand, since Lightning takes seconds to import.
-        module = importlib.import_module(f"{__name__}.{command}")
-        if {"-h", "--help"} & set(arguments) and str(module.__doc__).startswith("usage:"):
-            print(module.__doc__)
+        name = f"{__name__}.{command}"
+        if {"-h", "--help"} & set(arguments) and (usage := _usage(name)):
+            print(usage)
             return 0
-        status: int = module.run(arguments)
+        # Commands load on demand, since torch and Lightning take seconds to import.
+        status: int = importlib.import_module(name).run(arguments)
     return status
+
+
+def _usage(module: str) -> str | None:
+    """A command's docstring, read without running its imports. None if it prints its own help."""
+    spec = importlib.util.find_spec(module)
+    assert spec is not None and spec.origin is not None
+    text = ast.get_docstring(ast.parse(Path(spec.origin).read_bytes()), clean=False)
+    return text if text and text.startswith("usage:") else None

@@ -27,9 +27,6 @@ _CHANNELS = 24
 
 
 def run(arguments: Sequence[str]) -> int:
-    if {"-h", "--help"} & set(arguments):
-        print(__doc__)
-        return 0
     if arguments:
         raise ConfigError(f"doctor takes no arguments, got {arguments[0]!r}")
     gpus = _gpus()
