@@ -1,10 +1,12 @@
 """The `sparselight` command."""
 
 import ast
+import gc
 import importlib
 import importlib.util
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from .. import __version__
@@ -49,13 +51,33 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(usage)
             return 0
         # Commands load on demand, since torch and Lightning take seconds to import.
-        status: int = importlib.import_module(name).run(arguments)
+        with _without_collecting() if argv is None else nullcontext():
+            module = importlib.import_module(name)
+        status: int = module.run(arguments)
     return status
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Keep the garbage collector away from all that exists at the end of this block, for good.
+
+    Imports make objects that last as long as the process. Searching them for cycles, as they load
+    and again at exit, takes longer than a small prediction. This is for a process of our own only.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 def _usage(module: str) -> str | None:
     """A command's docstring, read without running its imports. None if it prints its own help."""
     spec = importlib.util.find_spec(module)
-    assert spec is not None and spec.origin is not None
+    if spec is None or spec.origin is None:
+        return None
     text = ast.get_docstring(ast.parse(Path(spec.origin).read_bytes()), clean=False)
     return text if text and text.startswith("usage:") else None
