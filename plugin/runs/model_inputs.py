@@ -78,13 +78,14 @@ def _with_model_inputs(
     for key, partner in _GOES_WITH:
         if taken.get(partner, data.get(partner)) != saved.get(partner):
             taken.pop(key, None)
-    if is_auto(value_at(data, ["encoder", "voxel_size"])) and is_open("encoder", "voxel_size"):
-        data = data | {"encoder": packaged["encoder"]}  # a recipe's, which the model has settled
-    elif _adds_features(data.get("encoder"), saved.get("encoder")):
+    voxel_size = value_at(data, ["encoder", "voxel_size"])
+    is_unsettled = is_auto(voxel_size) and is_open("encoder", "voxel_size")
+    gives_way = is_unsettled or _adds_features(data.get("encoder"), saved.get("encoder"))
+    if saved.get("encoder") and gives_way:
         named = {key: value for key, value in data["encoder"].items() if is_named("encoder", key)}
-        if named.keys() <= packaged["encoder"].keys() - {"_target_"}:
-            data = data | {"encoder": packaged["encoder"] | named}
-    if saved.get("encoder") and is_open("encoder", "_target_"):
+        models = _as_node(ENCODERS, saved["encoder"])
+        taken["encoder"] = _replace_encoder(data["encoder"], models, named)
+    elif saved.get("encoder") and is_open("encoder", "_target_"):
         encoder = _as_node(ENCODERS, saved["encoder"])
         own = {k: v for k, v in data["encoder"].items() if not is_open("encoder", k)}
         if not own or encoder["_target_"] == data["encoder"]["_target_"]:
@@ -103,6 +104,20 @@ def _with_model_inputs(
     ]:
         logging.getLogger("sparselight").warning(f"Taken from the model: {', '.join(changed)}")
     return data | taken
+
+
+def _replace_encoder(
+    recipes: dict[str, Any], models: dict[str, Any], named: dict[str, Any]
+) -> dict[str, Any]:
+    """The model's encoder in place of a recipe's, with the keys named on the command line.
+
+    If those need another class, the recipe's stays, and takes the model's values where it can.
+    """
+    is_same_class = named.get("_target_") in (None, models.get("_target_"))
+    if is_same_class and named.keys() <= models.keys():
+        return models | named
+    shared = {key: value for key, value in models.items() if key in recipes and key != "_target_"}
+    return recipes | shared | named
 
 
 def _adds_features(node: Any, saved: Any) -> bool:

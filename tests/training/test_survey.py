@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import laspy
 import numpy as np
@@ -16,9 +17,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from las_files import las, record, rows_of, saved, terrain, unzipped
 from sparselight import Predictor
 from sparselight.cli import main
+from sparselight.cli.placement import config_of
 from sparselight.datamodules import read_cloud
 from sparselight.models.storage import read_model
 from sparselight.prediction import scan_writer
+from sparselight.runs.hydra_adapter import Command, Composed
 from sparselight.utils.figures import class_colours
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
@@ -316,3 +319,14 @@ def test_a_recipe_fine_tunes_a_model_of_plain_voxels(train, tmp_path, caplog, wo
     encoder = read_model(tuned / "model.safetensors")[1]["encoding"]["settings"]["encoder"]
     assert encoder == {"type": "VoxelEncoder", "voxel_size": voxel_size}
     assert "start afresh" not in caplog.text
+
+
+@pytest.mark.parametrize("has_plain_voxels", [False, True])
+def test_encoder_keys_on_the_command_line_win_over_the_models(run, has_plain_voxels):
+    folder = Path(__file__).parents[1] / "formats/folders-v1/run" if has_plain_voxels else run
+    words = ["experiment=scans", f"model={folder}/model.safetensors", "data.encoder.heights=[4]"]
+    command = Command.parse([*words, "data.path=tiles"])
+    with Composed(command, command.overrides).job() as job:
+        encoder = config_of(command, job).data["encoder"]
+    assert encoder["_target_"] == "sparselight.datamodules.ScanEncoder"
+    assert (encoder["heights"], encoder["voxel_size"]) == ([4], 0.5)
