@@ -1,5 +1,6 @@
 """The work that is timed. Each case gives its contenders, whose results must agree."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -14,6 +15,8 @@ from sparselight.ops.geometry import Geometry
 from sparselight.ops.sites import Sites
 
 from . import baseline, contenders
+
+DRAWINGS = 100
 
 Work = dict[str, Callable[[], Sequence[Tensor]]]
 
@@ -132,6 +135,58 @@ def inference(coords: Tensor) -> Work:
         "sparselight": partial(run, sl.optimize_for_inference(network)),
         "plain": partial(run, network),
     }
+
+
+def drawings() -> Work:
+    """Digits of about 61 sites, one at a time, through the optimised default network.
+
+    Its dense twin is optimised too, and gets its images ready-made, in each of two layouts.
+    """
+    from sparselight.datamodules import Pendigits, StrokeEncoder
+
+    data = Pendigits(encoder=StrokeEncoder(21, 15, stretch=True))
+    digits = [data.collate_fn(False)([sample])[0] for sample in data.splits.train[:2000]]
+    digits = sorted(digits, key=lambda x: abs(len(x.coords) - 61))[:DRAWINGS]
+
+    def optimized(name: str, layout: torch.memory_format | None = None) -> torch.nn.Module:
+        spec = compose(f"network={name}").network
+        network = sl.optimize_for_inference(
+            sl.build_network(spec, in_channels=3, dim=2, num_classes=10)
+        )
+        for parameter in network.parameters():
+            if layout and parameter.dim() == 4:
+                parameter.data = parameter.data.contiguous(memory_format=layout)
+        return network
+
+    def dense(layout: torch.memory_format) -> Callable[[], list[Tensor]]:
+        network = optimized("dense_vgg", layout)
+        images = [x.to_dense().contiguous(memory_format=layout) for x in digits]
+        return lambda: [torch.cat([network(image) for image in images])]
+
+    sparse = optimized("vgg")
+    return {
+        "sparselight": lambda: [
+            torch.cat([sparse(sl.SparseTensor(x.features, x.coords, 21)) for x in digits])
+        ],
+        "dense": dense(torch.contiguous_format),
+        "channels last": dense(torch.channels_last),
+    }
+
+
+def packaged_unet_step(coords: Tensor, compiled: bool = False) -> Work:
+    """Forward and backward through `network=unet`. Each call moves the sites, so none is cached."""
+    spec = compose("network=unet").network
+    network = sl.build_network(spec, in_channels=3, dim=3, num_classes=4)
+    run = torch.compile(network) if compiled else network
+    features, moves = torch.randn(len(coords), 3), itertools.count()
+
+    def step() -> list[Tensor]:
+        moved = coords + coords.new_tensor([0, 8 * next(moves), 0, 0])
+        output = run(sl.SparseTensor(features, moved)).features
+        output.sum().backward()
+        return [output.detach()]
+
+    return {"sparselight": step}
 
 
 class _Dot(torch.autograd.Function):

@@ -1,25 +1,25 @@
 """Peak memory of one step, each in a new process. Linux only."""
 
+import importlib
 import re
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+import sys
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
-from . import cases
+from .workers import Worker
 
 
-def growth(case: str, name: str, coords: Tensor, threads: int) -> float:
-    """Megabytes of resident memory that the step adds at its peak."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_measure, case, name, coords.numpy(), threads).result()
+def growth(case: str, name: str, coords: Tensor, threads: int, package: Path | None) -> float:
+    """Megabytes of resident memory that the step adds at its peak. `package` is as for `Worker`."""
+    if sys.platform != "linux":
+        return float("nan")
+    with Worker(package, threads) as worker:
+        return worker.ask(_measure, case, name, coords)
 
 
-def _measure(case: str, name: str, array: object, threads: int) -> float:
-    torch.set_num_threads(threads)
-    coords, make = torch.as_tensor(array), getattr(cases, case)
+def _measure(case: str, name: str, coords: Tensor) -> float:
+    make = getattr(importlib.import_module("benchmarks.cases"), case)
     make(coords[:500])[name]()  # loads the libraries
     step = make(coords)[name]
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak

@@ -1,12 +1,12 @@
-"""Times whole commands on small inputs, beside `python -c "import torch"`."""
+"""Times whole commands: on small inputs beside `import torch`, and the default training run."""
 
-import argparse
 import importlib.util
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -65,6 +65,23 @@ def measure(rounds: int, release: Path | None = None) -> list[Row]:
         Row(title, seconds[title], ratios[title], ratios.get(f"release {title}"))
         for title in commands
     ]
+
+
+def default_training(release: Path | None) -> str:
+    """A Markdown table of the wall time and accuracy of `sparselight train`, run once each."""
+    versions = {"sparselight": ([], dict(os.environ))}
+    if release:
+        versions["release"] = (["-S"], dict(os.environ, PYTHONPATH=_search_path(release)))
+    lines = ["| `make train` | Seconds | Test accuracy |", "|---|---|---|"]
+    for name, (flags, environment) in versions.items():
+        with tempfile.TemporaryDirectory() as folder:
+            words = [*flags, "-m", "sparselight", "train", "hydra.run.dir=run"]
+            start = time.perf_counter()
+            _run_python(Path(folder), words, environment)
+            seconds = time.perf_counter() - start
+            metrics = json.loads(Path(folder, "run/metrics.json").read_text())
+        lines.append(f"| {name} | {seconds:.1f} | {metrics['test/accuracy']:.2%} |")
+    return "\n".join(lines)
 
 
 def format_rows(rows: Sequence[Row]) -> str:
@@ -130,17 +147,3 @@ def _write_untrained(
     classes = len(description["classes"])
     network = build_network(spec, in_channels=in_channels, dim=dim, num_classes=classes)
     write_model(path, network.state_dict(), description | {"network": network.built_from})
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.startup", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument(
-        "--release", type=Path, help="a folder that holds an installed release, to time as well"
-    )
-    options = parser.parse_args()
-    print(format_rows(measure(options.rounds, options.release)))
-
-
-if __name__ == "__main__":
-    main()

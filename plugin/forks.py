@@ -1,10 +1,13 @@
-"""Telling a forked process from the one that imported sparselight."""
+"""Telling a forked process from the one that imported sparselight.
+
+The package imports this file at once, since the kernels may first load after a fork.
+"""
 
 import os
+from functools import partial
 
-# The package imports this file at once, since the kernels may first load after a fork.
-_IMPORTING_PROCESS = os.getpid()
+# Empty, unless this process is a fork of the importing one.
+FORKS: list[None] = []
 
-
-def is_forked() -> bool:
-    return os.getpid() != _IMPORTING_PROCESS
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=partial(FORKS.append, None))

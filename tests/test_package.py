@@ -1,5 +1,6 @@
 import doctest
 import importlib
+import sys
 from pathlib import Path
 
 import pytest
@@ -63,4 +64,22 @@ for name in packages:
 assert sl.SparseTensor is sl.ops.SparseTensor
 """,
         cwd=ROOT,
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+def test_kernels_that_first_load_in_a_forked_process_do_not_hang():
+    run_python(
+        """
+import faulthandler, os, sparselight as sl, torch
+
+torch.set_num_threads(2)
+torch.ones(1 << 20).exp()  # starts OpenMP's threads
+if os.fork() == 0:
+    faulthandler.dump_traceback_later(60, exit=True)
+    coords = torch.tensor([[0, x, y] for x in range(50) for y in range(50)])
+    sl.nn.SubmanifoldConv(1, 2, dim=2)(sl.SparseTensor(torch.ones(2500, 1), coords))
+    os._exit(0)
+assert os.wait()[1] == 0
+"""
     )

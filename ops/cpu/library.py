@@ -11,16 +11,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, UntypedStorage
 
+from sparselight.forks import FORKS
+
 from ..transforms import UnsupportedTransform
 from .signatures import SIGNATURES, Pending, c_types, parameters
 
 _ISA_VARIABLE = "SPARSELIGHT_CPU_ISA"
 _OUT_OF_MEMORY = 1  # mirrored in runtime.h
-
-# OpenMP's threads do not survive a fork, and waiting for them would hang.
-_forks: list[None] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=functools.partial(_forks.append, None))
 
 _REAL_TYPES = {4: torch.float32, 8: torch.float64}
 _FIXED_TYPES = {"int64*": torch.int64, "int32*": torch.int32, "plan": torch.uint8}
@@ -127,7 +124,8 @@ def call(name: str, *arguments: Any) -> None:
     if plan is not None:
         values[plan + 1 : plan + 1] = [arguments[plan].nbytes]
 
-    status = function(*values, 1 if _forks else torch.get_num_threads())
+    # OpenMP's threads do not survive a fork, and waiting for them would hang.
+    status = function(*values, 1 if FORKS else torch.get_num_threads())
     if status == _OUT_OF_MEMORY:
         raise MemoryError(f"not enough memory for sparselight's {name}")
     if status:

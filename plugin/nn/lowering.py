@@ -32,11 +32,9 @@ class Lowering:
 
     def add(self, layer: Any) -> None:
         """Apply a module to the current value."""
-        role = None
-        if type(layer) in ROLES and not is_hooked_or_patched(
-            layer, forward_only=self._for_inference
-        ):
-            role = ROLES[type(layer)]
+        role = ROLES[type(layer)] if type(layer) in ROLES else None  # noqa: SIM401
+        if role and is_hooked_or_patched(layer, forward_only=self._for_inference):
+            role = None
         last = self.steps[-1] if self.steps else None
         if role == "activation" and self._fuse_activation(last, layer):
             return
