@@ -162,7 +162,7 @@ struct Convolution {
     }
     const int64_t rows = plan.rows_in(tile);
     for (int64_t slot = 0; slot < rows; ++slot) {
-      std::memcpy(sums + slot * kWidth, initial, sizeof initial);
+      copy_columns<Vectors>(initial, kWidth, sums + slot * kWidth);
     }
     const PanelRows<T, Vectors> panel_rows(features, plan.source_rows, inputs, panel.first_input);
     for (int64_t offset = 0; offset < plan.volume; ++offset) {
@@ -179,31 +179,39 @@ struct Convolution {
                              sums);
       }
     }
-    for (int64_t slot = 0; slot < rows; ++slot) {
-      finish_row<Vectors>(sums + slot * kWidth, panel.columns,
-                          plan.target_row(tile, slot) * outputs + panel.first_output);
-    }
+    write_tile<Vectors>(tile, panel, sums);
   }
 
-  // Adds the residual and applies the activation while the row is in cache, and writes it.
+  // Adds the residual and applies the activation while the tile is in cache, and writes its rows.
   template <int Vectors>
-  SL_INLINE void finish_row(T* sums, int64_t columns, int64_t start) const {
+  void write_tile(int64_t tile, const Panel& panel, T* sums) const {
     constexpr int kWidth = Vectors * kLanes<T>;
+    // Copies that the stores cannot alias.
+    const int32_t* const targets = plan.order + tile * plan.tile_rows;
+    const int64_t rows = plan.rows_in(tile);
+    const int64_t columns = panel.columns;
+    const int64_t stride = outputs;
+    const T leak = slope;
     if (residual != nullptr) {
+      const T* const others = residual + panel.first_output;
       T other[kWidth] = {};
-      copy_columns<Vectors>(residual + start, columns, other);
-      SL_UNROLL
-      for (int at = 0; at < kWidth; at += kLanes<T>) {
-        store(sums + at, load(sums + at) + load(other + at));
+      for (int64_t slot = 0; slot < rows; ++slot) {
+        copy_columns<Vectors>(others + targets[slot] * stride, columns, other);
+        SL_UNROLL
+        for (int at = 0; at < kWidth; at += kLanes<T>) {
+          store(sums + slot * kWidth + at, load(sums + slot * kWidth + at) + load(other + at));
+        }
       }
     }
-    if (slope != 1) {
-      SL_UNROLL
-      for (int at = 0; at < kWidth; at += kLanes<T>) {
-        store(sums + at, leaky_relu(load(sums + at), slope));
+    if (leak != 1) {
+      for (T* sum = sums; sum < sums + rows * kWidth; sum += kLanes<T>) {
+        store(sum, leaky_relu(load(sum), leak));
       }
     }
-    copy_columns<Vectors>(sums, columns, output + start);
+    T* const result = output + panel.first_output;
+    for (int64_t slot = 0; slot < rows; ++slot) {
+      copy_columns<Vectors>(sums + slot * kWidth, columns, result + targets[slot] * stride);
+    }
   }
 
   void compute(const WeightLayout<T>& layout, const T* packed, int64_t threads) const {

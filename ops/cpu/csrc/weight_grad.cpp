@@ -10,15 +10,18 @@ namespace {
 // every register tile passes over them.
 constexpr int64_t kStretch = 64;
 
+// Where the rows of a stretch of pairs lie.
 template <class T>
-struct PairRows {
-  const T* features;
-  const T* grads;
+struct Stretch {
+  const T* features[kStretch + kPairsAhead];
+  const T* grads[kStretch];
+  int64_t count;
 };
 
-// Adds the outer products of a stretch of pairs to Rows input channels of one offset's gradient.
-template <class T, int Rows, int Vectors>
-SL_INLINE void add_products(const PairRows<T>* pairs, int64_t count, int64_t input, T* gradient) {
+// Adds the outer products of a stretch to Rows input channels of one offset's gradient. The first
+// register tile to pass over the stretch also fetches its rows ahead.
+template <class T, int Rows, int Vectors, bool IsFirst>
+SL_INLINE void add_products(const Stretch<T>& pairs, int64_t input, T* gradient) {
   constexpr int kWidth = Vectors * kLanes<T>;
   Vector<T> sums[Rows][Vectors];
   SL_UNROLL
@@ -28,13 +31,16 @@ SL_INLINE void add_products(const PairRows<T>* pairs, int64_t count, int64_t inp
       sums[row][vector] = Vector<T>{};
     }
   }
-  const PairRows<T>* const end = pairs + count;
+  int64_t pair = 0;
   do {
-    const T* values = pairs->features + input;
+    if constexpr (IsFirst) {
+      __builtin_prefetch(pairs.features[pair + kPairsAhead]);
+    }
+    const T* values = pairs.features[pair] + input;
     Vector<T> grad[Vectors];
     SL_UNROLL
     for (int vector = 0; vector < Vectors; ++vector) {
-      grad[vector] = load(pairs->grads + vector * kLanes<T>);
+      grad[vector] = load(pairs.grads[pair] + vector * kLanes<T>);
     }
     SL_UNROLL
     for (int row = 0; row < Rows; ++row) {
@@ -43,7 +49,7 @@ SL_INLINE void add_products(const PairRows<T>* pairs, int64_t count, int64_t inp
         sums[row][vector] += values[row] * grad[vector];
       }
     }
-  } while (++pairs < end);
+  } while (++pair < pairs.count);
   SL_UNROLL
   for (int row = 0; row < Rows; ++row) {
     T* target = gradient + (input + row) * kWidth;
@@ -55,19 +61,25 @@ SL_INLINE void add_products(const PairRows<T>* pairs, int64_t count, int64_t inp
 }
 
 template <class T, int Vectors>
-__attribute__((noinline)) void add_stretch(const PairRows<T>* pairs, int64_t count, int64_t depth,
-                                           T* gradient) {
+__attribute__((noinline)) void add_stretch(const Stretch<T>& pairs, int64_t depth, T* gradient) {
   // These rows share one address, so a narrow tile can be taller than the convolution's.
   constexpr int kRows = Vectors == 1 ? kVectorRegisters / 2 : tile_height(Vectors);
-  int64_t input = 0;
-  for (; input + kRows <= depth; input += kRows) {
-    add_products<T, kRows, Vectors>(pairs, count, input, gradient);
-  }
-  if (input < depth) {
-    with_constant<kRows - 1>(depth - input, [&](auto rows) {
-      add_products<T, rows(), Vectors>(pairs, count, input, gradient);
-    });
-  }
+  // Tiles of nearly equal heights: a low one at the end would wait for its own sums.
+  const int64_t tiles = divide_up(depth, kRows);
+  const int64_t height = divide_up(depth, tiles);
+  const int64_t tall_tiles = depth - tiles * (height - 1);
+  with_constant<kRows>(height, [&](auto rows) {
+    add_products<T, rows(), Vectors, true>(pairs, 0, gradient);
+    int64_t input = rows();
+    for (; input < tall_tiles * rows(); input += rows()) {
+      add_products<T, rows(), Vectors, false>(pairs, input, gradient);
+    }
+    if constexpr (rows() > 1) {
+      for (; input < depth; input += rows() - 1) {
+        add_products<T, rows() - 1, Vectors, false>(pairs, input, gradient);
+      }
+    }
+  });
 }
 
 // With twins, the gradient of Depth inputs stays in registers for a whole run.
@@ -122,17 +134,23 @@ void add_run(const T* features, int64_t stride, Run run, const T* grads, int64_t
       });
     }
   } else {
-    PairRows<T> pairs[kStretch];
-    const int64_t stretches = divide_up(run.count, kStretch);
-    for (int64_t stretch = 0; stretch < stretches; ++stretch) {
-      const int64_t first = run.count * stretch / stretches;
-      const int64_t count = run.count * (stretch + 1) / stretches - first;
-      for (int64_t pair = 0; pair < count; ++pair) {
-        pairs[pair] = {features + run.sources[first + pair] * stride,
-                       grads + run.slots[first + pair] * Vectors * kLanes<T>};
-        __builtin_prefetch(pairs[pair].features);
+    Stretch<T> pairs;
+    // A shallow layer makes few passes, so the first, which waits for memory, must come round soon.
+    const int64_t longest = depth <= 16 ? kStretch / 2 : kStretch;
+    for (int64_t first = 0; first < run.count; first += pairs.count) {
+      pairs.count = std::min(longest, run.count - first);
+      // A product of two 32-bit numbers is one vector instruction.
+      SL_SIMD
+      for (int64_t pair = 0; pair < pairs.count + kPairsAhead; ++pair) {
+        pairs.features[pair] =
+            features + uint64_t{static_cast<uint32_t>(run.sources[first + pair])} *
+                           static_cast<uint32_t>(stride);
       }
-      add_stretch<T, Vectors>(pairs, count, depth, gradient);
+      SL_SIMD
+      for (int64_t pair = 0; pair < pairs.count; ++pair) {
+        pairs.grads[pair] = grads + int64_t{run.slots[first + pair]} * Vectors * kLanes<T>;
+      }
+      add_stretch<T, Vectors>(pairs, depth, gradient);
     }
   }
 }
@@ -175,13 +193,20 @@ struct WeightGrad {
   void tile_panel(int64_t tile, const Panel& panel, const WeightLayout<T>& layout, T* grads,
                   T* partial) const {
     constexpr int kWidth = Vectors * kLanes<T>;
-    for (int64_t slot = 0; slot < plan.rows_in(tile); ++slot) {
-      store(grads + (slot + 1) * kWidth - kLanes<T>, Vector<T>{});
-      copy_columns<Vectors>(grad + plan.target_row(tile, slot) * outputs + panel.first_output,
-                            panel.columns, grads + slot * kWidth);
+    // Copies that the stores cannot alias.
+    const int32_t* const targets = plan.order + tile * plan.tile_rows;
+    const T* const panel_grad = grad + panel.first_output;
+    const int64_t rows = plan.rows_in(tile);
+    const int64_t columns = panel.columns;
+    const int64_t stride = outputs;
+    for (int64_t slot = 0; slot < rows; ++slot) {
+      if (columns < kWidth) {
+        store(grads + (slot + 1) * kWidth - kLanes<T>, Vector<T>{});
+      }
+      copy_columns<Vectors>(panel_grad + targets[slot] * stride, columns, grads + slot * kWidth);
     }
     if (norm.means != nullptr) {
-      normalize_tile<Vectors>(grads, plan.rows_in(tile), panel);
+      normalize_tile<Vectors>(grads, rows, panel);
     }
     const PanelRows<T, Vectors> panel_rows(features, plan.source_rows, inputs, panel.first_input);
     for (int64_t offset = 0; offset < plan.volume; ++offset) {

@@ -108,9 +108,12 @@ struct WeightLayout {
 
 // Copies a row of a panel, which is `Vectors` wide unless it is a group's last.
 template <int Vectors, class T>
-inline void copy_columns(const T* from, int64_t columns, T* to) {
+SL_INLINE void copy_columns(const T* from, int64_t columns, T* to) {
   if (columns == Vectors * kLanes<T>) {
-    std::memcpy(to, from, Vectors * kVectorBytes);
+    SL_UNROLL
+    for (int at = 0; at < Vectors * kLanes<T>; at += kLanes<T>) {
+      store(to + at, load(from + at));
+    }
   } else {
     std::memcpy(to, from, columns * sizeof(T));
   }
