@@ -23,6 +23,11 @@ _REAL_TYPES = {4: torch.float32, 8: torch.float64}
 _FIXED_TYPES = {"int64*": torch.int64, "int32*": torch.int32, "plan": torch.uint8}
 _HALF_TYPES = (torch.float16, torch.bfloat16)
 
+# Looked up once: every call of a kernel puts these questions to each of its tensors.
+_contiguous, _address, _is_negated = Tensor.contiguous, Tensor.data_ptr, Tensor.is_neg
+_storage, _offset = Tensor.untyped_storage, Tensor.storage_offset
+_storage_bytes = UntypedStorage.nbytes
+
 
 class _Input(NamedTuple):
     """A tensor that an entry point reads."""
@@ -103,23 +108,26 @@ def call(name: str, *arguments: Any) -> None:
             tensor = _converted(tensor, dtype, label)
         places += (place,)
         tensors += (tensor,)
-    tensors = [*map(Tensor.contiguous, tensors)]
+    tensors = [*map(_contiguous, tensors)]  # this list keeps any copies alive
+    layouts = zip(  # noqa: B905 (a keyword would double its cost)
+        places,
+        tensors,
+        map(_address, tensors),
+        map(_storage_bytes, map(_storage, tensors)),
+        map(_offset, tensors),
+        map(_is_negated, tensors),
+    )
     try:
-        addresses = [*map(Tensor.data_ptr, tensors)]
-        sizes = [*map(UntypedStorage.nbytes, map(Tensor.untyped_storage, tensors))]
+        for place, tensor, address, available, offset, is_negated in layouts:
+            used = tensor.nbytes
+            end = used + offset * tensor.itemsize if offset else used
+            if is_negated or (used and (not address or end > available)):
+                problem = "is a negated view" if is_negated else "has been freed or shrunk"
+                raise ValueError(f"the memory of {parameters(name)[place][1]} {problem}")
+            values[place] = address
     except RuntimeError as error:
         raise UnsupportedTransform(f"a tensor without memory of its own, in {name}") from error
-    offsets, are_negated = map(Tensor.storage_offset, tensors), map(Tensor.is_neg, tensors)
-    for place, tensor, address, size, offset, is_negated in zip(
-        places, tensors, addresses, sizes, offsets, are_negated, strict=True
-    ):
-        used = tensor.nbytes
-        if is_negated or (used and (not address or offset * tensor.itemsize + used > size)):
-            problem = "is a negated view" if is_negated else "has been freed or shrunk"
-            raise ValueError(f"the memory of {parameters(name)[place][1]} {problem}")
-        values[place] = address
-    outputs = map(arguments.__getitem__, results)
-    for place, address in zip(results, map(Tensor.data_ptr, outputs), strict=True):
+    for place, address in zip(results, map(_address, map(arguments.__getitem__, results))):  # noqa: B905
         values[place] = address
     if plan is not None:
         values[plan + 1 : plan + 1] = [arguments[plan].nbytes]

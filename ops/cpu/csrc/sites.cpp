@@ -135,7 +135,7 @@ std::vector<Key> reached_keys(const int64_t* coords, int64_t rows, int64_t colum
       found += std::exchange(seen, window[index]) != window[index];
     }
   }
-  radix_sort(keys.data(), found, [](Key key) { return key; });
+  radix_sort(keys.data(), found, 1, [](Key key) { return key; });
   keys.erase(std::unique(keys.begin(), keys.begin() + found), keys.end());
   return keys;
 }
@@ -189,7 +189,7 @@ SL_EXPORT int sl_sort_sites(const int64_t* coords, int64_t rows, int64_t columns
         entries[row] = {pack(coords + row * columns, columns, packing), row};
       }
     });
-    radix_sort(entries.data(), rows, [](const Entry& entry) { return entry.key; });
+    radix_sort(entries.data(), rows, chunks, [](const Entry& entry) { return entry.key; });
     parallel_chunks(rows, chunks, [&](int64_t, int64_t begin, int64_t end) {
       for (int64_t place = begin; place < end; ++place) {
         keys[place] = entries[place].key;
