@@ -83,6 +83,33 @@ def window_box(fine: Box, coarse: Box, geometry: Geometry) -> Box:
     return fine.union(coarse.finer(geometry)).checked()
 
 
+@lru_cache(maxsize=256)
+def reach_of(
+    size: Size | None, box: Box, geometry: Geometry, output_padding: Size | None
+) -> tuple[Size | None, Box, int]:
+    """The size of the new grid, the box of its sites, and the most that one site can reach."""
+    transposed, new_size = output_padding is not None, None
+    if size is not None:
+        if output_padding is None:
+            new_size = geometry.coarse_size(size)
+        else:
+            new_size = tuple(map(operator.add, geometry.fine_size(size), output_padding))
+        if min(new_size) < 1:
+            raise ValueError(
+                f"a window with {geometry} takes the spatial size from {format_size(size)} "
+                f"to {format_size(new_size)}; use a larger grid, padding, or fewer strided layers"
+            )
+    box = (box.finer(geometry) if transposed else box.coarser(geometry)).clipped(new_size).checked()
+    if max(*box.high, -min(box.low)) > MAX_COORDINATE:
+        raise ValueError(f"a window with {geometry} passes the limit on a coordinate, 2**44")
+    fan_out = 0 if box.is_empty else 1
+    for kernel, span, stride in zip(
+        geometry.kernel_size, geometry.spans, geometry.stride, strict=True
+    ):
+        fan_out *= kernel if transposed else min(kernel, span // stride + 1)
+    return new_size, box, fan_out
+
+
 class IndexedCoords(NamedTuple):
     """Distinct int64 coordinates `[N, 1 + D]`, with what a search through them needs."""
 

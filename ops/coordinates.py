@@ -85,9 +85,15 @@ def measure(coords: Tensor, spatial_size: Any, batch_size: int | None) -> tuple[
             f"{first_row(wrong, coords)}, with the sample index first"
         )
     grid = Grid(spatial_size, high[0] + 1 if batch_size is None else batch_size)
-    if spatial_size is not None and grid.batch_size * math.prod(spatial_size) <= _SMALL_GRID_CELLS:
+    if spatial_size is not None and is_small_grid(grid):
         return _whole_box(grid.batch_size, spatial_size), grid
     return box.checked(), grid
+
+
+def is_small_grid(grid: Grid) -> bool:
+    """Whether the whole grid serves as its sites' box."""
+    size = grid.spatial_size
+    return size is not None and grid.batch_size * math.prod(size) <= _SMALL_GRID_CELLS
 
 
 @lru_cache(maxsize=64)

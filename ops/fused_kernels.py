@@ -1,7 +1,5 @@
 """The work of `FusedBackend`, by a backend's own fused kernel or else by its separate ones."""
 
-from typing import Any
-
 from torch import Tensor
 from torch.nn import functional
 
@@ -21,11 +19,10 @@ def convolve_and_finish(
     settings: tuple[Tensor, Tensor | None, Tensor, int, int, bool, bool],
     residual: Tensor | None,
     slope: float,
-    cache: dict[str, Any] | None = None,
 ) -> Tensor:
     """`settings` are the other arguments of `Backend.convolve`."""
     if backend in _FUSED and features.dtype in WIDE_TYPES:
-        return _FUSED[backend].convolve_and_finish(features, *settings, residual, slope, cache)
+        return _FUSED[backend].convolve_and_finish(features, *settings, residual, slope)
     return finish_in_place(BACKENDS[backend].convolve(features, *settings), residual, slope)
 
 

@@ -17,7 +17,6 @@ from .dispatch import BACKENDS
 from .interface import NO_NORM, Norm
 from .normalization import activation_grad, fake_norm_grads, row_share
 from .resampling import Route
-from .torch_internals import is_intercepted
 
 
 def convolve_fused(
@@ -30,23 +29,13 @@ def convolve_fused(
     residual: Tensor | None,
     slope: float,
     backend: str,
-    cache: dict[str, Any] | None,
 ) -> Tensor:
     """`leaky_relu(convolution(norm(features)) + residual, slope)` along a route.
 
-    `norm` also says whether its statistics are those of the features. A `cache`, for inference
-    only, lets the backend keep the weight in its own layout.
+    `norm` also says whether its statistics are those of the features.
     """
     kernel_map, transposed = route.kernel_map, route.reverse
     plan, rows = kernel_map.plan(backend, transposed), kernel_map.rows(transposed)
-    if cache is not None and norm is None and not is_intercepted():
-        outputs = check_parameters(features, weight, bias, groups, transposed)
-        require_shape("a residual", residual, (rows, outputs))
-        mirrored = transposed and kernel_map.is_own_reverse
-        settings = (weight, bias, plan, rows, groups, transposed, mirrored)
-        return fused_kernels.convolve_and_finish(
-            backend, features, settings, residual, slope, cache
-        )
     fields, is_batch = norm or (NO_NORM, False)
     mean, variance, norm_weight, norm_bias, eps, norm_slope = fields
     flows_back = features.requires_grad

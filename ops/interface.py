@@ -8,7 +8,7 @@ Features may be float16 or bfloat16 beside float32 parameters. Sums are then tak
 features and their gradients keep the features' dtype, and other results take the parameters'.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -156,9 +156,8 @@ class FusedBackend(Protocol):
         mirrored: bool,
         residual: Tensor | None,
         slope: float,
-        cache: dict[str, Any] | None,
     ) -> Tensor:
-        """`leaky_relu(convolve(...) + residual, slope)`. `cache` may keep a packed weight."""
+        """`leaky_relu(convolve(...) + residual, slope)`."""
 
     def weight_grad_by_source(
         self,

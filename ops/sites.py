@@ -1,16 +1,14 @@
 """A batch's active sites, and everything that is cached about them."""
 
-import operator
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from .box import MAX_COORDINATE, MAX_SITES, Box, IndexedCoords
+from .box import MAX_SITES, Box, IndexedCoords, reach_of
 from .coordinates import Grid, as_coords, group, measure, row_order
 from .dispatch import BACKENDS, eager, run
-from .geometry import Geometry, Size, format_size
+from .geometry import Geometry, Size
 from .kernel_map import KernelMap
 from .torch_internals import outside_inference
 from .transforms import refuse_recording
@@ -116,7 +114,7 @@ class Sites:
     def _reached(self, geometry: Geometry, output_padding: Size | None) -> "Sites":
         """The sites that a convolution writes; with `output_padding`, a transposed one."""
         transposed = output_padding is not None
-        size, box, fan_out = _reach(
+        size, box, fan_out = reach_of(
             self.grid.spatial_size, self.indexed.box, geometry, output_padding
         )
         refuse_recording()
@@ -136,33 +134,6 @@ class Sites:
                 )
         grid = Grid(size, self.grid.batch_size)
         return Sites(IndexedCoords(coords, None, box), grid, None if transposed else self.coords)
-
-
-@lru_cache(maxsize=256)
-def _reach(
-    size: Size | None, box: Box, geometry: Geometry, output_padding: Size | None
-) -> tuple[Size | None, Box, int]:
-    """The size of the new grid, the box of its sites, and the most that one site can reach."""
-    transposed, new_size = output_padding is not None, None
-    if size is not None:
-        if output_padding is None:
-            new_size = geometry.coarse_size(size)
-        else:
-            new_size = tuple(map(operator.add, geometry.fine_size(size), output_padding))
-        if min(new_size) < 1:
-            raise ValueError(
-                f"a window with {geometry} takes the spatial size from {format_size(size)} "
-                f"to {format_size(new_size)}; use a larger grid, padding, or fewer strided layers"
-            )
-    box = (box.finer(geometry) if transposed else box.coarser(geometry)).clipped(new_size).checked()
-    if max(*box.high, -min(box.low)) > MAX_COORDINATE:
-        raise ValueError(f"a window with {geometry} passes the limit on a coordinate, 2**44")
-    fan_out = 0 if box.is_empty else 1
-    for kernel, span, stride in zip(
-        geometry.kernel_size, geometry.spans, geometry.stride, strict=True
-    ):
-        fan_out *= kernel if transposed else min(kernel, span // stride + 1)
-    return new_size, box, fan_out
 
 
 class Parent(NamedTuple):

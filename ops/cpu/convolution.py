@@ -1,16 +1,11 @@
-from typing import Any
-
 from torch import Tensor
 
 from ..interface import NO_NORM, Norm
 from ..precision import cast, widen
-from ..torch_internals import version_of
-from . import library
-from .library import call, call_for_result
+from .library import call
 from .memory import new_result
 
-# Beyond this many rows, packing a weight again costs too little to be worth the memory of a copy.
-_MOST_ROWS_FOR_CACHE = 1024
+_NOT_PACKED = 0
 
 
 def convolve(
@@ -39,19 +34,23 @@ def convolve_and_finish(
     mirrored: bool,
     residual: Tensor | None = None,
     slope: float = 1.0,
-    cache: dict[str, Any] | None = None,
 ) -> Tensor:
     shape = weight.shape
     source_rows, inputs = features.shape
     outputs = shape[1] * groups if transposed else shape[0]
-    volume, packed_size = shape[2:].numel(), 0
-    if cache is not None and rows <= _MOST_ROWS_FOR_CACHE:
-        weight = _packed(weight, cache, inputs, outputs, volume, groups, transposed)
-        packed_size = weight.shape[0]
     output = new_result(features, rows, outputs)
     call(
         "convolve",
-        *(features.itemsize, plan, features, source_rows, inputs, weight, packed_size, volume),
+        *(
+            features.itemsize,
+            plan,
+            features,
+            source_rows,
+            inputs,
+            weight,
+            _NOT_PACKED,
+            shape[2:].numel(),
+        ),
         *(bias, residual, slope, output, rows, outputs, groups, transposed, mirrored),
     )
     return output
@@ -94,16 +93,3 @@ def _weight_grad(
         *(result, weight.shape[2:].numel(), *settings, *(grad_norm or NO_NORM)),
     )
     return result
-
-
-def _packed(weight: Tensor, cache: dict[str, Any], *layout: int) -> Tensor:
-    """The weight as the kernels read it, packed again only if torch has changed or moved it."""
-    key = (library.active_isa(), weight.data_ptr(), version_of(weight), layout)
-    entry = cache.get("cpu")
-    if entry is None or entry[0] != key:
-        wide = widen(weight)
-        packed: Tensor = call_for_result("pack_weight", wide.dtype, wide.itemsize, wide, *layout)
-        # Holding the weight's memory keeps another tensor from taking its address.
-        entry = cache["cpu"] = (key, packed, weight.detach())
-    packed = entry[1]
-    return packed

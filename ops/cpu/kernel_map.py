@@ -18,13 +18,13 @@ def window_plan(fine: IndexedCoords, coarse: IndexedCoords, geometry: Geometry, 
         *(fine.coords, fine.order, fine.coords.shape[0], packing(box)),
         *(coarse.coords, coarse.order, coarse.coords.shape[0], packing(box, geometry)),
         1 + geometry.dim,
-        _shifts(box, geometry),
+        window_shifts(box, geometry),
         geometry.volume,
     )
 
 
 @lru_cache(maxsize=256)
-def _shifts(box: Box, geometry: Geometry) -> bytes:
+def window_shifts(box: Box, geometry: Geometry) -> bytes:
     """How far each offset's key is from that of its window's origin."""
     shifts = [0]
     for step, span, dilation in zip(box.steps[1:], geometry.spans, geometry.dilation, strict=True):

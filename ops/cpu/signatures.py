@@ -62,6 +62,11 @@ SIGNATURES = {
         "int target_rows, int outputs, real*! result, int volume, int groups, int transposed, "
         f"int mirrored, real*? mean, real*? variance, {_ANY_NORM}"
     ),
+    "run_chain": (
+        "int element_bytes, int64* coords, int64*? order, int rows, int columns, real* features, "
+        "int channels, table links, int link_count, table tables, real* parameters, int samples, "
+        "real*! result"
+    ),
     "sum_pool": (
         "int element_bytes, plan plan, real* features, int source_rows, int channels, "
         "real*! output, int target_rows"

@@ -40,13 +40,13 @@ def inspect_order(keys: Tensor, order: Tensor) -> tuple[bool, bool]:
 
 
 def reach(coords: Tensor, geometry: Geometry, transposed: bool, box: Box) -> Tensor:
-    table = _axes(geometry, box)
+    table = reach_axes(geometry, box)
     reached = call_for_result("reach", torch.int64, coords, *coords.shape, table, transposed)
     return reached.view(-1, coords.shape[1])
 
 
 @lru_cache(maxsize=256)
-def _axes(geometry: Geometry, box: Box) -> bytes:
+def reach_axes(geometry: Geometry, box: Box) -> bytes:
     """An `Axis` of sites.cpp for each column."""
     windows = [(1, 1, 0, 1), *zip(*geometry, strict=True)]
     axes = zip(windows, box.low, box.extents, strict=True)

@@ -17,6 +17,7 @@ from ..nn.pooling import Pool
 from ..nn.running import is_watched, run_steps
 from ..nn.steps import Add, Call, Convolve, Join, Stack, Step
 from ..nn.torch_modules import is_hooked_or_patched
+from .chains import RunChain, chain_length
 from .folding import FoldingLowering
 
 
@@ -58,22 +59,19 @@ class _Optimized(Module):
         super().__init__()
         self.layers = ModuleList()
         for step in steps:
-            if isinstance(step, Convolve):
-                step.cache = {}
-                self.layers.extend([step.before.layer] if step.before else [])
+            if isinstance(step, Convolve) and step.before:
+                self.layers.append(step.before.layer)
             if step.layer is not None and not isinstance(step, Add | Join):
                 self.layers.append(step.layer)
         # A tensor's parent, its link to finer sites, is read only by upsampling layers, and
         # possibly by a user's own. Without any, the finer sites can be freed.
         keeps_parents = any(map(_may_read_parents, self.layers.modules()))
-        self._steps: list[Step] = []
-        for step in steps:
-            self._steps.append(step)
-            if isinstance(step.layer, nn.ConvTranspose | nn.Unpool):
-                self._steps.append(_ForgetCoarser())
-            elif isinstance(step.layer, nn.Conv | Pool) and not keeps_parents:
-                self._steps.append(_ForgetFiner())
-        self._last = steps[-1] if steps else None
+        length = chain_length(steps)
+        chain = (
+            [RunChain(steps[:length], _freeing(steps[:length], keeps_parents))] if length else []
+        )
+        self._steps = [*chain, *_freeing(steps[length:], keeps_parents)]
+        self._last = steps[-1] if steps[length:] else None
 
     @eager
     @torch.inference_mode()
@@ -93,6 +91,18 @@ class _Optimized(Module):
         if not isinstance(self._last, Call | Convolve):
             raise TypeError(f"the model's last layer takes no argument {min(options)!r}")
         return [_WithOptions(s, options) if s is self._last else s for s in self._steps]
+
+
+def _freeing(steps: list[Step], keeps_parents: bool) -> list[Step]:
+    """The steps, with others that free sites and maps after their last use."""
+    result: list[Step] = []
+    for step in steps:
+        result.append(step)
+        if isinstance(step.layer, nn.ConvTranspose | nn.Unpool):
+            result.append(_ForgetCoarser())
+        elif isinstance(step.layer, nn.Conv | Pool) and not keeps_parents:
+            result.append(_ForgetFiner())
+    return result
 
 
 class _WithOptions(Step):

@@ -43,6 +43,6 @@ def run_steps(steps: Iterable[Step], stack: Stack, by_layer: bool) -> None:
             else:
                 step.run(stack, backend_of)
         except (ValueError, TypeError) as error:
-            if type(step) is not Call:  # no call of the layer was there to do this
+            if step.layer is not None and type(step) is not Call:  # a call names its layer itself
                 name_layer(error, step.layer)
             raise

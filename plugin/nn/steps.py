@@ -158,14 +158,9 @@ class Normalize(Step):
 
 
 class Convolve(Step):
-    """Optionally a `Normalize`, then a sparse convolution, optionally a sum, and an activation.
-
-    Attributes:
-        cache: for inference only, where the backend may keep the weight in its own layout.
-    """
+    """A sparse convolution and an activation, maybe with a `Normalize` before and a sum between."""
 
     add: Add | None = None
-    cache: dict[str, Any] | None = None
 
     def __init__(self, layer: Any, before: Normalize | None = None) -> None:
         self.layer, self.before = layer, before
@@ -193,7 +188,7 @@ class Convolve(Step):
                 return self.run_layers(stack)
         output = convolve_fused(
             *(features, route, weight, layer.bias, layer.groups),
-            *(norm, residual, float(self.slope), backend, self.cache),
+            *(norm, residual, float(self.slope), backend),
         )
         stack[-1 if self.add is None else -2 :] = [on_sites(output, route.sites, parent)]
 

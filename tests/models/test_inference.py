@@ -1,10 +1,14 @@
+import copy
+import pickle
+
 import pytest
 import torch
 
 import sparselight as sl
-from helpers import assert_close, random_sparse
+from helpers import assert_close, engine, random_sparse
 from sparselight.configs import compose
 from sparselight.nn.layer import features_of
+from sparselight.ops.cpu import library
 
 # Each would be spoilt by working in place on a value that something else still reads.
 HAZARDS = [
@@ -127,3 +131,83 @@ def test_what_a_user_customised_still_runs(layers):
         expected = layer(expected)
     assert_close(sl.optimize_for_inference(network)(x).features, expected.features)
     assert torch.equal(x.features, before)
+
+
+def classifier(*more):
+    return sl.nn.Sequential(
+        sl.nn.SubmanifoldConv(3, 20, dim=2, bias=False),
+        sl.nn.BatchNormLeakyReLU(20, 0.1),
+        sl.nn.SubmanifoldConv(20, 6, dim=2, groups=2, bias=False),
+        sl.nn.DepthwiseConv(6, (2, 3), dim=2),
+        *more,
+        sl.nn.GlobalAvgPool(),
+        sl.nn.Linear(6, 4),
+    )
+
+
+def native_calls(monkeypatch):
+    """The names of the entry points that are called from now on."""
+    names, entry = [], library._entry
+    monkeypatch.setattr(library, "_entry", lambda isa, name: names.append(name) or entry(isa, name))
+    return names
+
+
+TAILS = {
+    "none": lambda: [],
+    "pools": lambda: [
+        sl.nn.MaxPool(3, 2, 1),
+        sl.nn.DepthwiseConv(6, (2, 3), dim=2),
+        sl.nn.MaxPool(2),
+    ],
+    "strided": lambda: [sl.nn.Conv(6, 6, 3, 2, dim=2, dilation=2), sl.nn.ReLU()],
+    "few sites are left": lambda: [sl.nn.MaxPool(1, 12), sl.nn.Conv(6, 6, 1, dim=2)],
+}
+
+
+@pytest.mark.parametrize("isa", library.available_isas())
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("tail", TAILS.values(), ids=TAILS)
+def test_a_chain_is_one_native_call_that_agrees_with_the_reference(isa, dtype, tail, monkeypatch):
+    network = classifier(*tail()).to(dtype).eval()
+    optimized, names = sl.optimize_for_inference(network), native_calls(monkeypatch)
+    for size, density in [((13, 12), 0.3), ((13, 12), 0.02), ((60, 50), 0.5)]:
+        x = random_sparse(size, 3, density, dtype=dtype).detach()
+        x = sl.SparseTensor(x.features, x.coords, size, batch_size=3)  # the last sample is empty
+        with sl.backend("reference"):
+            expected = network(x)
+        with engine(isa):
+            assert_close(optimized(x), expected)
+            names.clear()
+            optimized(x)
+        assert names == ["run_chain"]
+
+
+def test_a_chain_follows_changes_of_its_weights_and_survives_copies():
+    first, second = (sl.optimize_for_inference(classifier()) for _ in range(2))
+    x = random_sparse((9, 9), 3).detach()
+    assert not torch.equal(first(x), second(x))
+    first.load_state_dict(second.state_dict())
+    for model in (first, copy.deepcopy(first), pickle.loads(pickle.dumps(first))):
+        assert torch.equal(model(x), second(x))
+    assert_close(first.double()(x.to(torch.float64)), second(x), 1e-5)
+
+
+def test_input_that_no_chain_takes_runs_or_fails_as_ever():
+    network = classifier(sl.nn.MaxPool(4)).eval()
+    optimized, x = sl.optimize_for_inference(network), random_sparse((9, 9), 3).detach()
+    unbounded = sl.SparseTensor(x.features, x.coords)
+    assert_close(optimized(unbounded), network(unbounded))
+    with sl.count_costs() as costs:
+        assert_close(optimized(x), network(x))
+    assert costs.layers["layers.0"].multiply_adds == costs.layers["0"].multiply_adds > 0
+    for wrong, message in [((9, 9), "Conv.*expected 3 input"), ((3, 3), "MaxPool.*size")]:
+        with pytest.raises(ValueError, match=message):
+            optimized(random_sparse(wrong, 2 if wrong == (9, 9) else 3, 0.9).detach())
+
+
+def test_keyword_arguments_reach_the_last_layer():
+    network = sl.nn.Sequential(sl.nn.BatchNormReLU(3), sl.nn.Conv(3, 2, 2, 2, dim=2)).eval()
+    x, target = random_sparse((8, 8), 3).detach(), random_sparse((4, 4), 1)
+    y = sl.optimize_for_inference(network)(x, target=target)
+    assert y.coords is target.coords
+    assert_close(y.features, network(x, target=target).features)
