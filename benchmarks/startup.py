@@ -69,7 +69,8 @@ def measure(rounds: int, release: Path | None = None) -> list[Row]:
 
 def default_training(release: Path | None) -> str:
     """A Markdown table of the wall time and accuracy of `sparselight train`, run once each."""
-    versions = {"sparselight": ([], dict(os.environ))}
+    no_flags: list[str] = []
+    versions = {"sparselight": (no_flags, dict(os.environ))}
     if release:
         versions["release"] = (["-S"], dict(os.environ, PYTHONPATH=_search_path(release)))
     lines = ["| `make train` | Seconds | Test accuracy |", "|---|---|---|"]

@@ -16,6 +16,7 @@ defaults:
 format_version: 1
 seed: 0
 test: true  # turn off while choosing a recipe
+compile: false  # run the network through torch.compile
 resume: null  # a run folder to continue
 model: null  # a saved model to start from
 trust: false  # let that file import the modules that it names

@@ -44,11 +44,10 @@ def convolve_fused(
     reverse = None
     if flows_back and torch.is_grad_enabled():
         reverse = kernel_map.plan(backend, not transposed)
-    return _fused_convolution(
-        *(features, weight, bias, residual, plan, reverse),
-        *(mean, variance, norm_weight, norm_bias, eps, norm_slope, is_batch),
-        *(rows, slope, groups, transposed, kernel_map.is_own_reverse, backend),
-    )
+    tensors = (features, weight, bias, residual, plan, reverse)
+    before = (mean, variance, norm_weight, norm_bias, eps, norm_slope, is_batch)
+    settings = (rows, slope, groups, transposed, kernel_map.is_own_reverse, backend)
+    return _fused_convolution(*tensors, *before, *settings)
 
 
 def _fake(features: Tensor, weight: Tensor, *others: Any) -> Tensor:

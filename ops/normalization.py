@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import fused_kernels, synchronized
-from .checks import check_norm, require_matrix, require_shape
+from .checks import check_norm, require_shape
 from .coordinates import require_tensor
 from .custom_op import custom_op
 from .dispatch import BACKENDS, eager, run
@@ -147,9 +147,8 @@ def _fake_moments(features: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
 
 @custom_op(_fake_moments)
 def batch_moments(features: Tensor, backend: str) -> tuple[Tensor, Tensor]:
-    require_matrix("features", features)
-    if features.shape[0] == 0:
-        raise ValueError("moments need at least one row")
+    if features.ndim != 2 or 0 in features.shape:
+        raise ValueError(f"moments need rows and channels, got shape {list(features.shape)}")
     return BACKENDS[backend].moments(features)
 
 

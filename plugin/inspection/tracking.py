@@ -1,10 +1,12 @@
 """Knowing which layer is running."""
 
+import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as modules
 
@@ -14,7 +16,8 @@ from sparselight.ops.dispatch import Call, Proceed, observing
 class Tracker:
     """Follows module and operator calls. Layers are named by their path from the outermost one.
 
-    Its hooks are global, so they neither change the model nor stop layers from fusing.
+    Its hooks are global, so they leave the model as it is. While they are there, containers call
+    their layers one by one.
     """
 
     def __init__(self, model: nn.Module | None = None) -> None:
@@ -45,6 +48,7 @@ class Tracker:
             modules.register_module_forward_pre_hook(self._enter),
             modules.register_module_forward_hook(self._leave, always_call=True),
             observing(self.observe),
+            _without_compiling(),
         ):
             yield
 
@@ -60,6 +64,12 @@ class Tracker:
         if threading.get_ident() == self._thread and self.running:
             self.left(module, inputs, output)
             self.running.pop()
+
+
+def _without_compiling() -> AbstractContextManager[Any]:
+    """A compiled graph has no layers to follow. Until the compiler is loaded, there is none."""
+    is_loaded = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:

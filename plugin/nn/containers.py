@@ -1,7 +1,7 @@
 """Layers made of layers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -11,7 +11,7 @@ from sparselight.ops.geometry import PerAxis, Size, per_axis, whole_number
 
 from .convolution import Convolution
 from .dense import DenseLayer
-from .layer import Layer
+from .layer import Layer, Role
 from .lowering import Lowering
 from .merging import add_values, join_values
 from .running import run_container
@@ -38,7 +38,7 @@ class Sequential(Layer, nn.Sequential):
     torch.Size([2, 8])
     """
 
-    _role = "container"
+    _role: ClassVar[Role | None] = "container"
 
     def forward(self, input: Any, **for_last: Any) -> Any:
         """Run the layers in order.

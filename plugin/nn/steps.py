@@ -14,6 +14,7 @@ from sparselight.ops.convolution import autocast_features
 from sparselight.ops.dispatch import backend_name
 from sparselight.ops.fused_kernels import finish_in_place
 from sparselight.ops.fused_op import convolve_fused
+from sparselight.ops.interface import Norm
 from sparselight.ops.normalization import normalize
 from sparselight.ops.sites import Parent, Sites
 from sparselight.ops.tensor import on_sites, unpack
@@ -141,6 +142,7 @@ class Normalize(Step):
                 return self.run_layers(stack)
             residual, parent = operand
         backend = backend_of(features.device)
+        fusable: tuple[Norm, bool] | None
         fusable = self.layer._fusable_norm(features, float(self.slope), backend)
         if fusable is None:
             return self.run_layers(stack)

@@ -57,6 +57,7 @@ class RunConfig:
     format_version: int = FORMAT_VERSION
     seed: int = 0
     test: bool = True
+    compile: bool = False
     imports: list[str] = field(default_factory=list)
     resume: str | None = None
     model: str | None = None

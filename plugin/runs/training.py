@@ -15,9 +15,11 @@ from pytorch_lightning import LightningDataModule, LightningModule, Trainer, see
 from pytorch_lightning.callbacks import WeightAveraging
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.utilities.exceptions import SIGTERMException
+from torch.nn import Module
 
 from ..callbacks import NonFiniteError
 from ..inspection import BackendMismatch
+from ..nn import VAE
 from ..tasks import Task
 from ..utils.errors import ConfigError, RunError
 from ..utils.ownership import claim
@@ -100,7 +102,19 @@ def _assemble(
             limits = {s: config.trainer.get(f"limit_{s}_batches") for s in ("val", "test")}
             scored = ["val", "test"] if config.test else ["val"]
             check_labels(task, data, ["train", *(split for split in scored if limits[split] != 0)])
+        if config.compile:
+            _compile_network(task)
     return config, data, task
+
+
+def _compile_network(task: LightningModule) -> None:
+    """In place, so that the state keeps its keys."""
+    network = getattr(task, "network", None)
+    if not isinstance(network, Module):
+        raise ConfigError("compile=true needs a task that keeps its network as `network`")
+    if isinstance(network, VAE):
+        raise ConfigError("compile=true cannot take a VAE, whose sites depend on its features")
+    network.compile()
 
 
 def _score_best(
@@ -149,6 +163,8 @@ def _explaining(config: RunConfig) -> Iterator[None]:
     except (NonFiniteError, BackendMismatch) as error:
         raise RunError(str(error)) from error
     except RuntimeError as error:
+        if "InvalidCxxCompiler" in str(error):
+            raise RunError("compile=true needs a C++ compiler, and torch found none") from error
         if not str(error).startswith("Early stopping conditioned"):
             raise
         raise ConfigError(" ".join(str(error).split())) from error

@@ -92,3 +92,14 @@ def test_planning_stops_where_sites_depend_on_features():
     x = sl.plan(network, batches()[1])
     assert x._sites._own_maps
     assert not x._sites._coarser
+
+
+def test_the_counters_see_the_layers_of_a_compiled_network():
+    network, x, graphs = packaged("vgg", *SMALL["vgg"]), batches()[0], Graphs()
+    with sl.count_costs() as expected:
+        network(x)
+    network.compile(backend=graphs)
+    with sl.count_costs() as costs:
+        network(x)
+    assert costs == expected
+    assert not graphs

@@ -223,3 +223,19 @@ def test_sparseconvnets_recipe_decays_once_an_epoch(train):
     folder, _ = train("experiment=sparseconvnet")
     (group,) = torch.load(folder / "checkpoints/last.ckpt")["optimizer_states"][0]["param_groups"]
     assert (group["lr"], group["nesterov"]) == (pytest.approx(0.1 * math.exp(-0.04 * 2)), True)
+
+
+@pytest.mark.launcher  # the compiler builds C++
+def test_a_compiled_run_learns_the_same_weights_under_the_same_keys(train):
+    torch.compiler.reset()
+    small = ("network.widths=[4,8]", "network.depth=1", "test=false")
+    plain, _ = train(*small, name="plain")
+    with torch.profiler.profile() as profile:
+        compiled, _ = train(*small, "compile=true", name="compiled")
+    assert any("Torch-Compiled Region" in event.key for event in profile.key_averages())
+    torch.testing.assert_close(weights(compiled), weights(plain), atol=1e-4, rtol=1e-3)
+    assert sl.load_model(compiled / "model.safetensors")
+
+
+def test_a_vae_cannot_be_compiled(fails):
+    assert "cannot take a VAE" in fails("train", "experiment=pendigits_vae", "compile=true")
