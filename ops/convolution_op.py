@@ -70,8 +70,8 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     features_grad = weight_grad = bias_grad = None
     grad = grad.contiguous()
     if for_weight:
-        own = (groups, transposed, is_own_reverse, backend)
-        weight_grad = convolution_weight_grad(features, grad, weight, plan, reverse, *own, *NO_NORM)
+        others = (*ctx.settings, *NO_NORM)
+        weight_grad = convolution_weight_grad(features, grad, weight, plan, reverse, *others)
     if for_features:
         # The opposite convolution, along the reversed plan.
         settings = (groups, not transposed, is_own_reverse, backend)

@@ -37,7 +37,7 @@ def convolve_fused(
     kernel_map, transposed = route.kernel_map, route.reverse
     plan, rows = kernel_map.plan(backend, transposed), kernel_map.rows(transposed)
     fields, is_batch = norm or (NO_NORM, False)
-    mean, variance, norm_weight, norm_bias, eps, norm_slope = fields
+    _mean, _variance, norm_weight, norm_bias, _eps, _slope = fields
     flows_back = features.requires_grad
     for parameter in (norm_weight, norm_bias):
         flows_back = flows_back or (parameter is not None and parameter.requires_grad)
@@ -45,9 +45,9 @@ def convolve_fused(
     if flows_back and torch.is_grad_enabled():
         reverse = kernel_map.plan(backend, not transposed)
     tensors = (features, weight, bias, residual, plan, reverse)
-    before = (mean, variance, norm_weight, norm_bias, eps, norm_slope, is_batch)
     settings = (rows, slope, groups, transposed, kernel_map.is_own_reverse, backend)
-    return _fused_convolution(*tensors, *before, *settings)
+    arguments: tuple[Any, ...] = (*tensors, *fields, is_batch, *settings)
+    return _fused_convolution(*arguments)
 
 
 def _fake(features: Tensor, weight: Tensor, *others: Any) -> Tensor:

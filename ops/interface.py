@@ -8,7 +8,7 @@ Features may be float16 or bfloat16 beside float32 parameters. Sums are then tak
 features and their gradients keep the features' dtype, and other results take the parameters'.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -32,7 +32,7 @@ class Norm(NamedTuple):
 
 
 # Stands for the fields of a `Norm` where they are passed one by one, and there is none.
-NO_NORM = (None, None, None, None, 0.0, 1.0)
+NO_NORM: tuple[Any, ...] = (None, None, None, None, 0.0, 1.0)
 
 
 class Response(NamedTuple):

@@ -67,10 +67,9 @@ class _Optimized(Module):
         # possibly by a user's own. Without any, the finer sites can be freed.
         keeps_parents = any(map(_may_read_parents, self.layers.modules()))
         length = chain_length(steps)
-        chain = (
-            [RunChain(steps[:length], _freeing(steps[:length], keeps_parents))] if length else []
-        )
-        self._steps = [*chain, *_freeing(steps[length:], keeps_parents)]
+        self._steps = _freeing(steps[length:], keeps_parents)
+        if length:
+            self._steps.insert(0, RunChain(steps[:length], _freeing(steps[:length], keeps_parents)))
         self._last = steps[-1] if steps[length:] else None
 
     @eager

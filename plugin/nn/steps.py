@@ -14,7 +14,6 @@ from sparselight.ops.convolution import autocast_features
 from sparselight.ops.dispatch import backend_name
 from sparselight.ops.fused_kernels import finish_in_place
 from sparselight.ops.fused_op import convolve_fused
-from sparselight.ops.interface import Norm
 from sparselight.ops.normalization import normalize
 from sparselight.ops.sites import Parent, Sites
 from sparselight.ops.tensor import on_sites, unpack
@@ -142,12 +141,12 @@ class Normalize(Step):
                 return self.run_layers(stack)
             residual, parent = operand
         backend = backend_of(features.device)
-        fusable: tuple[Norm, bool] | None
         fusable = self.layer._fusable_norm(features, float(self.slope), backend)
         if fusable is None:
             return self.run_layers(stack)
         norm, is_batch = fusable
-        output = normalize(features, residual, *norm, is_batch, backend)
+        settings: tuple[Any, ...] = (*norm, is_batch, backend)
+        output = normalize(features, residual, *settings)
         stack[-1 if self.add is None else -2 :] = [on_sites(output, sites, parent)]
 
     def run_layers(self, stack: Stack) -> None:
@@ -188,9 +187,9 @@ class Convolve(Step):
             norm = self.before.layer._fusable_norm(features, float(self.before.slope), backend)
             if norm is None:
                 return self.run_layers(stack)
+        slope = float(self.slope)
         output = convolve_fused(
-            *(features, route, weight, layer.bias, layer.groups),
-            *(norm, residual, float(self.slope), backend),
+            features, route, weight, layer.bias, layer.groups, norm, residual, slope, backend
         )
         stack[-1 if self.add is None else -2 :] = [on_sites(output, route.sites, parent)]
 
