@@ -28,7 +28,7 @@ $(BIN)/python:
 	touch $@
 
 train: setup
-	$(BIN)/python train.py $(ARGS)
+	$(BIN)/python train.py $(or $(ARGS),experiment=pendigits_quick)
 
 # Test workers share the cores, so threads must sleep while they wait instead of spinning.
 test test-launchers test-sanitized: export OMP_WAIT_POLICY = PASSIVE

@@ -61,6 +61,8 @@ def shares(seconds: dict[str, float]) -> dict[str, float]:
 
 def serial_share(gain: float, ideal_gain: float) -> float:
     """By Amdahl's law, from a step's gain on more threads and that of perfectly parallel work."""
+    if ideal_gain <= 1:
+        return float("nan")
     return max((1 / gain - 1 / ideal_gain) / (1 - 1 / ideal_gain), 0.0)
 
 

@@ -21,6 +21,7 @@ from .timing import medians
 
 _DRAWINGS = 10
 _SCAN_POINTS = 5000
+_TRAIN = ("-m", "sparselight", "train", "hydra.run.dir=run")
 
 
 class Row(NamedTuple):
@@ -68,15 +69,13 @@ def measure(rounds: int, release: Path | None = None) -> list[Row]:
 
 
 def default_training(release: Path | None) -> str:
-    """A Markdown table of the wall time and accuracy of `sparselight train`, run once each."""
-    no_flags: list[str] = []
-    versions = {"sparselight": (no_flags, dict(os.environ))}
+    """A Markdown table of the wall time and accuracy of what `make train` runs, once each."""
+    versions = {"sparselight": ([*_TRAIN, "experiment=pendigits_quick"], dict(os.environ))}
     if release:
-        versions["release"] = (["-S"], dict(os.environ, PYTHONPATH=_search_path(release)))
+        versions["release"] = (["-S", *_TRAIN], dict(os.environ, PYTHONPATH=_search_path(release)))
     lines = ["| `make train` | Seconds | Test accuracy |", "|---|---|---|"]
-    for name, (flags, environment) in versions.items():
+    for name, (words, environment) in versions.items():
         with tempfile.TemporaryDirectory() as folder:
-            words = [*flags, "-m", "sparselight", "train", "hydra.run.dir=run"]
             start = time.perf_counter()
             _run_python(Path(folder), words, environment)
             seconds = time.perf_counter() - start

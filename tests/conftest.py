@@ -30,7 +30,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: needs about 9 GB of memory")
     config.addinivalue_line(
-        "markers", "launcher: slow, since it starts several new Python interpreters"
+        "markers", "launcher: slow, since it starts several new Python interpreters or a compiler"
     )
     if folder := config.getoption("--kernels"):
         library.library_path = lambda isa: str(Path(folder).resolve() / f"kernels_{isa}.so")

@@ -5,6 +5,7 @@ from pathlib import Path
 import laspy
 import numpy as np
 import pytest
+import torch
 
 from las_files import saved, terrain
 
@@ -26,3 +27,30 @@ def test_the_large_scans_are_tiled_without_overlap(tmp_path, monkeypatch):
     scan = laspy.read(tmp_path / "b.laz")
     counts, _, _ = np.histogram2d(np.array(scan.x), np.array(scan.y), 3)
     assert counts.ravel().tolist() == pytest.approx([1000] * 8 + [500], abs=10)
+
+
+def test_a_pass_through_the_unet_stays_within_its_budget_of_python_calls(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent)
+    from benchmarks import profiles, scenes
+
+    assert 1000 < profiles.python_calls("packaged_unet_step", scenes.generate(40)) <= 8000
+
+
+def test_a_worker_computes_what_this_process_does_and_profiles_its_kernels(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent)
+    from benchmarks import cases, profiles, scenes, timing, workers
+
+    coords = scenes.generate(20)
+    torch.manual_seed(0)
+    expected = cases.convolution(coords, 4, 4)["plain"]()
+    with workers.Worker(None, 1) as worker:
+        assert timing.agree(worker.prepare("convolution", "sparselight", coords, 4, 4)(), expected)
+        seconds = worker.ask(profiles.native_seconds, "convolution", (coords, 4, 4), 1)
+    assert seconds.keys() == {"convolve", "weight_grad", profiles.OTHER}
+
+
+def test_the_serial_share_is_amdahls(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent)
+    from benchmarks.profiles import serial_share
+
+    assert serial_share(1 / (0.2 + 0.8 / 4), ideal_gain=4) == pytest.approx(0.2)
