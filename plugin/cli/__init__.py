@@ -1,16 +1,14 @@
 """The `sparselight` command."""
 
 import ast
-import gc
-import importlib
 import importlib.util
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
 from ..utils.errors import ConfigError, reporting
+from ..utils.imports import import_for_good
 from ..utils.signals import interruptible
 from ..utils.spelling import unknown
 from ..utils.table import format_table
@@ -51,27 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(usage)
             return 0
         # Commands load on demand, since torch and Lightning take seconds to import.
-        with _without_collecting() if argv is None else nullcontext():
-            module = importlib.import_module(name)
-        status: int = module.run(arguments)
+        status: int = import_for_good(name).run(arguments)
     return status
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Keep the garbage collector away from all that exists at the end of this block, for good.
-
-    Imports make objects that last as long as the process. Searching them for cycles, as they load
-    and again at exit, takes longer than a small prediction. This is for a process of our own only.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if was_enabled:
-            gc.enable()
 
 
 def _usage(module: str) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..runs.hydra_adapter import Command, Composed, show
 from ..runs.quiet import quieten_lightning
+from ..utils.imports import import_for_good
 
 _SHOWING_FLAGS = {"-h", "--help", "--hydra-help", "--cfg", "-c", "--info", "-i", "--version"}
 
@@ -15,7 +16,7 @@ def run(words: Sequence[str]) -> int:
         return 0
     quieten_lightning()
     composed = Composed.without_sweep(command)
-    # These load Lightning, which takes seconds.
+    import_for_good("pytorch_lightning")  # only now, since it takes seconds
     if composed.is_sweep:
         from .sweep import run_sweep
 

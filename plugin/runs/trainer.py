@@ -72,6 +72,7 @@ def _callbacks(
         latest = {"monitor": "step", "mode": "max", "save_on_train_epoch_end": True}
         nodes["best"] = nodes["best"] | latest
     callbacks: list[Callback] = [_Resumable(config.seed, content_digest(data)), LengthReport()]
+    callbacks.append(_ValidateLastEpoch())
     for name, node in nodes.items():
         dirpath = str(folder / files.CHECKPOINTS)
         callbacks.append(instantiate(f"callbacks.{name}", node, dirpath=dirpath))
@@ -84,6 +85,14 @@ def _callbacks(
             callback.folder = callback.folder or folder
     switches = asdict(config.inspect)
     return [*callbacks, Inspection(**switches)] if any(switches.values()) else callbacks
+
+
+class _ValidateLastEpoch(Callback):
+    """Whatever the interval, or the epochs after the last validation could never be the best."""
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.current_epoch + 1 == trainer.max_epochs and trainer.check_val_every_n_epoch:
+            trainer.check_val_every_n_epoch = 1
 
 
 class _Resumable(Callback):

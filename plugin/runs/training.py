@@ -1,12 +1,10 @@
 """One run in this process: train, score the best checkpoint, and fill the run folder."""
 
-import gc
 import re
 import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +43,6 @@ _NO_HYPERPARAMETER = re.compile(
 def train(config: RunConfig, destination: Destination, cluster: Cluster) -> dict[str, float] | None:
     """The run's metrics; None on any rank but the first."""
     started, folder = time.perf_counter(), destination.folder
-    _spare_imports_from_collection()
     continues = config.resume is not None and Path(config.resume).resolve() == folder.resolve()
     with cluster.for_lightning() as environment, ExitStack() as held:
         with cluster.together():
@@ -76,12 +73,6 @@ def train(config: RunConfig, destination: Destination, cluster: Cluster) -> dict
         _log_hyperparameters(trainer, config, metrics, headline)
         files.write_metrics(folder / files.METRICS, metrics)
         return metrics
-
-
-@cache  # once in a process, or what each earlier run left would never be freed
-def _spare_imports_from_collection() -> None:
-    """The libraries' objects live to the end, and searching them for cycles delays the exit."""
-    gc.freeze()
 
 
 def _assemble(

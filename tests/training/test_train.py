@@ -239,3 +239,9 @@ def test_a_compiled_run_learns_the_same_weights_under_the_same_keys(train):
 
 def test_a_vae_cannot_be_compiled(fails):
     assert "cannot take a VAE" in fails("train", "experiment=pendigits_vae", "compile=true")
+
+
+def test_the_last_epoch_is_validated_whatever_the_interval(train):
+    latest = ("monitor.metric=step", "monitor.mode=max")
+    folder, _ = train("trainer.max_epochs=3", "trainer.check_val_every_n_epoch=2", *latest)
+    assert torch.load(folder / "checkpoints/best.ckpt", weights_only=True)["epoch"] == 2
