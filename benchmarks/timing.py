@@ -1,5 +1,6 @@
 """Timing contenders fairly."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,7 @@ from torch import Tensor
 
 # OpenMP's threads spin for some milliseconds after their work, and would hold up another process.
 _SETTLING_SECONDS = 0.03
+_SHORTEST_TURN_SECONDS = 0.1
 
 
 class SelfTimed:
@@ -29,10 +31,12 @@ def medians(contenders: Mapping[str, Any], rounds: int) -> dict[str, float]:
     for _ in range(rounds + 1):
         for name, work in contenders.items():
             timed = work.seconds if isinstance(work, SelfTimed) else partial(_seconds, work)
+            repeats = 1
             if is_shared:
                 time.sleep(_SETTLING_SECONDS)
-                timed()  # wakes the threads and warms the caches, as the step before would
-            times[name].append(timed())
+                # The first call wakes the threads and warms the caches, as a step before would.
+                repeats = math.ceil(_SHORTEST_TURN_SECONDS / timed())
+            times[name].append(statistics.median(timed() for _ in range(repeats)))
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 

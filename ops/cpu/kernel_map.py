@@ -20,6 +20,7 @@ def window_plan(fine: IndexedCoords, coarse: IndexedCoords, geometry: Geometry, 
         1 + geometry.dim,
         window_shifts(box, geometry),
         geometry.volume,
+        fine is coarse and geometry.is_symmetric and geometry.volume % 2 == 1,
     )
 
 

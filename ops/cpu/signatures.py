@@ -42,7 +42,7 @@ SIGNATURES = {
     "window_plan": (
         "int64* source_coords, int64*? source_order, int source_rows, table source_packing, "
         "int64* target_coords, int64*? target_order, int target_rows, table target_packing, "
-        "int columns, table shifts, int volume, pending result"
+        "int columns, table shifts, int volume, int is_symmetric, pending result"
     ),
     "index_plan": "int64* index, int target_rows, int source_rows, pending result",
     "reverse_plan": (

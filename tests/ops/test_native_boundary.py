@@ -151,3 +151,11 @@ def test_a_weight_whose_memory_was_released_is_an_error(size):
             ops.submanifold_conv(random_sparse((6, 6), 3), weight)
     finally:
         weight.untyped_storage().resize_(weight.nbytes)  # a failure's report would print it
+
+
+@pytest.mark.parametrize("most", [1, 40, 2**62])
+def test_coords_that_were_overwritten_keep_the_kernels_in_bounds(most):
+    """The results mean nothing. The sanitized build sees any overrun."""
+    x = random_sparse((60, 60), 3, 0.8)
+    x.coords.random_(-most, most)
+    assert ops.submanifold_conv(x, torch.ones(2, 3, 3, 3)).features.isfinite().all()

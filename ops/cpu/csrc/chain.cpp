@@ -16,7 +16,8 @@ extern "C" int sl_window_plan(const int64_t* source_coords, const int64_t* sourc
                               int64_t source_rows, const Key* source_packing,
                               const int64_t* target_coords, const int64_t* target_order,
                               int64_t target_rows, const Key* target_packing, int64_t columns,
-                              const Key* shifts, int64_t volume, Pending* result, int64_t threads);
+                              const Key* shifts, int64_t volume, int64_t is_symmetric,
+                              Pending* result, int64_t threads);
 extern "C" int sl_convolve(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
                            const void* features, int64_t source_rows, int64_t inputs,
                            const void* weight, int64_t packed_size, int64_t volume,
@@ -109,7 +110,7 @@ struct State {
     plan = result_of([&](Pending* result) {
       return sl_window_plan(source_coords, source_order, source_rows, tables + link.source_packing,
                             coords, order, rows, tables + link.target_packing, columns,
-                            tables + link.shifts, link.volume, result, threads);
+                            tables + link.shifts, link.volume, false, result, threads);
     });
   }
 

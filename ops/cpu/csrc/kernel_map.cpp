@@ -13,23 +13,25 @@ constexpr int kLookAhead = 4;
 // Offsets whose keys are consecutive share a cursor, up to this many.
 constexpr int kMostSharing = 4;
 
-// Sites in coordinate order, and the row of each.
+// The row at a place in coordinate order. A null `order` means that the rows are in it already.
+SL_INLINE int32_t row_at(const int64_t* order, int64_t place) {
+  return order ? order[place] : place;
+}
+
+// The keys of sites, in coordinate order.
 struct SortedKeys {
   Buffer<Key> keys;
-  Buffer<int32_t> rows;
   int64_t count;
 
   SortedKeys(const int64_t* coords, const int64_t* order, int64_t sites, int64_t columns,
              const Key* packing, int64_t threads)
-      : keys(sites + kLookAhead), rows(sites + 1), count(sites) {
+      : keys(sites + kLookAhead), count(sites) {
     parallel_chunks(count, threads_for(count, threads), [&](int64_t, int64_t begin, int64_t end) {
       for (int64_t place = begin; place < end; ++place) {
-        rows[place] = order ? order[place] : place;
-        keys[place] = pack(coords + rows[place] * columns, columns, packing);
+        keys[place] = pack(coords + row_at(order, place) * columns, columns, packing);
       }
     });
     std::fill_n(keys.data() + count, kLookAhead, ~Key{0});
-    rows[count] = 0;
   }
 
   // The first place from `place` on whose key is at least `wanted`, by doubling steps.
@@ -44,20 +46,26 @@ struct SortedKeys {
   }
 };
 
+// What the search finds for one tile, offset by offset. Sources are places in coordinate order.
 struct TilePairs {
   std::vector<int32_t> sources;
   std::vector<Slot> slots;
+  std::vector<int64_t> starts;  // [offsets + 1]
+
+  Run run(int64_t offset) const {
+    return {sources.data() + starts[offset], slots.data() + starts[offset],
+            starts[offset + 1] - starts[offset]};
+  }
 };
 
 // Merges a tile's window origins with the source keys for `Sharing` consecutive offsets.
 template <int Sharing>
 void match(const SortedKeys& sites, const Key* origins, int64_t tile_rows, Key shift,
-           TilePairs& pairs, int64_t* counts) {
+           TilePairs& pairs) {
   int32_t sources[Sharing][kMostTileRows];
   Slot slots[Sharing][kMostTileRows];
   int64_t found[Sharing] = {};
   const Key* keys = sites.keys.data();
-  const int32_t* rows = sites.rows.data();
   int64_t cursor = 0;
   for (int64_t slot = 0; slot < tile_rows; ++slot) {
     const Key wanted = origins[slot] + shift;
@@ -75,7 +83,7 @@ void match(const SortedKeys& sites, const Key* origins, int64_t tile_rows, Key s
     SL_UNROLL
     for (int tap = 0; tap < Sharing; ++tap) {
       const bool hit = keys[place] == wanted + tap;
-      sources[tap][found[tap]] = rows[place];
+      sources[tap][found[tap]] = place;
       slots[tap][found[tap]] = slot;
       found[tap] += hit;
       place += hit;
@@ -85,12 +93,13 @@ void match(const SortedKeys& sites, const Key* origins, int64_t tile_rows, Key s
   for (int tap = 0; tap < Sharing; ++tap) {
     pairs.sources.insert(pairs.sources.end(), sources[tap], sources[tap] + found[tap]);
     pairs.slots.insert(pairs.slots.end(), slots[tap], slots[tap] + found[tap]);
-    counts[tap] = found[tap];
+    pairs.starts.push_back(pairs.sources.size());
   }
 }
 
 void match_tile(const SortedKeys& sites, const Key* origins, int64_t tile_rows, const Key* shifts,
-                int64_t volume, TilePairs& pairs, int64_t* counts) {
+                int64_t volume, TilePairs& pairs) {
+  pairs.starts.assign(1, 0);
   pairs.sources.clear();
   pairs.slots.clear();
   for (int64_t offset = 0; offset < volume;) {
@@ -100,11 +109,95 @@ void match_tile(const SortedKeys& sites, const Key* origins, int64_t tile_rows, 
       ++sharing;
     }
     with_constant<kMostSharing>(sharing, [&](auto constant) {
-      match<constant()>(sites, origins, tile_rows, shifts[offset], pairs, counts + offset);
+      match<constant()>(sites, origins, tile_rows, shifts[offset], pairs);
     });
     offset += sharing;
   }
 }
+
+// The pairs of all tiles. If the window is symmetric, only the offsets before its centre are
+// searched: p meets q at one exactly when q meets p at the mirrored one. Within an offset, sources
+// and targets rise together, so the swapped pairs are in order too.
+class FoundPairs {
+ public:
+  FoundPairs(std::vector<TilePairs> tiles, const PlanShape& shape, int64_t searched)
+      : tiles_(std::move(tiles)), shape_(shape), searched_(searched) {
+    for (int64_t offset = 0; offset < searched && searched < shape.volume; ++offset) {
+      int64_t holder = 0;
+      for (int64_t tile = 0; tile < shape.tiles(); ++tile) {
+        while (holder < shape.tiles() && ends_before(holder, offset, tile * shape.tile_rows)) {
+          ++holder;
+        }
+        first_holders_.push_back(holder);
+      }
+    }
+  }
+
+  int64_t count(int64_t tile, int64_t offset) const {
+    if (offset <= searched_) {
+      return offset < searched_ ? tiles_[tile].run(offset).count : shape_.rows_in(tile);
+    }
+    int64_t total = 0;
+    for_each_mirror(tile, offset, [&](int64_t, Run run) { total += run.count; });
+    return total;
+  }
+
+  // `order` is that of the sources.
+  void write(int64_t tile, int64_t offset, const int64_t* order, int32_t* sources,
+             Slot* slots) const {
+    const int64_t first = tile * shape_.tile_rows;
+    if (offset < searched_) {
+      const Run run = tiles_[tile].run(offset);
+      std::transform(run.sources, run.sources + run.count, sources,
+                     [=](int64_t place) { return row_at(order, place); });
+      std::copy_n(run.slots, run.count, slots);
+    } else if (offset == searched_) {  // the centre, where each site meets itself
+      for (int64_t slot = 0, rows = shape_.rows_in(tile); slot < rows; ++slot) {
+        sources[slot] = row_at(order, first + slot);
+        slots[slot] = slot;
+      }
+    } else {
+      const int64_t last_slot = shape_.rows_in(tile) - 1;
+      for_each_mirror(tile, offset, [&](int64_t holder_start, Run run) {
+        for (int64_t pair = 0; pair < run.count; ++pair) {
+          *sources++ = row_at(order, holder_start + run.slots[pair]);
+          // The limit holds anyway, unless the coordinates were overwritten after their sort.
+          *slots++ = std::min<uint64_t>(run.sources[pair] - first, last_slot);
+        }
+      });
+    }
+  }
+
+ private:
+  bool ends_before(int64_t tile, int64_t offset, int64_t place) const {
+    const Run run = tiles_[tile].run(offset);
+    return run.count == 0 || run.sources[run.count - 1] < place;
+  }
+
+  // Calls body(its first place, its part) for each tile that holds pairs of the mirrored offset
+  // whose sources lie in `tile`.
+  template <class Body>
+  void for_each_mirror(int64_t tile, int64_t offset, Body body) const {
+    const int64_t mirrored = shape_.volume - 1 - offset;
+    const int64_t first = tile * shape_.tile_rows;
+    const int64_t tiles = shape_.tiles();
+    for (int64_t holder = first_holders_[mirrored * tiles + tile]; holder < tiles; ++holder) {
+      const Run run = tiles_[holder].run(mirrored);
+      const int32_t* const last = run.sources + run.count;
+      const int32_t* const begin = std::lower_bound(run.sources, last, first);
+      const int32_t* const end = std::lower_bound(begin, last, first + shape_.tile_rows);
+      body(holder * shape_.tile_rows, Run{begin, run.slots + (begin - run.sources), end - begin});
+      if (end != last) {
+        break;
+      }
+    }
+  }
+
+  std::vector<TilePairs> tiles_;
+  PlanShape shape_;
+  int64_t searched_;
+  std::vector<int64_t> first_holders_;  // [searched offsets][tiles]
+};
 
 void fill_from_index(const Plan& plan, const int64_t* index) {
   for (int64_t tile = 0; tile < plan.tiles(); ++tile) {
@@ -166,44 +259,54 @@ void fill_reversed(const Plan reversed, const Plan plan, int64_t threads) {
 }  // namespace
 
 // Pairs a source with a target at an offset where source key = target key + shifts[offset].
+// `is_symmetric` says that the sources are the targets, and that the window is its own mirror
+// image.
 SL_EXPORT int sl_window_plan(const int64_t* source_coords, const int64_t* source_order,
                              int64_t source_rows, const Key* source_packing,
                              const int64_t* target_coords, const int64_t* target_order,
                              int64_t target_rows, const Key* target_packing, int64_t columns,
-                             const Key* shifts, int64_t volume, Pending* result, int64_t threads) {
+                             const Key* shifts, int64_t volume, int64_t is_symmetric,
+                             Pending* result, int64_t threads) {
   return guarded([&] {
     threads = threads_for(target_rows * volume, threads);
     const SortedKeys sources(source_coords, source_order, source_rows, columns, source_packing,
                              threads);
     PlanShape shape{source_rows, target_rows, volume, tile_rows_for(target_rows, 1), 0};
-    std::vector<int64_t> starts(shape.runs() + 1);
+    const int64_t searched = is_symmetric ? volume / 2 : volume;
     std::vector<TilePairs> tiles(shape.tiles());
     parallel_for(shape.tiles(), threads, [&](int64_t tile, int64_t) {
       Key origins[kMostTileRows];
       for (int64_t slot = 0; slot < shape.rows_in(tile); ++slot) {
         const int64_t place = tile * shape.tile_rows + slot;
-        const int64_t row = target_order ? target_order[place] : place;
-        origins[slot] = pack(target_coords + row * columns, columns, target_packing);
+        origins[slot] = is_symmetric ? (sources.keys[place] - shifts[searched]) & kKeyMask
+                                     : pack(target_coords + row_at(target_order, place) * columns,
+                                            columns, target_packing);
       }
       // Grown once for each thread, then copied at its exact size.
       static thread_local TilePairs growing;
-      match_tile(sources, origins, shape.rows_in(tile), shifts, volume, growing,
-                 &starts[tile * volume + 1]);
+      match_tile(sources, origins, shape.rows_in(tile), shifts, searched, growing);
       tiles[tile] = growing;
+    });
+    FoundPairs found(std::move(tiles), shape, searched);
+    std::vector<int64_t> starts(shape.runs() + 1);
+    parallel_for(shape.tiles(), threads, [&](int64_t tile, int64_t) {
+      for (int64_t offset = 0; offset < volume; ++offset) {
+        starts[tile * volume + offset + 1] = found.count(tile, offset);
+      }
     });
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     shape.pairs = starts.back();
-    result->defer(shape.bytes(), [shape, target_order, threads, run_starts = std::move(starts),
-                                  found = std::move(tiles)](void* memory) {
-      const Plan plan = Plan::create(shape, target_order, memory);
-      std::copy(run_starts.begin(), run_starts.end(), plan.starts);
-      parallel_for(shape.tiles(), threads, [&](int64_t tile, int64_t) {
-        const TilePairs& pairs = found[tile];
-        const int64_t start = run_starts[tile * shape.volume];
-        std::copy(pairs.sources.begin(), pairs.sources.end(), plan.sources + start);
-        std::copy(pairs.slots.begin(), pairs.slots.end(), plan.slots + start);
-      });
-    });
+    result->defer(
+        shape.bytes(), [=, run_starts = std::move(starts), pairs = std::move(found)](void* memory) {
+          const Plan plan = Plan::create(shape, target_order, memory);
+          std::copy(run_starts.begin(), run_starts.end(), plan.starts);
+          parallel_for(shape.tiles(), threads, [&](int64_t tile, int64_t) {
+            for (int64_t offset = 0; offset < volume; ++offset) {
+              const int64_t start = plan.starts[tile * volume + offset];
+              pairs.write(tile, offset, source_order, plan.sources + start, plan.slots + start);
+            }
+          });
+        });
   });
 }
 

@@ -27,7 +27,7 @@ inline Key pack(const int64_t* site, int64_t columns, const Key* packing) {
 // threads counts and then moves its own range of the items.
 template <class Item, class KeyOf>
 void radix_sort(Item* items, int64_t count, int64_t chunks, KeyOf key_of) {
-  constexpr int kMostDigitBits = 11;
+  constexpr int kMostDigitBits = 13;
   std::atomic<Key> differing{0};
   std::atomic<bool> is_sorted{true};
   parallel_chunks(count, chunks, [&](int64_t, int64_t begin, int64_t end) {

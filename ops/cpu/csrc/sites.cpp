@@ -2,6 +2,7 @@
 #include <iterator>
 
 #include "keys.h"
+#include "simd.h"
 
 namespace sl {
 namespace {
@@ -156,22 +157,45 @@ void merge_parts(std::vector<std::vector<Key>>& parts) {
   }
 }
 
+// As sl_bounds. With a constant width, the limits stay in registers.
+template <int Columns>
+void measure(const int64_t* coords, int64_t rows, int64_t* bounds) {
+  int64_t low[Columns];
+  int64_t high[Columns];
+  std::copy_n(coords, Columns, low);
+  std::copy_n(coords, Columns, high);
+  for (int64_t row = 1; row < rows; ++row) {
+    SL_UNROLL
+    for (int column = 0; column < Columns; ++column) {
+      low[column] = std::min(low[column], coords[row * Columns + column]);
+      high[column] = std::max(high[column], coords[row * Columns + column]);
+    }
+  }
+  std::copy_n(low, Columns, bounds);
+  std::copy_n(high, Columns, bounds + Columns);
+}
+
 }  // namespace
 
 // Writes each column's least value, then each column's greatest. There is at least one row.
 SL_EXPORT int sl_bounds(const int64_t* coords, int64_t rows, int64_t columns, int64_t* bounds,
                         int64_t threads) {
   return guarded([&] {
-    parallel_for(columns, threads_for(rows, threads), [&](int64_t column, int64_t) {
-      int64_t low = coords[column];
-      int64_t high = low;
-      for (int64_t row = 1; row < rows; ++row) {
-        low = std::min(low, coords[row * columns + column]);
-        high = std::max(high, coords[row * columns + column]);
-      }
-      bounds[column] = low;
-      bounds[columns + column] = high;
+    const int64_t chunks = threads_for(rows, threads);
+    const Scratch<int64_t> parts(chunks, 2 * columns);
+    parallel_chunks(rows, chunks, [&](int64_t chunk, int64_t begin, int64_t end) {
+      with_constant<kMostColumns>(columns, [&](auto width) {
+        measure<width()>(coords + begin * columns, end - begin, parts[chunk]);
+      });
     });
+    std::copy_n(parts[0], 2 * columns, bounds);
+    for (int64_t chunk = 1; chunk < chunks; ++chunk) {
+      for (int64_t column = 0; column < columns; ++column) {
+        bounds[column] = std::min(bounds[column], parts[chunk][column]);
+        bounds[columns + column] =
+            std::max(bounds[columns + column], parts[chunk][columns + column]);
+      }
+    }
   });
 }
 
