@@ -1,6 +1,7 @@
 """Registering operators with `torch.library`."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, NoReturn, TypeVar, cast
 
 import torch
@@ -22,7 +23,7 @@ def for_backward(*operators: Any) -> Sequence[Any]:
     """The operators, or their bare kernels if nothing records or watches this backward pass."""
     if torch.is_grad_enabled() or is_intercepted():
         return operators
-    return [operator.kernel for operator in operators]
+    return tuple(map(attrgetter("kernel"), operators))
 
 
 def custom_op(

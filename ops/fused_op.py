@@ -125,7 +125,8 @@ def _fused_convolution(
 ) -> Tensor:
     """`leaky_relu(convolution(norm(features)) + residual, slope)`. Without a `mean`, no norm."""
     outputs = check_parameters(features, weight, bias, groups, transposed)
-    require_shape("a residual", residual, (rows, outputs))
+    if residual is not None:
+        require_shape("a residual", residual, (rows, outputs))
     if mean is not None and variance is not None:
         norm = Norm(mean, variance, norm_weight, norm_bias, eps, norm_slope)
         check_norm(features, norm)

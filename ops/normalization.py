@@ -8,7 +8,7 @@ from torch import Tensor
 from . import fused_kernels, synchronized
 from .checks import check_norm, require_shape
 from .coordinates import require_tensor
-from .custom_op import custom_op
+from .custom_op import custom_op, for_backward
 from .dispatch import BACKENDS, eager, run
 from .interface import Norm
 from .precision import cast, wide_type
@@ -169,7 +169,8 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     output, *saved = ctx.saved_tensors
     if output is not None:
         grad = activation_grad(grad, output, ctx.slope)
-    features_grad, weight_grad, bias_grad = _normalize_grads(grad, *saved, *ctx.settings)
+    (grads_of,) = for_backward(_normalize_grads)
+    features_grad, weight_grad, bias_grad = grads_of(grad, *saved, *ctx.settings)
     for_features, for_residual, _, _, for_weight, for_bias = ctx.needs_input_grad[:6]
     return (
         features_grad if for_features else None,

@@ -101,7 +101,7 @@ class Lowering:
         """Make the activation the end of the last step, if that can do it."""
         if last is None or last.slope != 1:
             return False
-        slope = activation.__dict__.get("negative_slope", 0.0)
+        slope = activation.negative_slope if isinstance(activation, nn.LeakyReLU) else 0.0
         if type(last) is Normalize and last.add is None:
             fits = True
         elif self._by_layer or (self._has_gradients and slope != 0):
