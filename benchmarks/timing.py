@@ -30,7 +30,7 @@ def medians(contenders: Mapping[str, Any], rounds: int) -> dict[str, float]:
     is_shared = any(isinstance(work, SelfTimed) for work in contenders.values())
     for _ in range(rounds + 1):
         for name, work in contenders.items():
-            timed = work.seconds if isinstance(work, SelfTimed) else partial(_seconds, work)
+            timed = work.seconds if isinstance(work, SelfTimed) else partial(seconds_of, work)
             repeats = 1
             if is_shared:
                 time.sleep(_SETTLING_SECONDS)
@@ -40,7 +40,7 @@ def medians(contenders: Mapping[str, Any], rounds: int) -> dict[str, float]:
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
-def _seconds(work: Callable[[], object]) -> float:
+def seconds_of(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start

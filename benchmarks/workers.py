@@ -5,7 +5,6 @@ This file must not import sparselight: a worker first chooses which one it gets.
 
 import importlib
 import sys
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from importlib.machinery import PathFinder
@@ -16,7 +15,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from .timing import SelfTimed
+from .timing import SelfTimed, seconds_of
 
 R = TypeVar("R")
 
@@ -85,8 +84,6 @@ def _results(index: int) -> list[Any]:
 def _seconds(index: int, threads: int) -> float:
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
-    start = time.perf_counter()
-    _prepared[index]()
-    seconds = time.perf_counter() - start
+    seconds = seconds_of(_prepared[index])
     torch.set_num_threads(before)
     return seconds

@@ -75,8 +75,8 @@ def batch_norm(
     elif running_mean is None or running_var is None:
         raise ValueError("running_mean and running_var are needed unless training=True")
     else:
-        for_backward = needs_gradient((features, weight, bias))
-        mean, variance = fixed_moments(running_mean, running_var, wide, for_backward)
+        will_be_saved = needs_gradient((features, weight, bias))
+        mean, variance = fixed_moments(running_mean, running_var, wide, will_be_saved)
 
     def compute(backend: str, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
         if training and group is not None:
@@ -110,14 +110,14 @@ def update_running(
 
 
 def fixed_moments(
-    running_mean: Tensor, running_var: Tensor, dtype: torch.dtype, for_backward: bool
+    running_mean: Tensor, running_var: Tensor, dtype: torch.dtype, will_be_saved: bool
 ) -> tuple[Tensor, Tensor]:
     """The running statistics, as an operator takes them."""
     if needs_gradient((running_mean, running_var)):
         raise UnsupportedTransform("a gradient for batch norm's running statistics")
     mean, variance = cast(running_mean, dtype), cast(running_var, dtype)
     # A training pass may update them before this pass's backward.
-    return (mean.clone(), variance.clone()) if for_backward else (mean, variance)
+    return (mean.clone(), variance.clone()) if will_be_saved else (mean, variance)
 
 
 _pooled_moments = eager(synchronized.pooled_moments)

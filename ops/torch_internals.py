@@ -21,7 +21,7 @@ def any_requires_grad(arguments: Iterable[Any]) -> bool:
 
 
 def outside_inference() -> AbstractContextManager[Any]:
-    """`torch.inference_mode(False)`, at a fifth of its cost."""
+    """`torch.inference_mode(False)`, without the Python around it."""
     return torch._C._InferenceMode(False)
 
 

@@ -38,19 +38,10 @@ def convolve_and_finish(
     shape = weight.shape
     source_rows, inputs = features.shape
     outputs = shape[1] * groups if transposed else shape[0]
-    output = new_result(features, rows, outputs)
+    output, volume = new_result(features, rows, outputs), shape[2:].numel()
     call(
         "convolve",
-        *(
-            features.itemsize,
-            plan,
-            features,
-            source_rows,
-            inputs,
-            weight,
-            _NOT_PACKED,
-            shape[2:].numel(),
-        ),
+        *(features.itemsize, plan, features, source_rows, inputs, weight, _NOT_PACKED, volume),
         *(bias, residual, slope, output, rows, outputs, groups, transposed, mirrored),
     )
     return output

@@ -109,7 +109,7 @@ def call(name: str, *arguments: Any) -> None:
         places += (place,)
         tensors += (tensor,)
     tensors = [*map(_contiguous, tensors)]  # this list keeps any copies alive
-    layouts = zip(  # noqa: B905 (a keyword would double its cost)
+    layouts = zip(  # noqa: B905 (all come from the same two lists)
         places,
         tensors,
         map(_address, tensors),

@@ -41,7 +41,8 @@ class ReLU(Activation, nn.ReLU):
 class LeakyReLU(Activation, nn.LeakyReLU):
     """Keep positive features, and multiply negative ones by `negative_slope`.
 
-    In a `Sequential`, after a batch norm, a convolution or a sum, it runs in that layer's pass.
+    In a `Sequential`, directly after a `BatchNorm`, it runs in the norm's pass. Without gradients
+    it also does so after a convolution or a sum.
 
     Args:
         negative_slope: the factor below zero.

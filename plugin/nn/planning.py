@@ -16,7 +16,7 @@ from .layer import ROLES
 from .lowering import Lowering
 from .pooling import GlobalPool, Pool
 from .selection import Prune
-from .steps import Add, Convolve, Join, Keep, Normalize, Step, Swap
+from .steps import Add, Convolve, Join, Keep, Normalize, Step, Swap, take
 from .torch_modules import uncompiled
 from .windows import windows_of
 
@@ -91,9 +91,7 @@ class _Planner:
         if isinstance(step, Keep | Swap):
             step.run_layers(stack)
         elif isinstance(step, Join | Add):
-            operands = [stack.pop() for _ in range(step.count)]
-            if not (isinstance(step, Add) and step.top_first):
-                operands.reverse()
+            operands = step.operands(stack) if isinstance(step, Add) else take(stack, step.count)
             all_sites = {None if x is None else sites_of(x) for x in operands}
             stack.append(operands[0] if len(all_sites) == 1 else None)
         else:

@@ -92,7 +92,7 @@ class Join(Step):
         self.layer, self.count = layer, count
 
     def run_layers(self, stack: Stack) -> None:
-        stack.append(join_values(_take(stack, self.count)))
+        stack.append(join_values(take(stack, self.count)))
 
 
 class Add(Step):
@@ -102,13 +102,17 @@ class Add(Step):
         self.layer, self.count, self.top_first = layer, count, top_first
 
     def run_layers(self, stack: Stack) -> None:
-        operands = _take(stack, self.count)
         try:
-            stack.append(add_values(operands[::-1] if self.top_first else operands))
+            stack.append(add_values(self.operands(stack)))
         except (ValueError, TypeError) as error:
             name_layer(error, self.layer)  # not the layer that this sum is fused with
             raise
         self._activate(stack)
+
+    def operands(self, stack: Stack) -> list[Any]:
+        """Remove them from the stack, and return them from the first on."""
+        values = take(stack, self.count)
+        return values[::-1] if self.top_first else values
 
     def fusable_operand(
         self, stack: Stack, sites: Sites, parent: Parent | None, like: Tensor, channels: int
@@ -202,6 +206,6 @@ class Convolve(Step):
         self._activate(stack)
 
 
-def _take(stack: Stack, count: int) -> list[Any]:
+def take(stack: Stack, count: int) -> list[Any]:
     """Remove the top `count` values, and return them from the lowest up."""
     return [stack.pop() for _ in range(count)][::-1]
