@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from cuda_harness import FAMILIES, all_variants
+from cuda_harness import FAMILIES
+from known_variants import all_variants
 
 from sparselight.ops.cuda import compiler
 from sparselight.ops.cuda.variants import Variant

@@ -15,8 +15,7 @@ import sparselight as sl
 from helpers import CUDA_MODE, assert_close, engine, random_sparse
 from sparselight import nn
 from sparselight.ops import cuda, dispatch
-from sparselight.ops.cuda import compiler, driver, library, variants
-from sparselight.ops.precision import FLOAT_TYPES
+from sparselight.ops.cuda import compiler, driver, library
 
 DEVICE = torch.device("cuda", 0) if CUDA_MODE == "gpu" else torch.device("cpu")
 FAMILIES = sorted(path.stem for path in compiler.SOURCES.glob("*.cu"))
@@ -47,23 +46,14 @@ def start():
     torch.backends.cudnn.conv.fp32_precision = "ieee"
     if CUDA_MODE == "emulator":
         emulator.install()
-    dispatch.BACKENDS["cuda"] = RoundTrip()
+    else:
+        dispatch.BACKENDS["cuda"] = RoundTrip()
 
 
 def use_empty_cache():
     """Returns the function that removes it."""
     folder = os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
     return lambda: shutil.rmtree(folder)
-
-
-@contextmanager
-def precision(name):
-    convolutions = torch.backends.cudnn.conv
-    before, convolutions.fp32_precision = convolutions.fp32_precision, name
-    try:
-        yield
-    finally:
-        convolutions.fp32_precision = before
 
 
 @contextmanager
@@ -84,21 +74,6 @@ def on_device():
     choice = nullcontext() if CUDA_MODE == "gpu" else engine("cuda")
     with mock.patch.dict(dispatch.BACKENDS, cuda=cuda), choice:
         yield
-
-
-def all_variants(architecture):
-    """Every variant that some input leads to."""
-    found = {variants.Variant("kernel_map")}
-    for dtype in FLOAT_TYPES:
-        found.add(variants.Variant("local_response", dtype))
-        for channels in range(1, 260):
-            for family in ("depthwise", "pooling", "normalization"):
-                found.add(variants.by_vector(family, dtype, channels))
-            for family in ("convolution", "weight_grad"):
-                for name in ("ieee", "tf32"):
-                    with precision(name):
-                        found.add(variants.by_tile(family, dtype, channels, architecture))
-    return sorted(found, key=repr)
 
 
 def model_and_input(device, dtype=torch.float32):

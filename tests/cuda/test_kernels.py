@@ -4,16 +4,10 @@ import mmap
 
 import pytest
 import torch
-from cuda_harness import (
-    DEVICE,
-    all_variants,
-    fresh_device,
-    needs_kernels,
-    on_device,
-    precision,
-)
+from cuda_harness import DEVICE, fresh_device, needs_kernels, on_device
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from known_variants import all_variants, precision
 from torch.nn import functional
 
 import sparselight as sl
