@@ -1,14 +1,18 @@
 """The work of `FusedBackend`, by a backend's own fused kernel or else by its separate ones."""
 
 from torch import Tensor
-from torch.nn import functional
 
-from . import cpu
+from . import cpu, cuda
 from .dispatch import BACKENDS
+from .finishing import finish_in_place
 from .interface import FusedBackend, Norm
-from .precision import WIDE_TYPES
+from .precision import FLOAT_TYPES, WIDE_TYPES
 
-_FUSED: dict[str, FusedBackend] = {"cpu": cpu}
+# By the backend's name and the features' dtype.
+_FUSED: dict[tuple[str, object], FusedBackend] = {
+    **{("cpu", dtype): cpu for dtype in WIDE_TYPES},
+    **{("cuda", dtype): cuda for dtype in FLOAT_TYPES},
+}
 # By source, the kernel's vectors lie along the input channels, so those must fill some.
 _FEWEST_INPUTS_BY_SOURCE = 16
 
@@ -19,10 +23,14 @@ def convolve_and_finish(
     settings: tuple[Tensor, Tensor | None, Tensor, int, int, bool, bool],
     residual: Tensor | None,
     slope: float,
+    packed: Tensor | None,
 ) -> Tensor:
-    """`settings` are the other arguments of `Backend.convolve`."""
-    if backend in _FUSED and features.dtype in WIDE_TYPES:
-        return _FUSED[backend].convolve_and_finish(features, *settings, residual, slope)
+    """`settings` are the other arguments of `Backend.convolve`. Only CUDA has `packed` weights."""
+    if packed is not None:
+        return cuda.convolve_and_finish(features, *settings, residual, slope, packed)
+    if (backend, features.dtype) in _FUSED:
+        fused = _FUSED[backend, features.dtype]
+        return fused.convolve_and_finish(features, *settings, residual, slope)
     return finish_in_place(BACKENDS[backend].convolve(features, *settings), residual, slope)
 
 
@@ -31,8 +39,8 @@ def normalize_and_add(
 ) -> Tensor:
     if residual is None:
         return BACKENDS[backend].normalize(features, norm)
-    if backend in _FUSED and features.dtype in WIDE_TYPES:
-        return _FUSED[backend].normalize_and_add(features, norm, residual)
+    if (backend, features.dtype) in _FUSED:
+        return _FUSED[backend, features.dtype].normalize_and_add(features, norm, residual)
     normalized = BACKENDS[backend].normalize(features, norm._replace(negative_slope=1.0))
     return finish_in_place(normalized, residual, norm.negative_slope)
 
@@ -51,12 +59,12 @@ def weight_grad(
     """For features that go through `norm`. `plans` is the plan, and its reverse or None."""
     plan, reverse = plans
     if (
-        backend in _FUSED
+        backend == "cpu"
         and features.dtype in WIDE_TYPES
         and reverse is not None
         and features.shape[1] // groups >= _FEWEST_INPUTS_BY_SOURCE
     ):
-        return _FUSED[backend].weight_grad_by_source(
+        return cpu.weight_grad_by_source(
             features, norm, grad, weight, reverse, groups, transposed, is_own_reverse
         )
     kernels = BACKENDS[backend]
@@ -69,17 +77,9 @@ def normalize_grads(
     backend: str, grad: Tensor, features: Tensor, norm: Norm, row_share: float, *, owns_grad: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients of the features, weight and bias. `owns_grad` lets them overwrite `grad`."""
-    if backend in _FUSED and features.dtype in WIDE_TYPES:
-        return _FUSED[backend].normalize_grads(grad, features, norm, row_share, owns_grad)
+    if (backend, features.dtype) in _FUSED:
+        fused = _FUSED[backend, features.dtype]
+        return fused.normalize_grads(grad, features, norm, row_share, owns_grad)
     kernels = BACKENDS[backend]
     sums = kernels.normalize_affine_grads(grad, features, norm)
     return kernels.normalize_input_grad(grad, features, norm, *sums, row_share), *sums
-
-
-def finish_in_place(values: Tensor, residual: Tensor | None, slope: float) -> Tensor:
-    """Overwrite `values` with `leaky_relu(values + residual, slope)`."""
-    if residual is not None:
-        values.add_(residual)
-    if slope == 1:
-        return values
-    return values.relu_() if slope == 0 else functional.leaky_relu_(values, slope)

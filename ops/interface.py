@@ -140,8 +140,8 @@ class Backend(Protocol):
 class FusedBackend(Protocol):
     """Kernels that do the work of several of `Backend`'s in one pass, to the same bits.
 
-    They take float32 and float64. For other types, and other backends, `fused_kernels.py` calls the
-    separate ones.
+    `fused_kernels.py` says which backends have them for which types, and else calls the separate
+    ones.
     """
 
     def convolve_and_finish(
@@ -158,19 +158,6 @@ class FusedBackend(Protocol):
         slope: float,
     ) -> Tensor:
         """`leaky_relu(convolve(...) + residual, slope)`."""
-
-    def weight_grad_by_source(
-        self,
-        features: Tensor,
-        norm: Norm | None,
-        grad: Tensor,
-        weight: Tensor,
-        reverse: Tensor,
-        groups: int,
-        transposed: bool,
-        is_own_reverse: bool,
-    ) -> Tensor:
-        """The weight's gradient from the reversed plan, for features that go through `norm`."""
 
     def normalize_and_add(self, features: Tensor, norm: Norm, residual: Tensor | None) -> Tensor:
         """`normalize`, with `residual` added before the activation."""

@@ -5,15 +5,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import fused_kernels, synchronized
+from . import cuda, fused_kernels, synchronized
 from .checks import check_norm, require_shape
 from .coordinates import require_tensor
 from .custom_op import custom_op, for_backward
 from .dispatch import BACKENDS, eager, run
+from .finishing import Running
 from .interface import Norm
 from .precision import cast, wide_type
 from .tensor import check_features
-from .transforms import UnsupportedTransform, needs_gradient, refuse_transformed
+from .transforms import (
+    UnsupportedTransform,
+    is_watched_by_torch,
+    needs_gradient,
+    refuse_transformed,
+)
 
 
 def batch_norm(
@@ -107,6 +113,19 @@ def update_running(
     unbiased = variance * (rows / (rows - 1))
     for running, new in ((running_mean, mean), (running_var, unbiased)):
         running.lerp_(new if new.dtype is running.dtype else new.to(running.dtype), momentum)
+
+
+def tracked_moments(features: Tensor, running: Running, backend: str) -> tuple[Tensor, Tensor]:
+    """The mean and biased variance of at least two rows, with `running` updated by them."""
+    # On a GPU, the update's four tiny operators would take longer than the moments. The kernel
+    # writes behind torch's back, so it does that only if nothing traces or watches.
+    if backend == "cuda" and running.batches.dtype is torch.int64 and not is_watched_by_torch():
+        moments = cuda.moments(features, running)
+        torch.autograd.graph.increment_version(running[:3])
+        return moments
+    mean, variance = batch_moments(features.detach(), backend)
+    running.update(mean, variance, features.shape[0])
+    return mean, variance
 
 
 def fixed_moments(

@@ -16,14 +16,18 @@ from .interface import Backend, Norm, Response
 from .precision import TOLERANCES, wide_type
 
 _CPU = torch.device("cpu")
-_BOX = Box((0, 0, 0), (1, 10, 9))
 _GEOMETRY = Geometry.of(2, (3, 2), stride=(1, 2), padding=(1, 0))
+
+
+class Disagreement(RuntimeError):
+    """A backend's result differs from the reference backend's."""
 
 
 class Case(NamedTuple):
     dtype: torch.dtype
     channels: int
     groups: int = 1
+    samples: int = 2  # in the weight gradient's check
 
 
 class Windows(NamedTuple):
@@ -39,27 +43,28 @@ Check = Callable[[Backend, torch.device, Case], list[Tensor]]
 
 
 def compare(check: Check, backend: Backend, device: torch.device, case: Case) -> None:
-    """Raise a RuntimeError if the backend's results differ from the reference's on the CPU."""
+    """Raise a Disagreement if the backend's results differ from the reference's on the CPU."""
     with torch.no_grad():
         results = zip(check(backend, device, case), check(reference, _CPU, case), strict=True)
     for number, (actual, expected) in enumerate(results):
         what = f"result {number} of the {check.__name__.lstrip('_')} check in {case.dtype}"
         if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-            raise RuntimeError(f"{what} has the wrong shape or dtype")
+            raise Disagreement(f"{what} has the wrong shape or dtype")
         error = float((actual.cpu().double() - expected.double()).abs().max())
         if not error <= TOLERANCES.get(expected.dtype, 0) * float(expected.abs().max()):
-            raise RuntimeError(f"{what} differs from the reference backend's by {error:.3g}")
+            raise Disagreement(f"{what} differs from the reference backend's by {error:.3g}")
 
 
-def windows(backend: Backend, device: torch.device) -> Windows:
+def windows(backend: Backend, device: torch.device, samples: int = 2) -> Windows:
     """A strided window over shuffled sites, enough for more than one of a GPU's tiles."""
-    cells = torch.randperm(220, generator=torch.Generator().manual_seed(0), device=_CPU)
-    coords = _BOX.coords(cells[:150]).to(device)
-    keys, order = backend.sort_sites(coords, _BOX)
-    coarse_box = _BOX.coarser(_GEOMETRY)
+    grid = Box((0, 0, 0), (samples - 1, 10, 9))
+    cells = torch.randperm(110 * samples, generator=torch.Generator().manual_seed(0), device=_CPU)
+    coords = grid.coords(cells[: 75 * samples]).to(device)
+    keys, order = backend.sort_sites(coords, grid)
+    coarse_box = grid.coarser(_GEOMETRY)
     coarse = backend.reach(coords, _GEOMETRY, False, coarse_box)
-    box = _BOX.union(coarse_box.finer(_GEOMETRY))
-    ends = IndexedCoords(coords, order, _BOX), IndexedCoords(coarse, None, coarse_box)
+    box = grid.union(coarse_box.finer(_GEOMETRY))
+    ends = IndexedCoords(coords, order, grid), IndexedCoords(coarse, None, coarse_box)
     plan = backend.window_plan(*ends, _GEOMETRY, box)
     sizes = (len(coords), len(coarse), _GEOMETRY.volume)
     sites = [
@@ -72,11 +77,11 @@ def windows(backend: Backend, device: torch.device) -> Windows:
     return Windows(plan, backend.reverse_plan(plan, *sizes, order), *sizes, sites)
 
 
-def _values(device: torch.device, dtype: torch.dtype, *shapes: tuple[int, ...]) -> list[Tensor]:
+def eighths(device: torch.device, dtype: torch.dtype, *shapes: tuple[int, ...]) -> list[Tensor]:
     """Multiples of 1/8, which every dtype and TF32 hold exactly."""
     generator = torch.Generator().manual_seed(0)
-    eighths = (torch.randint(-16, 17, shape, generator=generator, device=_CPU) for shape in shapes)
-    return [values.to(device, dtype) / 8 for values in eighths]
+    drawn = (torch.randint(-16, 17, shape, generator=generator, device=_CPU) for shape in shapes)
+    return [values.to(device, dtype) / 8 for values in drawn]
 
 
 def _kernel_map(backend: Backend, device: torch.device, case: Case) -> list[Tensor]:
@@ -85,17 +90,17 @@ def _kernel_map(backend: Backend, device: torch.device, case: Case) -> list[Tens
     return [*found.sites, torch.tensor(counts, device=_CPU)]
 
 
-def _operands(found: Windows, device: torch.device, case: Case) -> list[Tensor]:
+def operands(found: Windows, device: torch.device, case: Case) -> list[Tensor]:
     """Fine and coarse features, a weight and a bias."""
-    dtype, channels, groups = case
-    features = _values(device, dtype, (found.fine_rows, channels), (found.coarse_rows, channels))
+    dtype, channels, groups, _samples = case
+    features = eighths(device, dtype, (found.fine_rows, channels), (found.coarse_rows, channels))
     weight_shape = (channels, channels // groups, found.volume)
-    return [*features, *_values(device, wide_type(dtype), weight_shape, (channels,))]
+    return [*features, *eighths(device, wide_type(dtype), weight_shape, (channels,))]
 
 
 def _convolution(backend: Backend, device: torch.device, case: Case) -> list[Tensor]:
     found, groups = windows(backend, device), case.groups
-    fine, coarse, weight, bias = _operands(found, device, case)
+    fine, coarse, weight, bias = operands(found, device, case)
     return [
         backend.convolve(fine, weight, bias, found.plan, len(coarse), groups, False, False),
         backend.convolve(coarse, weight, None, found.reverse, len(fine), groups, True, True),
@@ -103,8 +108,8 @@ def _convolution(backend: Backend, device: torch.device, case: Case) -> list[Ten
 
 
 def _weight_grad(backend: Backend, device: torch.device, case: Case) -> list[Tensor]:
-    found = windows(backend, device)
-    fine, coarse, weight, _ = _operands(found, device, case)
+    found = windows(backend, device, case.samples)
+    fine, coarse, weight, _ = operands(found, device, case)
     return [
         backend.weight_grad(fine, coarse, weight, found.plan, case.groups, False),
         backend.weight_grad(coarse, fine, weight, found.reverse, case.groups, True),
@@ -113,7 +118,7 @@ def _weight_grad(backend: Backend, device: torch.device, case: Case) -> list[Ten
 
 def _pooling(backend: Backend, device: torch.device, case: Case) -> list[Tensor]:
     found = windows(backend, device)
-    fine, coarse, _, _ = _operands(found, device, case)
+    fine, coarse, _, _ = operands(found, device, case)
     to_rows = backend.index_plan(torch.arange(len(fine), device=device) % 2, 2)
     to_samples = backend.reverse_plan(to_rows, 2, len(fine), 1, None)
     results = []
@@ -134,8 +139,8 @@ def _pooling(backend: Backend, device: torch.device, case: Case) -> list[Tensor]
 
 def _normalization(backend: Backend, device: torch.device, case: Case) -> list[Tensor]:
     rows = 300
-    features, grad = _values(device, case.dtype, *[(rows, case.channels)] * 2)
-    mean, root, weight, bias = _values(device, wide_type(case.dtype), *[(case.channels,)] * 4)
+    features, grad = eighths(device, case.dtype, *[(rows, case.channels)] * 2)
+    mean, root, weight, bias = eighths(device, wide_type(case.dtype), *[(case.channels,)] * 4)
     norm = Norm(mean, root.square(), weight, bias, 0.3, 0.25)
     sums = backend.normalize_affine_grads(grad, features, norm)
     input_grad = backend.normalize_input_grad(grad, features, norm, *sums, 1 / rows)
@@ -143,7 +148,7 @@ def _normalization(backend: Backend, device: torch.device, case: Case) -> list[T
 
 
 def _local_response(backend: Backend, device: torch.device, case: Case) -> list[Tensor]:
-    x, grad = _values(device, case.dtype, *[(9, case.channels, 5)] * 2)
+    x, grad = eighths(device, case.dtype, *[(9, case.channels, 5)] * 2)
     response = Response(2, 0.5, 0.75, 2.0)
     return [backend.local_response(x, response), backend.local_response_grad(grad, x, response)]
 

@@ -89,6 +89,11 @@ def in_checkpoint() -> bool:
     return hooks is not None and getattr(hooks[0], "__module__", "") == "torch.utils.checkpoint"
 
 
+def current_stream(gpu: int) -> int:
+    """`torch.cuda.current_stream(gpu).cuda_stream`, which takes as long as a launch."""
+    return torch._C._cuda_getCurrentRawStream(gpu)
+
+
 def let_size_vary(tensor: Tensor, axis: int) -> None:
     """Tell `torch.compile` not to specialise on this size. This loads the compiler."""
     torch._dynamo.maybe_mark_dynamic(tensor, axis)

@@ -29,6 +29,11 @@ class UnsupportedTransform(NotImplementedError):
         )
 
 
+def is_watched_by_torch() -> bool:
+    """Whether the compiler, a transform or a dispatch mode must see each operator that runs."""
+    return is_dynamo_compiling() or torch_internals.is_intercepted()
+
+
 def needs_gradient(arguments: Iterable[Any]) -> bool:
     if is_dynamo_compiling():
         tensors = [argument for argument in arguments if isinstance(argument, Tensor)]

@@ -64,6 +64,7 @@ def weight_grad_by_source(
     transposed: bool,
     is_own_reverse: bool,
 ) -> Tensor:
+    """The weight's gradient from the reversed plan, for features that go through `norm`."""
     # The weight gradient of the opposite convolution, whose output gradient is our features.
     settings = (groups, not transposed, is_own_reverse and not transposed)
     return _weight_grad(grad, features, weight, reverse, settings, norm)

@@ -6,6 +6,7 @@ import sys
 from ..reference import inspect_order as inspect_order
 from . import library, trials
 from .convolution import convolve as convolve
+from .convolution import convolve_and_finish as convolve_and_finish
 from .convolution import weight_grad as weight_grad
 from .kernel_map import count_pairs as count_pairs
 from .kernel_map import index_plan as index_plan
@@ -16,7 +17,10 @@ from .local_response import local_response_grad as local_response_grad
 from .normalization import moments as moments
 from .normalization import normalize as normalize
 from .normalization import normalize_affine_grads as normalize_affine_grads
+from .normalization import normalize_and_add as normalize_and_add
+from .normalization import normalize_grads as normalize_grads
 from .normalization import normalize_input_grad as normalize_input_grad
+from .packing import pack_weights as pack_weights
 from .pooling import max_pool as max_pool
 from .pooling import max_pool_grad as max_pool_grad
 from .pooling import max_pool_tied_grad as max_pool_tied_grad

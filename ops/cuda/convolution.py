@@ -1,20 +1,30 @@
-import torch
+"""Convolution and its weight gradient as matrix products."""
+
 from torch import Tensor
 from torch.nn import functional
 
 from .. import reference
-from ..precision import cast, wide_type, widen
+from ..finishing import finish_in_place
+from ..precision import cast, wide_type
+from . import depthwise
 from . import plan as plans
-from .driver import aligned, architecture
+from .driver import Field, architecture, multiprocessors
 from .library import load
-from .variants import TILE_ROWS, Variant, by_tile, by_vector, chunk_length, divide_up, strip_lanes
+from .packing import layer_of, pack_weight, packed_shape
+from .tiling import (
+    Tiling,
+    arithmetic_of,
+    convolution_tiles,
+    tile_convolution,
+    tile_weight_grad,
+    weight_grad_tiles,
+)
+from .variants import CHUNK_BYTES, THREADS, WARP, Variant
 
-# A weight gradient is split into about this many blocks, but into no part shorter than this.
-_GRAD_BLOCKS = 1024
-_SHORTEST_PART = 256
+_WIDEST_IN_A_WARP = 32  # mirrored in weight_grad.cu
 
 
-def convolve(
+def convolve_and_finish(
     features: Tensor,
     weight: Tensor,
     bias: Tensor | None,
@@ -23,89 +33,107 @@ def convolve(
     groups: int,
     transposed: bool,
     mirrored: bool,
+    residual: Tensor | None = None,
+    slope: float = 1.0,
+    packed: Tensor | None = None,
+    tiling: Tiling | None = None,
 ) -> Tensor:
-    outputs, inputs = _group_widths(weight, groups, transposed)
-    variant = _variant("convolution", features, groups, inputs * outputs, outputs)
-    kernels = load(variant, features.device)
+    """`packed` is the weight from `pack_weights`. `tiling` overrules the table, for a trial."""
+    dtype, device = features.dtype, features.device
+    arithmetic = arithmetic_of(dtype, architecture(device))
+    layer = layer_of(weight.shape, groups, transposed, dtype, arithmetic)
+    if layer.outputs * layer.inputs == 1:
+        variant = depthwise.variant_for(features)
+    else:
+        row = convolution_tiles(layer)
+        tiling = tiling or tile_convolution(row, layer, rows, multiprocessors(device))
+        variant = tiling.variant
+    kernels = load(variant, device)
     if kernels is None:
-        pairs = plans.to_reference(plan)
-        return reference.convolve(features, weight, bias, pairs, rows, groups, transposed, mirrored)
-    table = plans.fields(plan, rows)
-    bias = None if bias is None else aligned(widen(bias))
-    result = features.new_empty(rows, groups * outputs)
-    if variant.family == "depthwise":
-        arguments = (aligned(features), aligned(widen(weight.flatten(1).T)), bias, result)
-        threads = result.numel() // variant.vector
-        kernels.launch_threads("convolve", threads, *table, *arguments, groups, mirrored)
-        return result
-    matrices = _pack_weight(weight, groups, transposed, features.dtype)
+        settings = (plans.to_reference(plan), rows, groups, transposed, mirrored)
+        result = reference.convolve(features, weight, bias, *settings)
+        return finish_in_place(result, residual, slope)
+    if tiling is None:
+        return depthwise.convolve(
+            kernels, features, weight, bias, plan, rows, mirrored, residual, slope
+        )
+    shape = packed_shape(layer, variant.tile, variant.depth)
+    if packed is None or packed.shape != shape or packed.dtype is not dtype:
+        packed = pack_weight(kernels, weight, layer, transposed, variant.tile, variant.depth)
+    features = _in_whole_chunks(features, groups)
+    result = features.new_empty(rows, groups * layer.outputs)
     kernels.launch(
         "convolve",
-        divide_up(rows, TILE_ROWS) * groups * divide_up(outputs, variant.tile),
-        *(*table, _in_whole_chunks(features, groups), matrices, bias, result),
-        *(groups, matrices.shape[-1], outputs, mirrored),
+        tiling.tiles * tiling.parts,
+        *(*plans.fields(plan, rows), features, packed, bias, residual, slope, result),
+        *_split_tiles(tiling, features, variant.height * variant.tile),
+        *(groups, features.shape[1] // groups, layer.outputs, mirrored),
     )
     return result
 
 
+convolve = convolve_and_finish
+
+
 def weight_grad(
-    features: Tensor, grad: Tensor, weight: Tensor, plan: Tensor, groups: int, transposed: bool
+    features: Tensor,
+    grad: Tensor,
+    weight: Tensor,
+    plan: Tensor,
+    groups: int,
+    transposed: bool,
+    tiling: Tiling | None = None,
 ) -> Tensor:
-    outputs, inputs = _group_widths(weight, groups, transposed)
-    variant = _variant("weight_grad", features, groups, inputs * outputs, min(inputs, outputs))
-    kernels = load(variant, features.device)
+    """`tiling` overrules the table, for a trial."""
+    dtype, device, rows = features.dtype, features.device, grad.shape[0]
+    most_pairs = min(rows, features.shape[0])
+    if most_pairs == 0:
+        return weight.new_zeros(weight.shape)
+    arithmetic = arithmetic_of(dtype, architecture(device))
+    layer = layer_of(weight.shape, groups, transposed, dtype, arithmetic)
+    if layer.outputs * layer.inputs == 1:
+        variant = depthwise.variant_for(features)
+    else:
+        row = weight_grad_tiles(layer)
+        tiling = tiling or tile_weight_grad(row, layer, most_pairs, multiprocessors(device))
+        variant = tiling.variant
+    kernels = load(variant, device)
     if kernels is None:
         pairs = plans.to_reference(plan)
         return reference.weight_grad(features, grad, weight, pairs, groups, transposed)
-    rows, volume = grad.shape[0], weight.shape[2:].numel()
-    operands: tuple[Tensor | int, ...]
-    if variant.family == "depthwise":
-        lanes = strip_lanes(variant, groups)
-        blocks = volume * divide_up(groups, lanes * variant.vector)
-        operands = (aligned(grad), aligned(features), lanes)
+    result = features.new_empty(weight.shape, dtype=wide_type(dtype))
+    if tiling is None:
+        depthwise.weight_grad(kernels, features, grad, plan, most_pairs, result)
     else:
-        tiles = divide_up(outputs, variant.tile) * divide_up(inputs, variant.tile)
-        blocks = volume * groups * tiles
-        operands = (_in_whole_chunks(grad, groups), _in_whole_chunks(features, groups))
-    # Only the device knows how many pairs an offset has, so there are blocks for the most it can.
-    most_pairs = min(rows, features.shape[0])
-    part_length = max(divide_up(most_pairs, divide_up(_GRAD_BLOCKS, blocks)), _SHORTEST_PART)
-    parts = divide_up(most_pairs, part_length)
-    result = features.new_empty(weight.shape, dtype=wide_type(features.dtype))
-    sums = result.new_empty(parts, result.numel())
-    arguments = (*plans.fields(plan, rows), sums, part_length, groups, outputs, inputs)
-    kernels.launch("sum_part", parts * blocks, *arguments, *operands)
-    kernels.launch_threads("add_parts", result.numel(), *arguments, transposed, result)
+        kernels.launch(
+            "weight_grad",
+            tiling.tiles * tiling.parts,
+            *plans.fields(plan, rows),
+            *(_in_whole_chunks(grad, groups), _in_whole_chunks(features, groups), result),
+            *_split_tiles(tiling, features, _held_sums(variant)),
+            *(tiling.part_length, groups, layer.outputs, layer.inputs, transposed),
+        )
     return cast(result, weight.dtype)
 
 
-def _group_widths(weight: Tensor, groups: int, transposed: bool) -> tuple[int, int]:
-    """A group's output and input channels."""
-    first, second = weight.shape[0] // groups, weight.shape[1]
-    return (second, first) if transposed else (first, second)
+def _held_sums(variant: Variant) -> int:
+    """Those in a weight gradient's block. Each warp holds the whole of a small tile."""
+    copies = THREADS // WARP if variant.tensor_cores and variant.tile <= _WIDEST_IN_A_WARP else 1
+    return copies * variant.tile**2
 
 
-def _variant(family: str, features: Tensor, groups: int, matrix_size: int, side: int) -> Variant:
-    if matrix_size == 1:
-        return by_vector("depthwise", features.dtype, groups)
-    return by_tile(family, features.dtype, side, architecture(features.device))
+def _split_tiles(tiling: Tiling, features: Tensor, tile_size: int) -> tuple[Field, ...]:
+    """The struct `SplitTiles`."""
+    if tiling.parts == 1:
+        return None, 0, 1
+    size = tiling.tiles * tiling.parts * tile_size
+    return features.new_empty(size, dtype=wide_type(features.dtype)), tiling.tiles, tiling.parts
 
 
 def _in_whole_chunks(matrix: Tensor, groups: int) -> Tensor:
     """Pad each group's channels with zeros, so that any width gets 128-bit loads."""
-    width = matrix.shape[1] // groups
-    if missing := -width % chunk_length(matrix.dtype):
-        matrix = functional.pad(matrix.reshape(len(matrix), groups, width), (0, missing))
-    return aligned(matrix)
-
-
-def _pack_weight(weight: Tensor, groups: int, transposed: bool, dtype: torch.dtype) -> Tensor:
-    """`[group, offset, output, input]`, with the inputs in whole chunks."""
-    grouped = weight.flatten(2).unflatten(0, (groups, -1))
-    matrices = grouped.permute(0, 3, 2, 1) if transposed else grouped.permute(0, 3, 1, 2)
-    *others, inputs = matrices.shape
-    missing = -inputs % chunk_length(dtype)
-    allocate = weight.new_zeros if missing else weight.new_empty
-    packed = allocate((*others, inputs + missing), dtype=dtype)
-    packed[..., :inputs] = matrices
-    return packed
+    rows, channels = matrix.shape
+    width = channels // groups
+    if missing := -width % (CHUNK_BYTES // matrix.itemsize):
+        return functional.pad(matrix.reshape(rows, groups, width), (0, missing)).flatten(1)
+    return matrix

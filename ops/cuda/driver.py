@@ -4,16 +4,40 @@ import ctypes
 import functools
 import importlib
 import struct
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from .variants import CHUNK_BYTES, THREADS, divide_up
+from ..precision import wide_type
+from ..torch_internals import current_stream
+from .signatures import SIGNATURES
+from .variants import CHUNK_BYTES, THREADS, Variant, divide_up
 
 Field = Tensor | int | float | None
+
+_COUNTERS = 2**14  # for each stream; more than the blocks that a launch is ever split into
+_COUNTER_BYTES = 4
+_Parameters = ctypes.c_char_p * 1
+_counters: dict[tuple[torch.device, int], int] = {}
+
+# What the driver answers when the fault lies in an image or its launch. Any other error, such as
+# one that an earlier kernel left behind, says nothing about ours.
+_REFUSALS = {
+    "CUDA_ERROR_INVALID_IMAGE",
+    "CUDA_ERROR_INVALID_SOURCE",
+    "CUDA_ERROR_INVALID_PTX",
+    "CUDA_ERROR_INVALID_VALUE",
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+    "CUDA_ERROR_JIT_COMPILER_NOT_FOUND",
+    "CUDA_ERROR_NO_BINARY_FOR_GPU",
+    "CUDA_ERROR_NOT_FOUND",
+    "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
+}
+
+
+class KernelRefused(RuntimeError):
+    """The driver cannot load or launch a kernel as it was compiled."""
 
 
 def ordinal(device: torch.device) -> int:
@@ -21,11 +45,6 @@ def ordinal(device: torch.device) -> int:
     if device.type != "cuda":
         raise ValueError(f"the cuda backend needs CUDA tensors, got {device}")
     return device.index
-
-
-def current_stream(device: torch.device) -> int:
-    stream: int = torch.cuda.current_stream(device).cuda_stream
-    return stream
 
 
 def architecture(device: torch.device) -> int:
@@ -39,77 +58,149 @@ def _architecture(number: int) -> int:
     return 10 * major + minor
 
 
-def aligned(tensor: Tensor) -> Tensor:
-    """Contiguous, and starting where a 128-bit load may. A view can start anywhere."""
-    tensor = tensor.contiguous()
-    return tensor.clone() if tensor.data_ptr() % CHUNK_BYTES else tensor
+@functools.cache
+def multiprocessors(device: torch.device) -> int:
+    return _multiprocessors(ordinal(device))
+
+
+def _multiprocessors(number: int) -> int:
+    count: int = torch.cuda.get_device_properties(number).multi_processor_count
+    return count
+
+
+def is_capturing(device: torch.device) -> bool:
+    """Whether work on torch's current stream is going into a CUDA graph."""
+    if current_stream(ordinal(device)) == 0:  # the default stream cannot be captured
+        return False
+    with torch.cuda.device(device):
+        return torch.cuda.is_current_stream_capturing()
+
+
+class _Kernel(NamedTuple):
+    function: Any
+    layout: struct.Struct
+    tensors: list[tuple[int, torch.dtype | None, bool]]  # place, dtype, and whether it is written
+    counters: int | None  # their place
 
 
 class Module:
-    """A compiled image, loaded on one GPU for the life of the process."""
+    """A compiled variant, loaded on one GPU for the life of the process."""
 
-    def __init__(self, image: bytes, device: torch.device, signatures: Mapping[str, str]) -> None:
-        self._device, self._signatures = device, signatures
-        self._functions: dict[str, Any] = {}
-        _call("cuInit", 0)
-        (handle,) = _call("cuDeviceGet", ordinal(device))
+    def __init__(self, image: bytes, variant: Variant, device: torch.device) -> None:
+        self._device, self._ordinal, self._driver = device, ordinal(device), _driver()
+        (handle,) = _call("cuDeviceGet", self._ordinal)
         (self._context,) = _call("cuDevicePrimaryCtxRetain", handle)
-        with self._in_context():
-            (self._handle,) = _call("cuModuleLoadData", image)
+        _call("cuCtxPushCurrent", self._context)
+        try:
+            (module,) = _call("cuModuleLoadData", image)
+            # All at once, since the driver may load lazily, which it must not do in a capture.
+            self._kernels = {
+                name: _find_kernel(module, name, letters, variant.dtype)
+                for name, letters in SIGNATURES[variant.family].items()
+            }
+        finally:
+            _call("cuCtxPopCurrent")
 
     def launch(self, name: str, blocks: int, *fields: Field) -> None:
-        """Queue a kernel on torch's current stream. `fields` fill its struct, 8 bytes each."""
+        """Queue a kernel on torch's current stream. `fields` fill its struct.
+
+        A tensor that is only read is copied first if its dtype, strides or address do not suit.
+        """
         if blocks == 0:
             return
-        layout = "".join(map(_letter, fields))
-        packed = struct.pack(layout.replace("p", "q"), *map(self._value, fields))
-        parameters = (ctypes.c_char_p * 1)(packed)
-        stream = _driver().CUstream(current_stream(self._device))
-        with self._in_context():
-            if name not in self._functions:
-                (self._functions[name],) = _call("cuModuleGetFunction", self._handle, name.encode())
-            if layout != self._signatures[name]:
-                raise TypeError(f"{name} takes the fields {self._signatures[name]}, got {layout}")
-            shape = (blocks, 1, 1, THREADS, 1, 1)
-            address = ctypes.addressof(parameters)
-            _call("cuLaunchKernel", self._functions[name], *shape, 0, stream, address, 0)
+        function, layout, tensors, counters = self._kernels[name]
+        values: list[Any] = [*fields]
+        device, driver = self._device, self._driver
+        temporaries = []  # must outlive the next allocation
+        for place, dtype, is_written in tensors:
+            tensor = values[place]
+            if tensor is None:
+                values[place] = 0
+                continue
+            values[place] = address = tensor.data_ptr()
+            has_type = dtype is None or tensor.dtype is dtype
+            is_aligned = is_written or address % CHUNK_BYTES == 0
+            if not (has_type and is_aligned and tensor.device == device and tensor.is_contiguous()):
+                temporaries.append(self._suitable_copy(name, tensor, dtype, is_written))
+                values[place] = temporaries[-1].data_ptr()
+        stream = current_stream(self._ordinal)
+        # Autograd's threads start with no context, and any thread may have another GPU's.
+        _check("cuCtxPushCurrent", *driver.cuCtxPushCurrent(self._context))
+        try:
+            if counters is not None and values[counters]:
+                values[counters] = self._zeroed_counters(values[counters], stream, temporaries)
+            parameters = _Parameters(layout.pack(*values))
+            (status,) = driver.cuLaunchKernel(
+                function, blocks, 1, 1, THREADS, 1, 1, 0, stream, ctypes.addressof(parameters), 0
+            )
+        finally:
+            driver.cuCtxPopCurrent()
+        if status:
+            _check("cuLaunchKernel", status)
 
     def launch_threads(self, name: str, threads: int, *fields: Field) -> None:
         self.launch(name, divide_up(threads, THREADS), *fields)
 
-    def _value(self, field: Field) -> int | float:
-        if not isinstance(field, Tensor):
-            return 0 if field is None else field
-        if field.device != self._device or not field.is_contiguous():
-            raise ValueError(f"expected a contiguous tensor on {self._device}, got {field.device}")
-        return field.data_ptr()
+    def _suitable_copy(
+        self, name: str, tensor: Tensor, dtype: torch.dtype | None, is_written: bool
+    ) -> Tensor:
+        if tensor.device != self._device:
+            raise ValueError(f"expected a tensor on {self._device}, got {tensor.device}")
+        if is_written:
+            raise ValueError(f"{name} writes a contiguous tensor of {dtype}, got {tensor.dtype}")
+        return tensor.to(dtype or tensor.dtype, memory_format=torch.contiguous_format, copy=True)
 
-    @contextmanager
-    def _in_context(self) -> Iterator[None]:
-        # Autograd's threads start with no context, and any thread may have another GPU's.
-        _call("cuCtxPushCurrent", self._context)
-        try:
-            yield
-        finally:
-            _call("cuCtxPopCurrent")
+    def _zeroed_counters(self, count: int, stream: int, temporaries: list[Tensor]) -> int:
+        """Kernels leave their counters at zero, so the launches of one stream can share them."""
+        # A graph needs its own, since it may be replayed beside the stream that it came from.
+        if count > _COUNTERS or (stream and is_capturing(self._device)):
+            temporaries.append(torch.zeros(count, dtype=torch.int32, device=self._device))
+            return temporaries[-1].data_ptr()
+        key = (self._device, stream)
+        if key not in _counters:
+            # Not from torch, whose allocator may be serving a graph's private pool just now.
+            (address,) = _call("cuMemAlloc", _COUNTERS * _COUNTER_BYTES)
+            _call("cuMemsetD32Async", address, 0, _COUNTERS, stream)
+            _counters[key] = int(address)
+        return _counters[key]
 
 
-def _letter(field: Field) -> str:
-    """As in `signatures.py`."""
-    if field is None or isinstance(field, Tensor):
-        return "p"
-    return "d" if isinstance(field, float) else "q"
+def _find_kernel(module: Any, name: str, letters: str, dtype: torch.dtype) -> _Kernel:
+    (function,) = _call("cuModuleGetFunction", module, name.encode())
+    dtypes = {
+        "e": dtype,
+        "w": wide_type(dtype),
+        "f": torch.float64,
+        "i": torch.int32,
+        "l": torch.int64,
+        "v": None,
+    }
+    tensors = [
+        (place, dtypes[letter.lower()], letter.isupper())
+        for place, letter in enumerate(letters)
+        if letter.lower() in dtypes
+    ]
+    layout = struct.Struct("".join("d" if letter == "d" else "q" for letter in letters))
+    return _Kernel(function, layout, tensors, letters.index("c") if "c" in letters else None)
 
 
 @functools.cache
 def _driver() -> Any:
-    return importlib.import_module("cuda.bindings.driver")
+    driver = importlib.import_module("cuda.bindings.driver")
+    _check("cuInit", *driver.cuInit(0))
+    return driver
 
 
 def _call(name: str, *arguments: Any) -> list[Any]:
     status, *results = getattr(_driver(), name)(*arguments)
-    if status == _driver().CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        raise torch.OutOfMemoryError(f"{name} ran out of GPU memory")
-    if status:
-        raise RuntimeError(f"{name} failed with {status.name}")
+    _check(name, status)
     return list(results)
+
+
+def _check(name: str, status: Any) -> None:
+    if not status:
+        return
+    if status.name == "CUDA_ERROR_OUT_OF_MEMORY":
+        raise torch.OutOfMemoryError(f"{name} ran out of GPU memory")
+    kind = KernelRefused if status.name in _REFUSALS else RuntimeError
+    raise kind(f"{name} failed with {status.name}")

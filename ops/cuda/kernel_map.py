@@ -10,7 +10,11 @@ from . import plan as plans
 from .driver import Module
 from .library import load
 from .sites import KERNEL_MAP, pack_keys, space
-from .variants import TILE_ROWS, divide_up
+from .variants import divide_up
+
+# A block lists the pairs of one section of a line.
+_SHORTEST_SECTION = 512
+_MOST_SECTIONS = 32
 
 
 def window_plan(fine: IndexedCoords, coarse: IndexedCoords, geometry: Geometry, box: Box) -> Tensor:
@@ -22,13 +26,14 @@ def window_plan(fine: IndexedCoords, coarse: IndexedCoords, geometry: Geometry, 
         )
     keys = pack_keys(kernels, fine.coords, fine.order, box)
     neighbours = keys.new_empty(volume, rows, dtype=torch.int32)
+    masks = neighbours.new_empty(rows)
     kernels.launch_threads(
         "find_neighbours",
-        volume * rows,
-        *(keys, fine.order, len(keys), coarse.coords, rows, volume, neighbours),
+        rows,
+        *(keys, fine.order, keys.shape[0], coarse.coords, rows, volume, neighbours, masks),
         *space(box, geometry),
     )
-    return _tabulate(kernels, neighbours)
+    return _tabulate(kernels, neighbours, masks)
 
 
 def index_plan(index: Tensor, source_rows: int) -> Tensor:
@@ -55,20 +60,24 @@ def reverse_plan(
     kernels.launch_threads(
         "reverse_neighbours", volume * target_rows, *table, source_rows, neighbours
     )
-    return _tabulate(kernels, neighbours)
+    masks = neighbours.new_empty(source_rows)
+    kernels.launch_threads("mask_rows", source_rows, neighbours, source_rows, volume, masks)
+    return _tabulate(kernels, neighbours, masks)
 
 
 def count_pairs(plan: Tensor) -> int:
-    return int(plan[:, 0].sum() if plans.is_table(plan) else plan[0])
+    return int(plans.pair_counts(plan).sum() if plans.is_table(plan) else plan[0])
 
 
-def _tabulate(kernels: Module, neighbours: Tensor) -> Tensor:
+def _tabulate(kernels: Module, neighbours: Tensor, masks: Tensor) -> Tensor:
+    """Sort `[volume, rows]` sources by mask into a table."""
     volume, rows = neighbours.shape
-    masks = neighbours.new_empty(rows)
-    kernels.launch_threads("mask_rows", rows, neighbours, rows, volume, masks)
-    table, filled = plans.new_table(neighbours, masks)
-    arguments = (*plans.fields(table, rows), filled.flatten().cumsum(0))
-    kernels.launch_threads("list_filled_slots", volume * rows, *arguments)
-    words = divide_up(volume, plans.MASK_BITS) * divide_up(rows, TILE_ROWS)
-    kernels.launch_threads("mask_tiles", words, *arguments)
+    lines, slots = volume + 1, plans.slots_for(rows)
+    table = neighbours.new_empty(lines, plans.line_length(slots))
+    fields = plans.fields(table, rows)
+    targets = masks.argsort(stable=True)
+    kernels.launch_threads("fill_slots", lines * slots, *fields, neighbours, targets)
+    sections = min(max(slots // _SHORTEST_SECTION, 1), _MOST_SECTIONS)
+    section_slots = plans.slots_for(divide_up(slots, sections))
+    kernels.launch("list_pairs", lines * sections, *fields, sections, section_slots)
     return table

@@ -3,13 +3,14 @@
 import os
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 
+from ..self_check import Disagreement
 from . import compiler
-from .driver import Module, architecture
-from .signatures import SIGNATURES
+from .driver import KernelRefused, Module, architecture, is_capturing
 from .variants import Variant
 
 STRICT_VARIABLE = "SPARSELIGHT_CUDA_STRICT"
@@ -21,8 +22,12 @@ _failures: dict[tuple[str, torch.device], str] = {}
 _trial: Callable[[Variant, torch.device], None]
 
 
+class UnusableKernels(RuntimeError):
+    """A variant does not compile or is wrong, and the reference backend may not stand in."""
+
+
 def set_trial(trial: Callable[[Variant, torch.device], None]) -> None:
-    """Name the check that a variant must pass before its first use; it raises a RuntimeError.
+    """Name the check that a variant must pass before its first use; it raises a Disagreement.
 
     The check runs the backend's operators, which load their kernels from here, so the package
     hands it in once those are defined.
@@ -42,14 +47,15 @@ def load(variant: Variant, device: torch.device) -> Module | None:
         family = (variant.family, device)
         if key in _trusted or family in _failures:
             return _trusted.get(key)
-        try:
-            _admit(variant, device)
-        except torch.OutOfMemoryError:
-            raise
-        except (ImportError, OSError, RuntimeError) as error:
+        if is_capturing(device):
+            raise RuntimeError(
+                f"sparselight cannot prepare its {variant.family} kernels while a CUDA graph is "
+                "being captured; run the same input once before the capture"
+            )
+        if error := _admit(variant, device):
             problem = f"sparselight's CUDA {variant.family} kernels cannot be used on {device}"
             if os.environ.get(STRICT_VARIABLE, "0") not in ("", "0"):
-                raise RuntimeError(f"{problem}: {error}") from error
+                raise UnusableKernels(f"{problem}: {error}") from error
             _failures[family] = str(error)
             message = f"{problem}, so the slower reference backend stands in: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -61,12 +67,33 @@ def failures(device: torch.device) -> dict[str, str]:
     return {family: reason for (family, where), reason in _failures.items() if where == device}
 
 
-def _admit(variant: Variant, device: torch.device) -> None:
-    key = (variant, device)
-    image = compiler.image_of(variant, architecture(device))
-    _on_trial[key] = Module(image, device, SIGNATURES[variant.family])
+def _admit(variant: Variant, device: torch.device) -> Exception | None:
+    """Trust a variant, or return its fault. An error that is not its fault is raised."""
+    key, number = (variant, device), architecture(device)
     try:
-        _trial(variant, device)
+        image = compiler.image_of(variant, number)
+    except (ImportError, OSError, RuntimeError) as error:
+        return error
+    try:
+        _on_trial[key] = Module(image, variant, device)
+        with _free_to_wait():
+            _trial(variant, device)
         _trusted[key] = _on_trial[key]
+    except (KernelRefused, Disagreement) as error:
+        return error
     finally:
-        del _on_trial[key]
+        _on_trial.pop(key, None)
+    return None
+
+
+@contextmanager
+def _free_to_wait() -> Iterator[None]:
+    """A trial reads its results back, which torch's sync-debug mode would take for a mistake."""
+    mode = torch.cuda.get_sync_debug_mode() if torch.cuda.is_initialized() else 0
+    if mode:
+        torch.cuda.set_sync_debug_mode(0)
+    try:
+        yield
+    finally:
+        if mode:
+            torch.cuda.set_sync_debug_mode(mode)

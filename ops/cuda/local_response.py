@@ -22,7 +22,7 @@ def local_response_grad(grad: Tensor, x: Tensor, response: Response) -> Tensor:
     if kernels is None:
         return reference.local_response_grad(grad, x, response)
     shares, result = x.new_empty(x.shape, dtype=wide_type(x.dtype)), x.new_empty(x.shape)
-    arguments = (*_fields(x, response), grad.contiguous(), shares, result)
+    arguments = (*_fields(x, response), grad, shares, result)
     kernels.launch_threads("find_shares", x.numel(), *arguments)
     kernels.launch_threads("input_grad", x.numel(), *arguments)
     return result
@@ -30,4 +30,4 @@ def local_response_grad(grad: Tensor, x: Tensor, response: Response) -> Tensor:
 
 def _fields(x: Tensor, response: Response) -> tuple[Field, ...]:
     size, alpha, beta, k = response
-    return x.contiguous(), x.numel(), *x.shape[1:], size, alpha / size, float(beta), float(k)
+    return x, x.numel(), *x.shape[1:], size, alpha / size, beta, k

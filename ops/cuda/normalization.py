@@ -1,62 +1,73 @@
+"""Batch norm. The blocks share a matrix: one for each strip of channels and part of the rows."""
+
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .. import reference
+from ..finishing import Running, finish_in_place
 from ..interface import Norm
-from ..precision import wide_type, widen
-from .driver import Field, Module, aligned
+from ..precision import wide_type
+from .driver import Field, multiprocessors
 from .library import load
-from .variants import THREADS, by_vector, divide_up, strip_lanes
+from .variants import THREADS, Variant, by_vector, divide_up, strips_of
 
-_MOST_PARTS = 1024
-_FEWEST_ROWS = 8  # that a thread takes
+_BLOCKS = 4  # for each multiprocessor
+_FEWEST_ROWS = 2  # that a thread takes
+_NOT_RUNNING = (None, None, None, 0.0)
 
 
 class _Walk(NamedTuple):
-    """The blocks that share a matrix: one for each strip of channels and part of the rows."""
-
-    kernels: Module
-    features: Tensor
-    matrix: tuple[Field, ...]  # the struct `Matrix`
+    variant: Variant
+    sizes: tuple[int, int, int, int]  # of the struct `Matrix`
     strips: int
     parts: int
-
-    def launch(self, name: str, *fields: Field) -> None:
-        self.kernels.launch(name, self.strips * self.parts, *self.matrix, *fields)
-
-    def reduce(self, name: str, *fields: Field, as_moments: bool) -> tuple[Tensor, Tensor]:
-        features, channels = self.features, self.features.shape[1]
-        sums = (features.new_empty(self.parts, 2, channels, dtype=torch.float64), self.parts)
-        first = features.new_empty(channels, dtype=wide_type(features.dtype))
-        second = torch.empty_like(first)
-        self.launch(name, *fields, *sums)
-        self.kernels.launch("add_parts", channels, *self.matrix, *sums, as_moments, first, second)
-        return first, second
+    blocks: int
 
 
-def moments(features: Tensor) -> tuple[Tensor, Tensor]:
-    walk = _walk(features)
-    if walk is None:
-        return reference.moments(features)
-    return walk.reduce("sum_moments", as_moments=True)
+def moments(features: Tensor, running: Running | None = None) -> tuple[Tensor, Tensor]:
+    """With `running`, this also does its `update`."""
+    walk = _walk(features.shape, features.dtype, features.device)
+    kernels = load(walk.variant, features.device)
+    if kernels is None:
+        mean, variance = reference.moments(features)
+        if running is not None:
+            running.update(mean, variance, features.shape[0])
+        return mean, variance
+    part_sums, results = _for_sums(walk, features)
+    fields = (features, *walk.sizes, *part_sums, *(running or _NOT_RUNNING), *results)
+    kernels.launch("moments", walk.blocks, *fields)
+    return results
 
 
-def normalize(features: Tensor, norm: Norm) -> Tensor:
-    walk = _walk(features)
-    if walk is None:
-        return reference.normalize(features, norm)
+def normalize_and_add(features: Tensor, norm: Norm, residual: Tensor | None = None) -> Tensor:
+    walk = _walk(features.shape, features.dtype, features.device)
+    kernels = load(walk.variant, features.device)
+    last_slope = 1.0
+    if residual is not None:
+        norm, last_slope = norm._replace(negative_slope=1.0), norm.negative_slope
+    if kernels is None:
+        return finish_in_place(reference.normalize(features, norm), residual, last_slope)
     result = features.new_empty(features.shape)
-    walk.launch("normalize", *_fields(norm), result)
+    fields = (features, *walk.sizes, *norm, residual, last_slope, result)
+    kernels.launch("normalize", walk.blocks, *fields)
     return result
 
 
+normalize = normalize_and_add
+
+
 def normalize_affine_grads(grad: Tensor, features: Tensor, norm: Norm) -> tuple[Tensor, Tensor]:
-    walk = _walk(features)
-    if walk is None:
+    walk = _walk(features.shape, features.dtype, features.device)
+    kernels = load(walk.variant, features.device)
+    if kernels is None:
         return reference.normalize_affine_grads(grad, features, norm)
-    return walk.reduce("sum_affine_grads", *_fields(norm), aligned(grad), as_moments=False)
+    part_sums, results = _for_sums(walk, features)
+    fields = (features, *walk.sizes, *norm, grad, *part_sums, *results)
+    kernels.launch("affine_grads", walk.blocks, *fields)
+    return results
 
 
 def normalize_input_grad(
@@ -66,32 +77,42 @@ def normalize_input_grad(
     weight_grad: Tensor,
     bias_grad: Tensor,
     row_share: float,
+    owns_grad: bool = False,
 ) -> Tensor:
-    walk = _walk(features)
-    if walk is None:
-        return reference.normalize_input_grad(
-            grad, features, norm, weight_grad, bias_grad, row_share
-        )
-    result = features.new_empty(features.shape)
-    grads = map(aligned, (grad, widen(weight_grad), widen(bias_grad)))
-    walk.launch("input_grad", *_fields(norm), *grads, float(row_share), result)
+    walk = _walk(features.shape, features.dtype, features.device)
+    kernels = load(walk.variant, features.device)
+    sums = (weight_grad, bias_grad, row_share)
+    if kernels is None:
+        return reference.normalize_input_grad(grad, features, norm, *sums)
+    result = grad if owns_grad else features.new_empty(features.shape)
+    kernels.launch("input_grad", walk.blocks, features, *walk.sizes, *norm, grad, *sums, result)
     return result
 
 
-def _walk(features: Tensor) -> _Walk | None:
-    rows, channels = features.shape
-    variant = by_vector("normalization", features.dtype, channels)
-    kernels = load(variant, features.device)
-    if kernels is None:
-        return None
-    lanes = strip_lanes(variant, channels)
-    part_length = max(divide_up(rows, _MOST_PARTS), _FEWEST_ROWS * THREADS // lanes)
-    matrix = (aligned(features), rows, channels, lanes, part_length)
-    strips = divide_up(channels, lanes * variant.vector)
-    return _Walk(kernels, features, matrix, strips, divide_up(rows, part_length))
+def normalize_grads(
+    grad: Tensor, features: Tensor, norm: Norm, row_share: float, owns_grad: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    sums = normalize_affine_grads(grad, features, norm)
+    return normalize_input_grad(grad, features, norm, *sums, row_share, owns_grad), *sums
 
 
-def _fields(norm: Norm) -> tuple[Field, ...]:
-    """The struct `Norm`."""
-    vectors = (norm.mean, norm.variance, norm.weight, norm.bias)
-    return *(widen(vector) for vector in vectors), float(norm.eps), float(norm.negative_slope)
+@lru_cache(maxsize=256)
+def _walk(shape: torch.Size, dtype: torch.dtype, device: torch.device) -> _Walk:
+    rows, channels = shape
+    variant = by_vector("normalization", dtype, channels)
+    lanes, strips = strips_of(variant, channels)
+    most_parts = divide_up(_BLOCKS * multiprocessors(device), strips)
+    part_length = max(divide_up(rows, most_parts), _FEWEST_ROWS * THREADS // lanes)
+    # Without rows there is still one part, which writes sums of zero.
+    parts = max(divide_up(rows, part_length), 1)
+    return _Walk(variant, (rows, channels, lanes, part_length), strips, parts, strips * parts)
+
+
+def _for_sums(walk: _Walk, features: Tensor) -> tuple[tuple[Field, ...], tuple[Tensor, Tensor]]:
+    """The struct `PartSums`, and room for its two results."""
+    channels, dtype = features.shape[1], wide_type(features.dtype)
+    results = (features.new_empty(channels, dtype=dtype), features.new_empty(channels, dtype=dtype))
+    if walk.parts == 1:
+        return (None, 0, 1), results
+    scratch = features.new_empty(walk.parts, 2, channels, dtype=torch.float64)
+    return (scratch, walk.strips, walk.parts), results

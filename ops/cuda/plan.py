@@ -1,12 +1,16 @@
 """The layout of plans, which `kernels/plan.cuh` reads. Both kinds are int32.
 
 A window's plan is a *table*. Its targets are sorted into *slots* by which offsets they have, so
-that a tile of slots lacks many offsets altogether. Line `k` of the table holds, in turn:
+that a tile of slots lacks many offsets altogether. Empty slots follow, up to whole tiles, so no
+kernel checks a bound. Line `k` of the table holds, in turn:
 
-- the number of pairs at offset `k`;
-- each slot's source at that offset, or -1; the one extra line has each slot's target here;
-- the slots that have a source, packed to the front;
-- for each tile, a mask of which offsets from `32 * k` on it has.
+- each slot's source at offset `k`, or -1;
+- the sources of the slots that have one, packed to the front, and then -1;
+- likewise the targets of those slots;
+- a bit for each slot, set if it has a source;
+- the number of pairs, and zeros that keep the next line aligned.
+
+One more line has each slot's target in place of a source.
 
 An index plan is flat *lists*: the number of pairs, where each target's sources start and the last
 ones end, and the sources.
@@ -20,9 +24,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from .driver import Field
-from .variants import TILE_ROWS, divide_up
+from .variants import WARP, divide_up
 
-MASK_BITS = 32
+SLOT_MULTIPLE = 128  # these two are mirrored in plan.cuh
+_TAIL_LENGTH = 4
 _SORT_BITS = 31  # mirrored in kernel_map.cu
 
 
@@ -32,18 +37,25 @@ def is_table(plan: Tensor) -> bool:
 
 def fields(plan: Tensor, rows: int) -> tuple[Field, ...]:
     """The struct `Table`. Lists have a volume of 0."""
-    return (plan, rows, plan.shape[0] - 1, plan.shape[1]) if is_table(plan) else (plan, rows, 0, 0)
+    return (plan, rows, plan.shape[0] - 1, plan.shape[1]) if plan.ndim == 2 else (plan, rows, 0, 0)
 
 
-def new_table(neighbours: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-    """Sort `[volume, rows]` sources by mask into a table, and say which entries are filled."""
-    volume, rows = neighbours.shape
-    targets = masks.argsort(stable=True)
-    sources = neighbours.index_select(1, targets)
-    table = neighbours.new_zeros(volume + 1, 1 + 2 * rows + divide_up(rows, TILE_ROWS))
-    table[:-1, 1 : 1 + rows] = sources
-    table[-1, 1 : 1 + rows] = targets
-    return table, sources >= 0
+def slots_for(rows: int) -> int:
+    return divide_up(rows, SLOT_MULTIPLE) * SLOT_MULTIPLE
+
+
+def line_length(slots: int) -> int:
+    return 3 * slots + slots // WARP + _TAIL_LENGTH
+
+
+def slot_sources(table: Tensor) -> Tensor:
+    """`[volume + 1, slots]`. The last line holds the targets."""
+    return table[:, : (table.shape[1] - _TAIL_LENGTH) * WARP // (3 * WARP + 1)]
+
+
+def pair_counts(table: Tensor) -> Tensor:
+    """`[volume]`."""
+    return table[:-1, -_TAIL_LENGTH]
 
 
 def new_lists(starts: Tensor, sources: Tensor) -> Tensor:
@@ -52,8 +64,7 @@ def new_lists(starts: Tensor, sources: Tensor) -> Tensor:
 
 def to_reference(plan: Tensor) -> Tensor:
     if is_table(plan):
-        rows = (plan.shape[1] - 1) * TILE_ROWS // (2 * TILE_ROWS + 1)
-        entries = plan[:, 1 : 1 + rows]
+        entries = slot_sources(plan)
         offsets, slots = (entries[:-1] >= 0).nonzero().unbind(1)
         return torch.stack([entries[offsets, slots].long(), entries[-1, slots].long(), offsets])
     starts, sources = plan[1:].long().tensor_split([len(plan) - 1 - int(plan[0])])
@@ -67,13 +78,15 @@ def from_reference(pairs: Tensor, rows: int, volume: int) -> Tensor:
     neighbours = pairs.new_full((volume, rows), -1, dtype=torch.int32)
     neighbours[pairs[2], pairs[1]] = pairs[0].int()
     masks = _pack_bits(_any_in_runs(neighbours.T >= 0, divide_up(volume, _SORT_BITS)))
-    table, filled = new_table(neighbours, masks)
-    offsets, slots = filled.nonzero().unbind(1)
-    table[:-1, 0] = filled.sum(1)
-    table[offsets, rows + filled.cumsum(1)[offsets, slots]] = slots.int()
-    for word, in_tiles in enumerate(_any_in_runs(filled, TILE_ROWS).split(MASK_BITS)):
-        table[word, 1 + 2 * rows :] = _pack_bits(in_tiles.T)
-    return table
+    targets, slots = masks.argsort(stable=True), slots_for(rows)
+    entries = torch.cat([neighbours[:, targets], targets[None].int()])
+    entries = functional.pad(entries, (0, slots - rows), value=-1)
+    filled = entries >= 0
+    to_front = (~filled).argsort(stable=True)
+    pair_targets = entries[-1].where(filled, -1).gather(1, to_front)
+    bits = _pack_bits(filled.reshape(volume + 1, slots // WARP, WARP))
+    tail = functional.pad(filled.sum(1, keepdim=True).int(), (0, _TAIL_LENGTH - 1))
+    return torch.cat([entries, entries.gather(1, to_front), pair_targets, bits, tail], dim=1)
 
 
 def _any_in_runs(flags: Tensor, length: int) -> Tensor:
@@ -83,4 +96,4 @@ def _any_in_runs(flags: Tensor, length: int) -> Tensor:
 
 
 def _pack_bits(flags: Tensor) -> Tensor:
-    return (flags.long() << torch.arange(flags.shape[1], device=flags.device)).sum(1).int()
+    return (flags.long() << torch.arange(flags.shape[-1], device=flags.device)).sum(-1).int()

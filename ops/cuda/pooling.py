@@ -6,7 +6,7 @@ from torch import Tensor
 from .. import reference
 from ..precision import cast, wide_type
 from . import plan as plans
-from .driver import Module, aligned
+from .driver import Module
 from .library import load
 from .variants import Variant, by_vector
 
@@ -55,7 +55,7 @@ def max_pool_grad(grad: Tensor, winners: Tensor, reverse: Tensor, rows: int) -> 
     if kernels is None:
         return reference.max_pool_grad(grad, winners, plans.to_reference(reverse), rows)
     result = grad.new_empty(rows, grad.shape[1])
-    _launch(kernels, "max_pool_grad", reverse, rows, 1, grad, aligned(winners), None, None, result)
+    _launch(kernels, "max_pool_grad", reverse, rows, 1, grad, winners, None, None, result)
     return result
 
 
@@ -64,7 +64,7 @@ def max_pool_tied_grad(grad: Tensor, features: Tensor, pooled: Tensor, reverse: 
     if kernels is None:
         return reference.max_pool_tied_grad(grad, features, pooled, plans.to_reference(reverse))
     result = grad.new_empty(features.shape)
-    receivers = (None, aligned(features), aligned(pooled))
+    receivers = (None, features, pooled)
     _launch(kernels, "max_pool_grad", reverse, len(features), 1, grad, *receivers, result)
     return result
 
@@ -91,4 +91,4 @@ def _launch(
     channels = matrix.shape[1]
     threads = rows * parts * channels // _variant(matrix).vector
     pool = (*plans.fields(plan, rows), parts, channels)
-    kernels.launch_threads(name, threads, *pool, aligned(matrix), *others)
+    kernels.launch_threads(name, threads, *pool, matrix, *others)

@@ -1,50 +1,61 @@
 """The fields of each kernel's struct of arguments. A test holds them to the kernels' sources.
 
-A field has 8 bytes: `p` is a pointer, `q` an integer and `d` a double.
+A field has 8 bytes. `q` is an integer and `d` a double. `c` points to the counters of
+`kernels/ordered_sum.cuh`, and is given as their number. The other letters point to tensors, which
+a kernel may write if the letter is a capital:
+
+    e: the variant's dtype    w: the type of its sums    f: float64
+    i: int32                  l: int64                   v: any
 """
 
 from ..geometry import MAX_DIM
 
+MOST_WEIGHTS = 40
+
 # The structs that others hold, under their names in `kernels/`.
-_TABLE = "pqqq"
+_TABLE = "iqqq"
 _SPACE = "q" + "qqqqqqq" * (1 + MAX_DIM)
 _POOL = _TABLE + "qq"
-_MATRIX = "pqqqq"
-_NORM = "ppppdd"
-_PART_SUMS = "pq"
-_PARTIAL_GRADS = "pqqqq"
-
-_ADD_PARTS = _TABLE + _PARTIAL_GRADS + "qp"
+_MATRIX = "eqqqq"
+_NORM = "wwwwdd"
+_PART_SUMS = "Fcq"
+_RUNNING = "WWLd"
+_FINISH = "ed"
+_SPLIT_TILES = "Wcq"
+_PACKING = "vEqqqqqqqq"
 
 SIGNATURES: dict[str, dict[str, str]] = {
-    "convolution": {"convolve": _TABLE + "ppppqqqq"},
+    "convolution": {
+        "pack_weight": _PACKING,
+        "pack_weights": _PACKING * MOST_WEIGHTS + "q" * MOST_WEIGHTS,
+        "convolve": _TABLE + "eew" + _FINISH + "E" + _SPLIT_TILES + "qqqq",
+    },
     "depthwise": {
-        "convolve": _TABLE + "ppppqq",
-        "sum_part": _TABLE + _PARTIAL_GRADS + "ppq",
-        "add_parts": _ADD_PARTS,
+        "convolve": _TABLE + "eww" + _FINISH + "Eqq",
+        **dict.fromkeys(("sum_part", "add_parts"), _TABLE + "eeWWqqq"),
     },
-    "weight_grad": {"sum_part": _TABLE + _PARTIAL_GRADS + "pp", "add_parts": _ADD_PARTS},
+    "weight_grad": {"weight_grad": _TABLE + "eeW" + _SPLIT_TILES + "qqqqq"},
     "kernel_map": {
-        "pack_keys": "ppqp" + _SPACE,
-        "reach": "pqqqp" + _SPACE,
-        "find_neighbours": "ppqpqqp" + _SPACE,
-        "reverse_neighbours": _TABLE + "qp",
-        "mask_rows": "pqqp",
-        "list_filled_slots": _TABLE + "p",
-        "mask_tiles": _TABLE + "p",
+        "pack_keys": "llqL" + _SPACE,
+        "unpack_keys": "lqL" + _SPACE,
+        "reach": "lqqqL" + _SPACE,
+        "find_neighbours": "llqlqqII" + _SPACE,
+        "reverse_neighbours": _TABLE + "qI",
+        "mask_rows": "iqqI",
+        "fill_slots": _TABLE + "il",
+        "list_pairs": _TABLE + "qq",
     },
-    "local_response": dict.fromkeys(("respond", "find_shares", "input_grad"), "pqqqqdddppp"),
+    "local_response": dict.fromkeys(("respond", "find_shares", "input_grad"), "eqqqqdddeWE"),
     "normalization": {
-        "sum_moments": _MATRIX + _PART_SUMS,
-        "add_parts": _MATRIX + _PART_SUMS + "qpp",
-        "normalize": _MATRIX + _NORM + "p",
-        "sum_affine_grads": _MATRIX + _NORM + "p" + _PART_SUMS,
-        "input_grad": _MATRIX + _NORM + "pppdp",
+        "moments": _MATRIX + _PART_SUMS + _RUNNING + "WW",
+        "normalize": _MATRIX + _NORM + _FINISH + "E",
+        "affine_grads": _MATRIX + _NORM + "e" + _PART_SUMS + "WW",
+        "input_grad": _MATRIX + _NORM + "ewwdE",
     },
     "pooling": {
-        "sum_pool": _POOL + "pp",
-        "max_pool": _POOL + "pqpp",
-        "merge_maxima": _POOL + "pppp",
-        "max_pool_grad": _POOL + "ppppp",
+        "sum_pool": _POOL + "eV",
+        "max_pool": _POOL + "eqEI",
+        "merge_maxima": _POOL + "eiEI",
+        "max_pool_grad": _POOL + "eieeE",
     },
 }

@@ -51,8 +51,13 @@ def reach(coords: Tensor, geometry: Geometry, transposed: bool, box: Box) -> Ten
     choices = (size if transposed else min(size, span // stride + 1) for size, span, stride in axes)
     rows = coords.shape[0]
     count = rows * math.prod(choices)
-    keys = coords.new_empty(count)
+    keys = coords.new_empty(count + 1)
     kernels.launch_threads(
-        "reach", count, coords, rows, transposed, count, keys, *space(box, geometry)
+        "reach", count + 1, coords, rows, transposed, count, keys, *space(box, geometry)
     )
-    return box.coords(torch.unique(keys[keys >= 0]))
+    # The first key is always -1. The one wait for the GPU is for the number of the others.
+    keys = torch.unique(keys)
+    reached = coords.new_empty(keys.shape[0] - 1, coords.shape[1])
+    fields = (keys, reached.shape[0], reached, *space(box))
+    kernels.launch_threads("unpack_keys", reached.numel(), *fields)
+    return reached

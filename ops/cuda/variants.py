@@ -1,17 +1,15 @@
-"""Which build of a kernel family serves an input."""
+"""The builds of a kernel family."""
 
+from functools import cache
 from typing import NamedTuple
 
 import torch
 
-from ..precision import uses_tf32
-
 THREADS = 128  # in every block
-TILE_ROWS = 128
+WARP = 32
 CHUNK_BYTES = 16
-AMPERE = 80
 
-_GATHER_COST = 32  # of loading a tile's rows once more, in channels
+_WIDEST_STRIP = 32  # channels; one block finishes a strip's sums, so it must stay narrow
 
 
 class Variant(NamedTuple):
@@ -22,16 +20,19 @@ class Variant(NamedTuple):
     vector: int = 1  # channels that a thread loads at once
     tile: int = 0  # channels along a side of a matrix product's tile
     tensor_cores: bool = False
+    height: int = 0  # rows that a matrix product gathers in a step
+    depth: int = 0  # chunks of inputs that a convolution multiplies in a step
 
     @property
     def defines(self) -> list[str]:
         values = {
             "THREADS": THREADS,
-            "TILE_ROWS": TILE_ROWS,
             "ELEMENT": str(self.dtype).removeprefix("torch."),
             "VECTOR": self.vector,
             "TILE": self.tile,
             "TENSOR_CORES": int(self.tensor_cores),
+            "HEIGHT": self.height,
+            "DEPTH": self.depth,
         }
         return [f"-D{name}={value}" for name, value in values.items()]
 
@@ -44,25 +45,16 @@ def chunk_length(dtype: torch.dtype) -> int:
     return CHUNK_BYTES // dtype.itemsize
 
 
+@cache
 def by_vector(family: str, dtype: torch.dtype, channels: int) -> Variant:
     """With 128-bit loads if every row starts on such a boundary."""
     chunk = chunk_length(dtype)
     return Variant(family, dtype, 1 if channels % chunk else chunk)
 
 
-def by_tile(family: str, dtype: torch.dtype, channels: int, architecture: int) -> Variant:
-    """A matrix product, with the tile that covers `channels` most cheaply."""
-    tensor_cores = dtype == torch.float16 or (
-        architecture >= AMPERE and (dtype == torch.bfloat16 or uses_tf32(dtype))
-    )
-    least = 32 if tensor_cores or family == "weight_grad" else 16
-    most = 128 if tensor_cores else 32 if dtype == torch.float64 else 64
-    tiles = [tile for tile in (128, 64, 32, 16) if least <= tile <= most]
-    tile = min(tiles, key=lambda tile: divide_up(channels, tile) * (tile + _GATHER_COST))
-    return Variant(family, dtype, tile=tile, tensor_cores=tensor_cores)
-
-
-def strip_lanes(variant: Variant, channels: int) -> int:
-    """How many threads stand abreast in `kernels/strip.cuh`: a power of two."""
+@cache
+def strips_of(variant: Variant, channels: int) -> tuple[int, int]:
+    """For `kernels/strip.cuh`: the threads that stand abreast, a power of two, and the strips."""
     needed = 1 << (channels // variant.vector - 1).bit_length()
-    return min(needed, 32, THREADS // variant.vector)
+    lanes = min(needed, _WIDEST_STRIP // variant.vector)
+    return lanes, divide_up(channels, lanes * variant.vector)

@@ -16,7 +16,7 @@ from sparselight.ops.torch_internals import is_intercepted, version_of
 
 from .. import nn
 from ..nn.running import run_steps
-from ..nn.steps import BackendByDevice, Call, Convolve, Stack, Step
+from ..nn.steps import Call, Convolve, Run, Stack, Step
 from ..nn.torch_modules import is_hooked_or_patched
 
 # A larger batch spends its time in the kernels anyway.
@@ -43,9 +43,9 @@ class RunChain(Step):
         # The last chain, what it was built for, and the parameters that it was built from.
         self._built: tuple[Chain | None, Any, Any] = (None, None, None)
 
-    def run(self, stack: Stack, backend_of: BackendByDevice) -> None:
+    def run(self, stack: Stack, run: Run) -> None:
         x = stack[-1]
-        chain = self._chain_for(x, backend_of) if type(x) is SparseTensor else None
+        chain = self._chain_for(x, run) if type(x) is SparseTensor else None
         if chain is None:
             del x
             return run_steps(self._separate, stack, by_layer=False)
@@ -58,11 +58,11 @@ class RunChain(Step):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_built": (None, None, None)}
 
-    def _chain_for(self, x: SparseTensor, backend_of: BackendByDevice) -> Chain | None:
+    def _chain_for(self, x: SparseTensor, run: Run) -> Chain | None:
         features, sites, _ = unpack(x)
         if not (is_small_grid(sites.grid) and 0 < sites.count <= _MOST_SITES):
             return None
-        if features.dtype not in WIDE_TYPES or backend_of(features.device) != "cpu":
+        if features.dtype not in WIDE_TYPES or run.backend_of(features.device) != "cpu":
             return None
         if (
             type(features) is not torch.Tensor

@@ -75,14 +75,17 @@ class _Optimized(Module):
     @eager
     @torch.inference_mode()
     def forward(self, x: Any, **for_last: Any) -> Any:
-        if isinstance(x, SparseTensor) and not for_last:
+        steps = self._steps_with(for_last) if for_last else self._steps
+        if isinstance(x, SparseTensor) and sites_of(x).is_planned:
+            # The caller wants the maps kept, so that the next call builds none.
+            steps = [step for step in steps if type(step) is not _ForgetCoarser]
+        elif isinstance(x, SparseTensor) and not for_last:
             # Kernel maps are cached on the sites. Use new ones, which the caller cannot keep alive.
             features, sites, parent = unpack(x)
-            if not sites.is_planned:
-                x = on_sites(features, Sites(sites.indexed, sites.grid), parent)
+            x = on_sites(features, Sites(sites.indexed, sites.grid), parent)
         stack = [x]
         del x
-        run_steps(self._steps_with(for_last) if for_last else self._steps, stack, is_watched())
+        run_steps(steps, stack, is_watched())
         return stack[0]
 
     def _steps_with(self, options: dict[str, Any]) -> list[Step]:

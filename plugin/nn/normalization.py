@@ -8,10 +8,16 @@ from torch.nn import functional
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
+from sparselight.ops.finishing import Running
 from sparselight.ops.geometry import whole_number
 from sparselight.ops.interface import Norm
 from sparselight.ops.local_response import checked_response
-from sparselight.ops.normalization import batch_moments, fixed_moments, update_running
+from sparselight.ops.normalization import (
+    batch_moments,
+    fixed_moments,
+    tracked_moments,
+    update_running,
+)
 from sparselight.ops.precision import wide_type, widen
 
 from .layer import Layer, Value, check_input, features_of, map_features
@@ -100,8 +106,12 @@ class BatchNorm(Layer):
             # Whether a gradient is wanted depends on the fused operator's other inputs too.
             mean, variance = fixed_moments(mean, variance, dtype, torch.is_grad_enabled())
             return Norm(mean, variance, weight, bias, norm.eps, slope), False
-        moments = batch_moments(features.detach(), backend)
-        update_running(mean, variance, *moments, rows, self._count_batch(norm, rows > 1))
+        batches, momentum = norm.num_batches_tracked, norm.momentum
+        if mean is None or variance is None or batches is None or momentum is None or rows < 2:
+            moments = batch_moments(features.detach(), backend)
+            update_running(mean, variance, *moments, rows, self._count_batch(norm, rows > 1))
+        else:
+            moments = tracked_moments(features, Running(mean, variance, batches, momentum), backend)
         return Norm(*moments, weight, bias, norm.eps, slope), True
 
     @staticmethod

@@ -1,6 +1,6 @@
 """Running a container as the steps that it is lowered to."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch.compiler import is_dynamo_compiling
@@ -12,7 +12,7 @@ from sparselight.ops.tensor import sites_of
 from .layer import name_layer
 from .lowering import Lowering
 from .planning import plan
-from .steps import BackendByDevice, Call, Stack, Step
+from .steps import Call, Run, Stack, Step
 from .torch_modules import has_global_hooks
 
 
@@ -34,14 +34,14 @@ def is_watched() -> bool:
     return has_global_hooks() or is_observed()
 
 
-def run_steps(steps: Iterable[Step], stack: Stack, by_layer: bool) -> None:
-    backend_of = BackendByDevice()
+def run_steps(steps: Sequence[Step], stack: Stack, by_layer: bool) -> None:
+    run = Run(steps)
     for step in steps:
         try:
             if by_layer:
                 step.run_layers(stack)
             else:
-                step.run(stack, backend_of)
+                step.run(stack, run)
         except (ValueError, TypeError) as error:
             if step.layer is not None and type(step) is not Call:  # a call names its layer itself
                 name_layer(error, step.layer)

@@ -4,19 +4,24 @@ A step that stands for several layers gives the same bits as they do. Where its 
 ordinary, such as a dense tensor or a sum over different sites, it calls them one by one.
 """
 
+from collections.abc import Sequence
+from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from sparselight.ops import SparseTensor
 from sparselight.ops.convolution import autocast_features
 from sparselight.ops.dispatch import backend_name
-from sparselight.ops.fused_kernels import finish_in_place
-from sparselight.ops.fused_op import convolve_fused
+from sparselight.ops.finishing import finish_in_place
+from sparselight.ops.fused_op import Packed, convolve_fused, pack_for_cuda
 from sparselight.ops.normalization import normalize
 from sparselight.ops.sites import Parent, Sites
 from sparselight.ops.tensor import on_sites, unpack
+from sparselight.ops.transforms import is_watched_by_torch
 
 from .layer import features_of, name_layer
 from .merging import add_values, join_values
@@ -24,16 +29,43 @@ from .merging import add_values, join_values
 Stack = list[Any]
 
 
-class BackendByDevice:
-    """Looks the backend up once for a run of steps, unless a layer changes the device."""
+_NOT_PACKED = Packed()
+
+
+class Run:
+    """What the steps of one call share."""
 
     _device: torch.device | None = None
-    _name = ""
+    _backend = ""
 
-    def __call__(self, device: torch.device) -> str:
+    def __init__(self, steps: Sequence["Step"]) -> None:
+        self._steps = steps
+        self._packed: dict[Step, Packed] = {}
+
+    def backend_of(self, device: torch.device) -> str:
+        """It is looked up once, unless a layer changes the device."""
         if device != self._device:
-            self._device, self._name = device, backend_name(device)
-        return self._name
+            self._device, self._backend = device, backend_name(device)
+        return self._backend
+
+    def packed_for(self, step: "Convolve", features: Tensor) -> Packed:
+        """A step's weight for the CUDA kernels. Those of the next steps are packed along with it.
+
+        That ends at a step which might change a weight, so no packed weight is ever stale.
+        """
+        if is_watched_by_torch():
+            return _NOT_PACKED
+        if step not in self._packed:
+            ahead = self._steps[self._steps.index(step) :]
+            convolutions, weights = [], []
+            for later in takewhile(attrgetter("leaves_weights_alone"), ahead):
+                if type(later) is Convolve and (weight := later.packable_weight(features)):
+                    convolutions.append(later)
+                    weights.append(weight)
+            if weights:
+                packed = pack_for_cuda(weights, features.dtype)
+                self._packed = dict(zip(convolutions, packed, strict=True))
+        return self._packed.pop(step, _NOT_PACKED)
 
 
 class Step:
@@ -42,12 +74,14 @@ class Step:
     Attributes:
         layer: the layer that the step stands for, or the main one. It is named in errors.
         slope: that of the leaky ReLU that ends the step; 1 for none.
+        leaves_weights_alone: false if the step may run a user's code.
     """
 
     layer: Any = None
     slope = 1.0
+    leaves_weights_alone = True
 
-    def run(self, stack: Stack, backend_of: BackendByDevice) -> None:
+    def run(self, stack: Stack, run: Run) -> None:
         self.run_layers(stack)
 
     def run_layers(self, stack: Stack) -> None:
@@ -79,6 +113,7 @@ class Call(Step):
 
     def __init__(self, layer: Any, allocates: bool = False) -> None:
         self.layer, self.allocates = layer, allocates
+        self.leaves_weights_alone = allocates  # only our own layers say so
 
     def run_layers(self, stack: Stack) -> None:
         stack.append(self.layer(stack.pop()))
@@ -134,7 +169,7 @@ class Normalize(Step):
     def __init__(self, layer: Any) -> None:
         self.layer, self.slope = layer, layer.negative_slope
 
-    def run(self, stack: Stack, backend_of: BackendByDevice) -> None:
+    def run(self, stack: Stack, run: Run) -> None:
         if type(stack[-1]) is not SparseTensor:
             return self.run_layers(stack)
         features, sites, parent = unpack(stack[-1])
@@ -144,7 +179,7 @@ class Normalize(Step):
             if operand is None:
                 return self.run_layers(stack)
             residual, parent = operand
-        backend = backend_of(features.device)
+        backend = run.backend_of(features.device)
         fusable = self.layer._fusable_norm(features, float(self.slope), backend)
         if fusable is None:
             return self.run_layers(stack)
@@ -170,7 +205,7 @@ class Convolve(Step):
     def __init__(self, layer: Any, before: Normalize | None = None) -> None:
         self.layer, self.before = layer, before
 
-    def run(self, stack: Stack, backend_of: BackendByDevice) -> None:
+    def run(self, stack: Stack, run: Run) -> None:
         x, layer = stack[-1], self.layer
         if type(x) is not SparseTensor:
             return self.run_layers(stack)
@@ -186,16 +221,31 @@ class Convolve(Step):
             if operand is None:
                 return self.run_layers(stack)
             residual, parent = operand
-        backend, norm = backend_of(features.device), None
+        backend, norm = run.backend_of(features.device), None
         if self.before is not None:
             norm = self.before.layer._fusable_norm(features, float(self.before.slope), backend)
             if norm is None:
                 return self.run_layers(stack)
         slope = float(self.slope)
+        packed = run.packed_for(self, features) if backend == "cuda" else _NOT_PACKED
+        parameters = (weight, layer.bias, layer.groups)
         output = convolve_fused(
-            features, route, weight, layer.bias, layer.groups, norm, residual, slope, backend
+            features, route, *parameters, norm, residual, slope, backend, packed
         )
         stack[-1 if self.add is None else -2 :] = [on_sites(output, route.sites, parent)]
+
+    def packable_weight(self, like: Tensor) -> tuple[Tensor, int, bool] | None:
+        """The weight with its `groups` and `transposed`, if it suits features like these."""
+        layer = self.layer
+        weight = layer.weight
+        is_plain = type(weight) is Parameter and weight.shape[2:] == layer.geometry.kernel_size
+        if (
+            is_plain
+            and weight.device == like.device
+            and weight.dtype in (like.dtype, torch.float32)
+        ):
+            return weight, layer.groups, layer.transposed
+        return None
 
     def run_layers(self, stack: Stack) -> None:
         if self.before is not None:

@@ -1,8 +1,7 @@
 """Every variant, compiled by NVRTC for each architecture. `make test-nvrtc` runs this."""
 
-import importlib.util
 import re
-import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -14,8 +13,10 @@ from known_variants import all_variants
 from sparselight.ops.cuda import compiler
 from sparselight.ops.cuda.variants import Variant
 
+sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.machine_code import disassemble, main_loop
+
 ARCHITECTURES = [75, 80, 89, 90, 100, 120]
-TOOLS = Path(importlib.util.find_spec("triton").origin).parent / "backends/nvidia/bin"
 MMA = {
     torch.float16: r"HMMA\.(16816|1688)\.F32 ",
     torch.bfloat16: r"HMMA\.16816\.F32\.BF16 ",
@@ -23,19 +24,12 @@ MMA = {
 }
 
 
-def disassemble(image, folder):
-    path = folder / "kernels.cubin"
-    path.write_bytes(image)
-    command = [TOOLS / "nvdisasm", "--print-code", "--no-dataflow", path]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
 @pytest.mark.parametrize(
     ("architecture", "variant"),
     [(number, variant) for number in ARCHITECTURES for variant in all_variants(number)],
     ids=lambda value: "-".join(map(str, value)) if isinstance(value, Variant) else f"sm_{value}",
 )
-def test_machine_code(architecture, variant, tmp_path):
+def test_machine_code(architecture, variant):
     image, log = compiler.compile_variant(
         variant, architecture, ["--ptxas-options=-v", "--no-cache"]
     )
@@ -46,14 +40,34 @@ def test_machine_code(architecture, variant, tmp_path):
 
     if not variant.tile and architecture != 80:
         return  # disassembly is slow, and only the matrix products' source varies
-    code = disassemble(image, tmp_path)
-    assert not re.search(r"\b(ATOM[GS]?|REDG?)\b", code)
+    code = disassemble(image)
+    # The only atomic is the count of blocks in ordered_sum.cuh.
+    assert all(".INC." in atomic for atomic in re.findall(r"\b(?:ATOM[GS]?|REDG?)\b\S*", code))
     assert ("HMMA" in code) == variant.tensor_cores
     assert not variant.tensor_cores or re.search(MMA[variant.dtype], code)
     if variant.tile and architecture >= 80:
         assert re.search(r"LDGSTS\.E\.BYPASS\S*\.128", code)
     elif variant.tile or variant.vector > 1:
         assert re.search(r"LDG\.E\S*\.128", code)
+
+
+@pytest.mark.parametrize(("dtype", "most"), [(torch.float16, 110), (torch.float32, 145)])
+def test_the_main_loop_stays_lean(dtype, most):
+    variant = Variant("convolution", dtype, 1, 32, True, 128, 4)
+    loop = main_loop(compiler.compile_variant(variant, 90)[0])
+    assert loop.count("HMMA") == 16
+    assert len(loop) <= most
+
+
+@pytest.mark.parametrize(
+    "variant", [variant for variant in all_variants(75) if variant.tensor_cores], ids=str
+)
+def test_on_turing_loads_overlap_the_products_and_two_blocks_fit(variant):
+    image, log = compiler.compile_variant(variant, 75, ["--ptxas-options=-v", "--no-cache"])
+    assert 0 < max(map(int, re.findall(r"(\d+) bytes smem", log))) <= 32 * 1024
+    loop = main_loop(image)
+    assert loop.count("BAR") == 1
+    assert "HMMA" in loop[loop.index("LDG") : loop.index("STS")]
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

@@ -1,10 +1,11 @@
 """The variants that the backend can choose, and the setting that decides between some of them."""
 
+import itertools
 from contextlib import contextmanager
 
 import torch
 
-from sparselight.ops.cuda import variants
+from sparselight.ops.cuda import tiling, variants
 from sparselight.ops.precision import FLOAT_TYPES
 
 
@@ -23,11 +24,14 @@ def all_variants(architecture):
     found = {variants.Variant("kernel_map")}
     for dtype in FLOAT_TYPES:
         found.add(variants.Variant("local_response", dtype))
-        for channels in range(1, 260):
-            for family in ("depthwise", "pooling", "normalization"):
-                found.add(variants.by_vector(family, dtype, channels))
-            for family in ("convolution", "weight_grad"):
-                for name in ("ieee", "tf32"):
-                    with precision(name):
-                        found.add(variants.by_tile(family, dtype, channels, architecture))
+        for family, channels in itertools.product(
+            ("depthwise", "pooling", "normalization"), (1, 8)
+        ):
+            found.add(variants.by_vector(family, dtype, channels))
+        for name, width in itertools.product(("ieee", "tf32"), tiling.WIDTHS):
+            with precision(name):
+                arithmetic = tiling.arithmetic_of(dtype, architecture)
+            row = tiling.TABLE[arithmetic, width]
+            found |= {tiling.convolution_variant(dtype, arithmetic, row, h) for h in row.heights}
+            found |= {tiling.weight_grad_variant(dtype, arithmetic, s) for s in row.grad_sides}
     return sorted(found, key=repr)

@@ -24,16 +24,16 @@ from cuda_harness import (
 from sparselight.ops.cuda import compiler, library
 from sparselight.ops.cuda.variants import Variant
 
-CONVOLUTION = Variant("convolution", tile=32)
-COPY = "ptx::cp_async(target, present ? source : matrix, present ? CHUNK_BYTES : 0);"
+CONVOLUTION = Variant("convolution", tile=32, height=128, depth=4)
+TURING = 75
+COPY = "ptx::cp_async(target, source, present ? CHUNK_BYTES : 0);"
+BARRIER = "ptx::cp_async_wait<STAGES - 2>();\n    __syncthreads();"
+TURINGS_BARRIER = "values[number];\n    }\n    __syncthreads();"
 
 WRONG_RESULTS = {
-    "kernel_map": (
-        "a.pairs_before(offset, begin)) << bit",
-        "a.pairs_before(offset, 0) + 999) << bit",
-    ),
+    "kernel_map": ("ALL_LANES, entry >= 0)", "ALL_LANES, entry > 0)"),
     "convolution": ("product.sums[i][j] += bias", "product.sums[i][j] -= bias"),
-    "weight_grad": ("row[input] = product", "row[input] = -product"),
+    "weight_grad": ("input_step] = sum", "input_step] = -sum"),
     "depthwise": ("sums[i] += values[i] * grads[i]", "sums[i] = values[i] * grads[i]"),
     "pooling": ("!(value <= values[i])", "!(value < values[i])"),
     "normalization": ("grad : grad * slope", "grad : grad * slope * slope"),
@@ -57,17 +57,27 @@ def plant(tmp_path, monkeypatch):
 
 @needs_emulator
 @pytest.mark.parametrize(
-    ("old", "new"),
+    ("name", "old", "new", "architecture"),
     [
-        pytest.param("__syncthreads();", "", id="missing barrier"),
-        pytest.param("ptx::cp_async_wait<STAGES - 2>();", "", id="missing copy wait"),
-        pytest.param("wait<STAGES - 2>", "wait<STAGES - 1>", id="short copy wait"),
-        pytest.param(COPY, f"if (present) {COPY}", id="uninitialised shared memory"),
+        ("pipeline.cuh", BARRIER, BARRIER.replace("__syncthreads();", ""), 80),
+        ("pipeline.cuh", TURINGS_BARRIER, TURINGS_BARRIER.replace("__syncthreads();", ""), TURING),
+        ("pipeline.cuh", "ptx::cp_async_wait<STAGES - 2>();", "", 80),
+        ("pipeline.cuh", "wait<STAGES - 2>", "wait<STAGES - 1>", 80),
+        ("pipeline.cuh", COPY, f"if (present) {COPY}", 80),
+        ("ordered_sum.cuh", "limit) == limit", "limit) == 0", 80),
+    ],
+    ids=[
+        "missing barrier",
+        "missing barrier on Turing",
+        "missing copy wait",
+        "short copy wait",
+        "uninitialised shared memory",
+        "a sum before its parts",
     ],
 )
-def test_the_emulator_exposes(plant, old, new):
-    plant("pipeline.cuh", old, new)
-    with pytest.raises(RuntimeError, match="differs from the reference backend's by nan"):
+def test_the_emulator_exposes(plant, name, old, new, architecture):
+    plant(name, old, new)
+    with fresh_device(architecture), pytest.raises(RuntimeError, match="differs from the ref"):
         library.load(CONVOLUTION, DEVICE)
 
 
@@ -75,8 +85,8 @@ def test_the_emulator_exposes(plant, old, new):
 @pytest.mark.parametrize(
     ("old", "new", "report"),
     [
-        ("__syncthreads();", "if (threadIdx.x) __syncthreads();", "only some threads reached"),
-        ("top(matrix + first)", "top(matrix + first + 1)", "misaligned"),
+        (BARRIER, BARRIER.replace("__sync", "if (threadIdx.x) __sync"), "only some threads"),
+        ("Chunk*>(first)), pitch", "Chunk*>(first + 1)), pitch", "misaligned"),
     ],
 )
 def test_the_emulator_refuses(plant, capfd, old, new, report):
@@ -89,7 +99,7 @@ def test_the_emulator_refuses(plant, capfd, old, new, report):
 @needs_emulator
 @pytest.mark.skipif(not emulator.IS_SANITIZED, reason="needs AddressSanitizer")
 def test_a_read_out_of_bounds_that_changes_no_result_is_caught(plant):
-    plant("convolution.cu", "a.bias && j < channels ?", "a.bias ?")
+    plant("convolution.cu", "a.bias && channel < channels ?", "a.bias ?")
     code = f"""
 import pathlib, torch, emulator
 from sparselight.ops.cuda import compiler, library, variants

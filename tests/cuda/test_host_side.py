@@ -23,6 +23,8 @@ pytestmark = pytest.mark.skipif(bool(CUDA_MODE), reason="needs no kernels")
 def pretend_gpu(monkeypatch):
     monkeypatch.setattr(driver, "ordinal", lambda device: 0)
     monkeypatch.setattr(driver, "_architecture", lambda number: 80)
+    monkeypatch.setattr(driver, "_multiprocessors", lambda number: 4)
+    monkeypatch.setattr(driver, "current_stream", lambda number: 0)
     monkeypatch.setattr(library, "_trusted", {})
     monkeypatch.setattr(library, "_failures", {})
     monkeypatch.delenv(library.STRICT_VARIABLE, raising=False)
@@ -61,7 +63,8 @@ def test_sorting_by_mask_lets_tiles_skip_offsets():
     # Even rows meet offset 0 and odd rows offset 1, so unsorted tiles would need both.
     rows = torch.arange(512)
     table = plan.from_reference(torch.stack([rows, rows, rows % 2]), 512, 2)
-    assert table[0, -4:].tolist() == [0b01, 0b01, 0b10, 0b10]
+    has_offset = (plan.slot_sources(table)[:-1] >= 0).unflatten(1, (4, 128)).any(2)
+    assert has_offset.tolist() == [[True, True, False, False], [False, False, True, True]]
 
 
 def test_nothing_is_read_back_once_a_plan_exists(pretend_gpu, monkeypatch):
@@ -91,7 +94,7 @@ def test_nothing_is_read_back_once_a_plan_exists(pretend_gpu, monkeypatch):
     cuda.local_response_grad(x[..., None], x[..., None], Response(3, 1.0, 1.0, 1.0))
     sources = "".join(path.read_text() for path in compiler.SOURCES.iterdir())
     launched = {call.args[0] for call in kernels.method_calls}
-    assert len(launched) == 13
+    assert len(launched) == 15
     assert all(f"KERNEL {name}(" in sources for name in launched)
 
 

@@ -1,6 +1,7 @@
 """What the shared operator tests do not reach: every tile, dtype and architecture, and odd memory."""
 
 import mmap
+from unittest import mock
 
 import pytest
 import torch
@@ -24,6 +25,7 @@ from helpers import (
 from sparselight import ops
 from sparselight.ops import cuda
 from sparselight.ops.cuda import driver, library, plan
+from sparselight.ops.cuda.signatures import SIGNATURES
 from sparselight.ops.geometry import Geometry
 from sparselight.ops.precision import FLOAT_TYPES
 
@@ -39,9 +41,17 @@ def each_architecture(request):
 
 
 def test_every_variant_passes_a_check_that_launches_it(each_architecture):
-    for variant in all_variants(driver.architecture(DEVICE)):
-        with precision("tf32" if variant.tensor_cores else "ieee"):
-            assert library.load(variant, DEVICE)._functions, variant
+    launch = driver.Module.launch
+    with fresh_device(), mock.patch.object(driver.Module, "launch", autospec=True) as spy:
+        spy.side_effect = launch
+        for variant in all_variants(driver.architecture(DEVICE)):
+            kernels = library.load(variant, DEVICE)
+            calls = [call.args for call in spy.call_args_list if call.args[0] is kernels]
+            assert {call[1] for call in calls} == SIGNATURES[variant.family].keys(), variant
+            if variant.tile:
+                place = 3 + [*SIGNATURES[variant.family].values()][-1].index("c")
+                counters = [call[place] for call in calls if not call[1].startswith("pack")]
+                assert 0 == min(counters) < max(counters), f"{variant} is not tried whole and split"
 
 
 @pytest.mark.parametrize(

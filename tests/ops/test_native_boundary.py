@@ -114,6 +114,7 @@ def test_registered_operators_survive_any_one_wrong_argument():
     """A traced graph calls them with whatever it is given. The sanitized build sees any overrun."""
     with Recorder() as recorder:
         y = ops.avg_pool(network()(random_sparse((12, 12), 3)), 2)
+        y = ops.submanifold_conv(y, torch.ones(2, y.features.shape[1], 3, 3))
         ops.max_pool(y, 2, gradient_to_ties=True).features.sum().backward()
     assert len(recorder.calls) == len(list(torch.ops.sparselight))
     for function, arguments in recorder.calls.items():

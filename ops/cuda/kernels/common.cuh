@@ -1,6 +1,6 @@
 // Number types, vectors and thread numbering.
 //
-// The compiler's command line defines THREADS, TILE_ROWS, ELEMENT, VECTOR, TILE and TENSOR_CORES.
+// The compiler's command line defines THREADS, and the fields of `Variant` in variants.py.
 // A kernel takes one struct whose fields are all 8 bytes, so the launcher needs no padding rules.
 #pragma once
 
@@ -10,6 +10,7 @@ using int64 = long long;
 using uint64 = unsigned long long;
 
 constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = ~0u;
 constexpr int CHUNK_BYTES = 16;  // the widest load
 
 struct float16 {
@@ -80,12 +81,12 @@ DEVICE void store(To* target, const From* values) {
 }
 
 template <class T>
-DEVICE T least(T a, T b) {
+DEVICE constexpr T least(T a, T b) {
   return a < b ? a : b;
 }
 
 template <class T>
-DEVICE T divide_up(T count, T size) {
+DEVICE constexpr T divide_up(T count, T size) {
   return (count + size - 1) / size;
 }
 

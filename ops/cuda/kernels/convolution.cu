@@ -1,16 +1,26 @@
-// Convolution as an implicit GEMM. A block owns TILE_ROWS slots by TILE output channels, and keeps
-// their sums in registers while it gathers the inputs of each offset that the tile has.
-#include "pipeline.cuh"
+// Convolution as an implicit GEMM. A block owns HEIGHT slots by TILE output channels, and keeps
+// their sums in registers while it gathers the inputs of each offset that the tile has. A step is
+// one slice of DEPTH chunks of inputs, at one offset. Where tiles are few, blocks share their
+// steps.
+#include "finish.cuh"
+#include "ordered_sum.cuh"
+#include "packed_weights.cuh"
 #include "plan.cuh"
 
-constexpr int DEPTH = 4;  // chunks of input channels in a stage
+constexpr int PATCHES = TILE / PATCH_OUTPUTS;
+constexpr int WEIGHT_CHUNKS = TILE * DEPTH;  // in a stage
+constexpr int WEIGHT_PASSES = divide_up(WEIGHT_CHUNKS, THREADS);
+constexpr int ROWS_AT_ONCE = THREADS / DEPTH;
+constexpr int ROW_PASSES = HEIGHT / ROWS_AT_ONCE;
 
 struct Arguments {
   Table table;
   const Element* features;  // [source rows, groups, inputs]
-  const Element* weights;   // [groups, volume, outputs, inputs]
+  const Element* weights;   // packed
   const Wide* bias;         // may be null
-  Element* result;          // [rows, groups, outputs]
+  Finish finish;
+  Element* result;  // [rows, groups, outputs]
+  SplitTiles split;
   int64 groups;
   int64 inputs;  // whole chunks
   int64 outputs;
@@ -18,50 +28,61 @@ struct Arguments {
 };
 
 struct Stage {
-  SharedTile<TILE_ROWS, DEPTH> features;
-  SharedTile<TILE, DEPTH> weights;
+  SharedTile<HEIGHT, DEPTH> features;
+  Chunk weights[WEIGHT_PASSES * THREADS];
+
+  DEVICE Chunk* patch(unsigned chunk, unsigned number) {
+    return weights + (chunk / MMA_CHUNKS * PATCHES + number) * PATCH_CHUNKS;
+  }
 };
 
-// In both products the weights' rows are dealt out so that a thread sums adjacent channels.
+// A thread copies adjacent slots, so that one load finds their sources. They go to rows that lie
+// apart, so that its warp's stores meet every bank.
+DEVICE int slot_in_tile(unsigned row) {
+  return row % ROWS_AT_ONCE * ROW_PASSES + row / ROWS_AT_ONCE;
+}
+
 #if TENSOR_CORES
 
-// A warp takes 32 slots and all channels.
+// A warp takes 32 slots where it can, so the warps of a low tile stand side by side.
 struct Product {
-  static constexpr int WARP_ROWS = TILE_ROWS / (THREADS / WARP);
+  static constexpr int WARPS_ACROSS = least(WARPS * 32 / HEIGHT, PATCHES);
+  static constexpr int WARP_ROWS = HEIGHT / (WARPS / WARPS_ACROSS);
+  static constexpr int WARP_PATCHES = PATCHES / WARPS_ACROSS;
+  static constexpr int RUN = 4;  // adjacent channels that a thread holds
   static constexpr int ROWS = 2 * WARP_ROWS / MMA_ROWS;
-  static constexpr int COLUMNS = TILE / QUAD;
+  static constexpr int COLUMNS = RUN * WARP_PATCHES;
+  static_assert(WARP_ROWS >= MMA_ROWS);
 
-  int depth;
   float sums[ROWS][COLUMNS] = {};
 
-  DEVICE static int first_row() { return threadIdx.x / WARP * WARP_ROWS; }
+  DEVICE static unsigned first_row() { return threadIdx.x / WARP / WARPS_ACROSS * WARP_ROWS; }
+  DEVICE static unsigned first_patch() { return threadIdx.x / WARP % WARPS_ACROSS * WARP_PATCHES; }
   DEVICE static int row(int i) { return first_row() + threadIdx.x % WARP / QUAD + i * 8; }
-  DEVICE static int first_channel() { return threadIdx.x % QUAD * COLUMNS; }
-  DEVICE static int channel_of(unsigned weight_row) {
-    return weight_row % MMA_COLUMNS / 2 * COLUMNS + weight_row / MMA_COLUMNS * 2 + weight_row % 2;
+  DEVICE static int channel(int j) {
+    return (first_patch() + j / RUN) * PATCH_OUTPUTS + threadIdx.x % QUAD * RUN + j % RUN;
   }
 
   DEVICE void add(Stage& stage) {
     const unsigned lane = threadIdx.x % WARP;
 #pragma unroll
     for (int chunk = 0; chunk < DEPTH; chunk += MMA_CHUNKS) {
-      if (chunk >= depth) {
-        break;
-      }
       unsigned left[ROWS / 2][4];
 #pragma unroll
       for (int i = 0; i < ROWS / 2; ++i) {
-        const int slot = first_row() + i * MMA_ROWS + lane % 16;
-        ptx::ldmatrix(left[i], stage.features.chunk(slot, chunk + lane / 16));
-        round_fragment(left[i]);
+        const unsigned row = first_row() + lane % 16;
+        ptx::ldmatrix(left[i], stage.features.chunk(row, chunk + lane / 16, i * MMA_ROWS));
+#pragma unroll
+        for (int word = 0; word < 4 && USES_TF32; ++word) {
+          left[i][word] = nearest_tf32(left[i][word]);
+        }
       }
 #pragma unroll
-      for (int j = 0; j < TILE / (2 * MMA_COLUMNS); ++j) {
-        const int weight_row = (2 * j + lane / 16) * MMA_COLUMNS + lane % 8;
+      for (int j = 0; j < WARP_PATCHES; ++j) {
         unsigned right[4];
-        ptx::ldmatrix(right, stage.weights.chunk(weight_row, chunk + lane / 8 % 2));
-        round_fragment(right);
-        multiply_add_pair(sums, 4 * j, left, right);
+        ptx::ldmatrix(right,
+                      chunk_after(stage.patch(chunk, j), first_patch() * PATCH_CHUNKS + lane));
+        multiply_add_pair(sums, RUN * j, left, right);
       }
     }
   }
@@ -69,34 +90,34 @@ struct Product {
 
 #else
 
-// Threads stand 16 by 8, each with 8 slots and an eighth of the channels.
+// Threads stand 16 by 8. Each takes a sixteenth of the slots, and one column of every fragment.
 struct Product {
-  static constexpr int ACROSS = 8;
-  static constexpr int DOWN = THREADS / ACROSS;
-  static constexpr int ROWS = TILE_ROWS / DOWN;
-  static constexpr int COLUMNS = TILE / ACROSS;
+  static constexpr int DOWN = THREADS / MMA_COLUMNS;
+  static constexpr int RUN = 1;
+  static constexpr int ROWS = HEIGHT / DOWN;
+  static constexpr int COLUMNS = 2 * PATCHES;
 
-  int depth;
   Wide sums[ROWS][COLUMNS] = {};
 
-  DEVICE static int row(int i) { return threadIdx.x / ACROSS + i * DOWN; }
-  DEVICE static int first_channel() { return threadIdx.x % ACROSS * COLUMNS; }
-  DEVICE static int channel_of(unsigned weight_row) {
-    return weight_row % ACROSS * COLUMNS + weight_row / ACROSS;
+  DEVICE static unsigned column() { return threadIdx.x % MMA_COLUMNS; }
+  DEVICE static int row(int i) { return threadIdx.x / MMA_COLUMNS + i * DOWN; }
+  DEVICE static int channel(int j) {
+    return j / 2 * PATCH_OUTPUTS + output_in_patch(j % 2, column());
   }
 
   DEVICE void add(Stage& stage) {
 #pragma unroll 1
-    for (int chunk = 0; chunk < depth; ++chunk) {
+    for (unsigned chunk = 0; chunk < DEPTH; ++chunk) {
       Wide left[ROWS][CHUNK];
 #pragma unroll
       for (int i = 0; i < ROWS; ++i) {
-        load<CHUNK>(left[i], stage.features.element(row(i), chunk * CHUNK));
+        load<CHUNK>(left[i], stage.features.element(row(0), chunk * CHUNK, i * DOWN));
       }
 #pragma unroll
       for (int j = 0; j < COLUMNS; ++j) {
+        const unsigned place = (j % 2 * MMA_CHUNKS + chunk % MMA_CHUNKS) * MMA_COLUMNS + column();
         Wide right[CHUNK];
-        load<CHUNK>(right, stage.weights.element(threadIdx.x % ACROSS + j * ACROSS, chunk * CHUNK));
+        load<CHUNK>(right, reinterpret_cast<const Element*>(stage.patch(chunk, j / 2) + place));
 #pragma unroll
         for (int k = 0; k < CHUNK; ++k) {
 #pragma unroll
@@ -111,79 +132,121 @@ struct Product {
 
 #endif
 
-// Walks through the tile's offsets, and through the input channels of each.
-struct Loader {
-  static constexpr int ROWS_AT_ONCE = THREADS / DEPTH;
-  static constexpr int PASSES = TILE_ROWS / ROWS_AT_ONCE;
-
-  const Arguments& a;
-  int tile;
+// Which outputs a block computes.
+struct Tile {
+  int number;
+  int part;
+  int column;
   int group;
-  int first_output;
-  int word = -1;
-  unsigned unvisited = 0;  // of the offsets in this word of the mask
-  int64 first_weight = 0;
-  int first_input = 0;
-  int sources[PASSES] = {};
+  int64 first_slot;
 
-  // Runs a step before the sources are needed, which hides the time that they take to arrive.
-  DEVICE void next_offset() {
-    while (unvisited == 0) {
-      if (++word >= a.table.mask_words()) {
-        return;
-      }
-      unvisited = a.table.tile_masks(word)[tile];
-    }
-    const int offset = word * MASK_BITS + __ffs(unvisited) - 1;
-    const int64 tap = a.mirrored ? a.table.volume - 1 - offset : offset;
-    unvisited &= unvisited - 1;
-    first_weight = ((group * a.table.volume + tap) * a.outputs + first_output) * a.inputs;
-    first_input = 0;
-    const int first_slot = tile * TILE_ROWS + threadIdx.x / DEPTH;
-    const int* line = a.table.sources(offset) + first_slot;
-#pragma unroll
-    for (int pass = 0; pass < PASSES; ++pass) {
-      const int ahead = pass * ROWS_AT_ONCE;
-      sources[pass] = ahead < int(a.table.rows) - first_slot ? line[ahead] : -1;
-    }
+  // Blocks that gather the same rows run side by side, and so share them in the cache.
+  DEVICE explicit Tile(const Arguments& a) {
+    unsigned digits = blockIdx.x;
+    part = take_digit(digits, a.split.parts);
+    number = digits;
+    column = take_digit(digits, divide_up<int64>(a.outputs, TILE));
+    group = take_digit(digits, a.groups);
+    first_slot = int64(digits) * HEIGHT;
   }
 
-  DEVICE void load_next(Stage& stage) {
-    const int chunk = threadIdx.x % DEPTH;
-    const int inputs = a.inputs;
-    const int input = first_input + chunk * CHUNK;
-    const Column features(a.features, group * inputs + input, a.groups * inputs);
-    const Column weights(a.weights, first_weight + input, inputs);
+  // A bit for each of 32 offsets at which some slot has a source.
+  DEVICE unsigned offsets_from(const Table& table, int first_offset) const {
+    const int offset = first_offset + threadIdx.x % WARP;
+    int filled = 0;
 #pragma unroll
-    for (int pass = 0; pass < PASSES; ++pass) {
-      const int row = pass * ROWS_AT_ONCE + threadIdx.x / DEPTH;
-      const bool present = input < inputs && sources[pass] >= 0;
-      features.start_copy(stage.features.chunk(row, chunk), sources[pass], present);
+    for (int word = 0; word < HEIGHT / WARP; ++word) {
+      filled |= offset < table.volume ? table.filled_bits(offset)[first_slot / WARP + word] : 0;
     }
-#pragma unroll
-    for (int first_row = 0; first_row < TILE; first_row += ROWS_AT_ONCE) {
-      const int row = first_row + threadIdx.x / DEPTH;
-      const int output = Product::channel_of(row);
-      const bool present = input < inputs && output < int(a.outputs) - first_output;
-      if (TILE >= ROWS_AT_ONCE || row < TILE) {
-        weights.start_copy(stage.weights.chunk(row, chunk), output, present);
-      }
-    }
-    first_input += DEPTH * CHUNK;
-    if (first_input >= inputs) {
-      next_offset();
-    }
+    return __ballot_sync(ALL_LANES, filled != 0);
   }
 };
 
-DEVICE void write_sums(const Arguments& a, Product& product, int tile, int group,
-                       int first_output) {
-  constexpr int RUN = Product::COLUMNS < CHUNK ? Product::COLUMNS : CHUNK;
-  const int first = first_output + Product::first_channel();
-  const int channels = a.outputs - first;
+// Walks through a tile's offsets, of the 32 from `first_offset` on, and through their slices.
+struct Loader {
+  static constexpr int INTS_IN_CHUNK = CHUNK_BYTES / sizeof(int);
+  static constexpr int COPIES = ROW_PASSES + WEIGHT_PASSES;
+
+  Column features;
+  const Chunk* weights;
+  const int* lines;
+  unsigned line_step;  // these two lead from one offset to the next, in chunks of 16 bytes
+  int weight_step;
+  int slices;
+  int own_slices;  // in which this thread's chunk is an input, and no padding
+  unsigned unvisited;
+  unsigned last_bit;  // steps past the end stay at its offset, whose line can be read
+  int slice = 0;
+  unsigned offset = 0;
+  int sources[ROW_PASSES] = {};
+
+  DEVICE static unsigned chunk() { return threadIdx.x % DEPTH; }
+
+  DEVICE Loader(const Arguments& a, const Tile& tile, int first_offset)
+      : features(a.features + tile.group * a.inputs + chunk() * CHUNK, a.groups * a.inputs),
+        lines(a.table.sources(first_offset) + tile.first_slot + threadIdx.x / DEPTH * ROW_PASSES),
+        line_step(a.table.width / INTS_IN_CHUNK),
+        slices(divide_up<int>(a.inputs / CHUNK, DEPTH)),
+        own_slices(divide_up<int>(a.inputs / CHUNK - chunk(), DEPTH)),
+        unvisited(tile.offsets_from(a.table, first_offset)),
+        last_bit(1u << (least<int>(a.table.volume - first_offset, WARP) - 1)) {
+    const int matrix_chunks = divide_up<int>(a.outputs, TILE) * slices * WEIGHT_CHUNKS;
+    const int64 tap = a.mirrored ? a.table.volume - 1 - first_offset : first_offset;
+    weights = reinterpret_cast<const Chunk*>(a.weights) + threadIdx.x +
+              (tile.group * a.table.volume + tap) * matrix_chunks +
+              tile.column * slices * WEIGHT_CHUNKS;
+    weight_step = a.mirrored ? -matrix_chunks : matrix_chunks;
+  }
+
+  // Moves to the first of this part's even share of the steps, and returns their number.
+  DEVICE int seek(int part, int parts) {
+    const int steps = __popc(unvisited) * slices;
+    const int begin = steps * part / parts;
+    for (slice = begin; slice >= slices; slice -= slices) {
+      unvisited &= unvisited - 1;
+    }
+    look_up();
+    return steps * (part + 1) / parts - begin;
+  }
+
+  // Runs a step before the sources are needed, which hides the time that they take to arrive.
+  DEVICE void look_up() {
+    offset = __ffs(unvisited | last_bit) - 1;
+    load<ROW_PASSES>(sources, lines + uint64(offset * INTS_IN_CHUNK) * line_step);
+  }
+
+  DEVICE void load_next(Stage& stage, Copies<COPIES>& copies, bool is_needed) {
+    const bool is_input = is_needed && slice < own_slices;
+    Column column = features;
+    column.top += unsigned(slice * DEPTH);
+#pragma unroll
+    for (int pass = 0; pass < ROW_PASSES; ++pass) {
+      Chunk* target = stage.features.chunk(threadIdx.x / DEPTH, chunk(), pass * ROWS_AT_ONCE);
+      copies.start(pass, target, column.chunk(sources[pass]), is_input && sources[pass] >= 0);
+    }
+    const Chunk* matrix = weights + (int(offset) * weight_step + slice * WEIGHT_CHUNKS);
+    const bool has_weights = is_needed && (WEIGHT_CHUNKS >= THREADS || threadIdx.x < WEIGHT_CHUNKS);
+#pragma unroll
+    for (int pass = 0; pass < WEIGHT_PASSES; ++pass) {
+      Chunk* target = chunk_after(stage.weights + pass * THREADS, threadIdx.x);
+      copies.start(ROW_PASSES + pass, target, matrix + pass * THREADS, has_weights);
+    }
+    if (++slice == slices) {
+      slice = 0;
+      unvisited &= unvisited - 1;
+    }
+    look_up();
+  }
+};
+
+DEVICE void write_sums(const Arguments& a, Product& product, const Tile& tile) {
+  constexpr int RUN = Product::RUN;
+  const int64 first = tile.group * a.outputs + tile.column * TILE;
+  const int channels = a.outputs - tile.column * TILE;
 #pragma unroll
   for (int j = 0; j < Product::COLUMNS; ++j) {
-    const Wide bias = a.bias && j < channels ? a.bias[group * a.outputs + first + j] : 0;
+    const int channel = Product::channel(j);
+    const Wide bias = a.bias && channel < channels ? a.bias[first + channel] : 0;
 #pragma unroll
     for (int i = 0; i < Product::ROWS; ++i) {
       product.sums[i][j] += bias;
@@ -191,23 +254,22 @@ DEVICE void write_sums(const Arguments& a, Product& product, int tile, int group
   }
 #pragma unroll
   for (int i = 0; i < Product::ROWS; ++i) {
-    const int64 slot = int64(tile) * TILE_ROWS + Product::row(i);
-    if (slot >= a.table.rows) {
-      break;
+    const int target = a.table.targets()[tile.first_slot + slot_in_tile(Product::row(i))];
+    if (target < 0) {
+      continue;
     }
-    Element* row = a.result + (a.table.targets()[slot] * a.groups + group) * a.outputs + first;
-    if (a.outputs % RUN == 0) {
+    const int64 row = target * a.groups * a.outputs + first;
 #pragma unroll
-      for (int j = 0; j < Product::COLUMNS; j += RUN) {
-        if (j < channels) {
-          store<RUN>(row + j, &product.sums[i][j]);
-        }
-      }
-    } else {
+    for (int j = 0; j < Product::COLUMNS; j += RUN) {
+      const int channel = Product::channel(j);
+      if (a.outputs % RUN == 0 && channel < channels) {
+        a.finish.write<RUN>(a.result, row + channel, &product.sums[i][j]);
+      } else {
 #pragma unroll
-      for (int j = 0; j < Product::COLUMNS; ++j) {
-        if (j < channels) {
-          row[j] = Element(product.sums[i][j]);
+        for (int k = 0; k < RUN; ++k) {
+          if (channel + k < channels) {
+            a.finish.write<1>(a.result, row + channel + k, &product.sums[i][j + k]);
+          }
         }
       }
     }
@@ -215,17 +277,13 @@ DEVICE void write_sums(const Arguments& a, Product& product, int tile, int group
 }
 
 KERNEL convolve(const Arguments a) {
-  // Blocks that gather the same rows run side by side, and so share them in the cache.
-  unsigned tile = blockIdx.x;
-  const int first_output = take_digit(tile, divide_up<int64>(a.outputs, TILE)) * TILE;
-  const int group = take_digit(tile, a.groups);
-  int offsets = 0;
-  for (int word = 0; word < a.table.mask_words(); ++word) {
-    offsets += __popc(a.table.tile_masks(word)[tile]);
+  const Tile tile(a);
+  Product product;
+  for (int first_offset = 0; first_offset < a.table.volume; first_offset += WARP) {
+    Loader loader(a, tile, first_offset);
+    run_pipeline<Stage>(loader.seek(tile.part, a.split.parts), loader, product);
   }
-  Loader loader{a, int(tile), group, first_output};
-  loader.next_offset();
-  Product product{least<int>(DEPTH, a.inputs / CHUNK)};
-  run_pipeline<Stage>(offsets * divide_up<int>(a.inputs, DEPTH * CHUNK), loader, product);
-  write_sums(a, product, tile, group, first_output);
+  if (a.split.add_up(product.sums, tile.number, tile.part, a.split.parts)) {
+    write_sums(a, product, tile);
+  }
 }

@@ -1,5 +1,6 @@
 // Convolution with one channel in each group, which is bound by memory and needs no matrix product.
-#include "partial_grads.cuh"
+#include "finish.cuh"
+#include "plan.cuh"
 #include "strip.cuh"
 
 struct Arguments {
@@ -7,6 +8,7 @@ struct Arguments {
   const Element* features;
   const Wide* weights;  // [volume, channels]
   const Wide* bias;     // may be null
+  Finish finish;
   Element* result;
   int64 channels;
   int64 mirrored;
@@ -37,39 +39,61 @@ KERNEL convolve(const Arguments a) {
       sums[i] += values[i] * weights[i];
     }
   }
-  store<VECTOR>(a.result + a.table.targets()[slot] * a.channels + channel, sums);
+  a.finish.write<VECTOR>(a.result, a.table.targets()[slot] * a.channels + channel, sums);
 }
 
+// For the weight gradient, each offset's pairs are cut into parts, whose sums are added in order.
 struct GradArguments {
   Table table;
-  PartialGrads partial;
   const Element* grads;
   const Element* features;
+  Wide* sums;    // [parts, volume, channels]; parts without pairs are never touched
+  Wide* result;  // [channels, volume]
+  int64 part_length;
+  int64 channels;
   int64 lanes;
 };
 
 KERNEL sum_part(const GradArguments a) {
-  const int64 channels = a.partial.groups;
-  const Strip strip(a.lanes, channels);
+  const Strip strip(a.lanes, a.channels);
   unsigned part = strip.task;
   const int offset = take_digit(part, a.table.volume);
-  const int64 begin = part * a.partial.part_length;
-  const int64 end = least<int64>(begin + a.partial.part_length, a.table.count(offset));
+  const int64 begin = part * a.part_length;
+  const int64 end = least<int64>(begin + a.part_length, a.table.count(offset));
   if (begin >= end) {
     return;
   }
+  const int* sources = a.table.pair_sources(offset);
+  const int* targets = a.table.pair_targets(offset);
   Wide sums[VECTOR] = {};
   for (int64 pair = begin + strip.first_row(); pair < end && strip.is_inside();
        pair += strip.row_step()) {
-    const int slot = a.table.filled_slots(offset)[pair];
     Wide values[VECTOR];
     Wide grads[VECTOR];
-    load<VECTOR>(values, a.features + a.table.sources(offset)[slot] * channels + strip.channel());
-    load<VECTOR>(grads, a.grads + a.table.targets()[slot] * channels + strip.channel());
+    load<VECTOR>(values, a.features + sources[pair] * a.channels + strip.channel());
+    load<VECTOR>(grads, a.grads + targets[pair] * a.channels + strip.channel());
 #pragma unroll
     for (int i = 0; i < VECTOR; ++i) {
       sums[i] += values[i] * grads[i];
     }
   }
-  strip.write_sums(a.partial.sums + (part * a.table.volume + offset) * channels, sums);
+  const Wide sum = strip.column_sum<Wide>(sums);
+  if (strip.holds_sum()) {
+    a.sums[(part * a.table.volume + offset) * a.channels + strip.summed_channel()] = sum;
+  }
+}
+
+KERNEL add_parts(const GradArguments a) {
+  const int64 entry = thread_number();
+  int64 offset = entry;
+  const int64 channel = take_digit(offset, a.channels);
+  if (offset >= a.table.volume) {
+    return;
+  }
+  const int parts = divide_up<int64>(a.table.count(offset), a.part_length);
+  Wide sum = 0;
+  for (int part = 0; part < parts; ++part) {
+    sum += a.sums[part * a.table.volume * a.channels + entry];
+  }
+  a.result[channel * a.table.volume + offset] = sum;
 }

@@ -1,4 +1,6 @@
 // Batch norm fused with a leaky ReLU. A block takes one part of the rows of one strip.
+#include "finish.cuh"
+#include "ordered_sum.cuh"
 #include "strip.cuh"
 
 struct Matrix {
@@ -13,6 +15,7 @@ struct Matrix {
   DEVICE void for_each(const Strip& strip, Visit visit) const {
     const int64 begin = strip.task * part_length;
     const int64 end = strip.is_inside() ? least(begin + part_length, rows) : 0;
+#pragma unroll 2
     for (int64 row = begin + strip.first_row(); row < end; row += strip.row_step()) {
       const int64 index = row * channels + strip.channel();
       Wide values[VECTOR];
@@ -24,23 +27,87 @@ struct Matrix {
 
 // Two sums for each part and channel.
 struct PartSums {
-  double* data;  // [parts, 2, channels]
+  double* scratch;    // [parts, 2, channels]
+  Counter* counters;  // for each strip
   int64 parts;
 
+  // Adds up all threads' values. True in the one thread that then holds a channel's `totals`.
   template <class Value>
-  DEVICE void write(const Strip& strip, int which, const Value (&values)[VECTOR]) const {
-    strip.write_sums(data + (int64(strip.task) * 2 + which) * strip.channels, values);
+  DEVICE bool add_up(const Strip& strip, const Value (&first)[VECTOR],
+                     const Value (&second)[VECTOR], double (&totals)[2]) const {
+    totals[0] = strip.column_sum<double>(first);
+    totals[1] = strip.column_sum<double>(second);
+    if (parts == 1) {
+      return strip.holds_sum();
+    }
+    if (strip.holds_sum()) {
+      row(strip, strip.task, 0)[strip.summed_channel()] = totals[0];
+      row(strip, strip.task, 1)[strip.summed_channel()] = totals[1];
+    }
+    if (!arrives_last(counters + strip.first_channel / strip.width(), parts)) {
+      return false;
+    }
+    totals[0] = sum_of_parts(strip, 0);
+    totals[1] = sum_of_parts(strip, 1);
+    return strip.holds_sum();
+  }
+
+  DEVICE double* row(const Strip& strip, int64 part, int which) const {
+    return scratch + (part * 2 + which) * strip.channels;
+  }
+
+  DEVICE double sum_of_parts(const Strip& strip, int which) const {
+    const int end = strip.is_inside() ? parts : 0;
+    double sums[VECTOR] = {};
+#pragma unroll 4
+    for (int part = strip.first_row(); part < end; part += strip.row_step()) {
+      double values[VECTOR];
+      load<VECTOR>(values, row(strip, part, which) + strip.channel());
+#pragma unroll
+      for (int i = 0; i < VECTOR; ++i) {
+        sums[i] += values[i];
+      }
+    }
+    return strip.column_sum<double>(sums);
+  }
+};
+
+// A layer's running statistics, or null.
+struct Running {
+  Wide* mean;
+  Wide* variance;
+  int64* batches;
+  double momentum;
+
+  DEVICE void update(int channel, Wide batch_mean, Wide batch_variance, int64 rows) const {
+    // Written as an fma, the product is rounded before it is used, as torch's is.
+    const Wide unbiased = fma(batch_variance, Wide(double(rows) / (rows - 1)), Wide(0));
+    move_towards(mean[channel], batch_mean);
+    move_towards(variance[channel], unbiased);
+    if (channel == 0) {
+      ++*batches;
+    }
+  }
+
+  // As torch.lerp, which is exact at both ends.
+  DEVICE void move_towards(Wide& value, Wide goal) const {
+    const Wide share = momentum;
+    const Wide distance = goal - value;
+    value = share < Wide(0.5) ? fma(share, distance, value) : fma(share - 1, distance, goal);
   }
 };
 
 struct MomentArguments {
   Matrix matrix;
   PartSums sums;
+  Running running;
+  Wide* mean;
+  Wide* variance;
 };
 
 // Threads use Welford's update. They report in double and relative to the first row, whose squared
 // distance from the mean is at most `rows` variances, so little cancels later.
-KERNEL sum_moments(const MomentArguments a) {
+KERNEL moments(const MomentArguments a) {
   const Strip strip(a.matrix.lanes, a.matrix.channels);
   Wide means[VECTOR] = {};
   Wide scatters[VECTOR] = {};
@@ -66,48 +133,19 @@ KERNEL sum_moments(const MomentArguments a) {
     sums[i] = count * distance;
     squares[i] = scatters[i] + sums[i] * distance;
   }
-  a.sums.write(strip, 0, sums);
-  a.sums.write(strip, 1, squares);
-}
-
-struct FinishArguments {
-  Matrix matrix;
-  PartSums sums;
-  int64 as_moments;
-  Wide* first;
-  Wide* second;
-};
-
-// A block adds up one channel's parts.
-KERNEL add_parts(const FinishArguments a) {
-  auto& totals = shared_memory<double[2][THREADS]>();
-  const int64 channel = blockIdx.x;
-  const int thread = threadIdx.x;
-  for (int which = 0; which < 2; ++which) {
-    double sum = 0;
-    for (int64 part = thread; part < a.sums.parts; part += THREADS) {
-      sum += a.sums.data[(part * 2 + which) * a.matrix.channels + channel];
-    }
-    totals[which][thread] = sum;
-  }
-  for (int half = THREADS / 2; half > 0; half /= 2) {
-    __syncthreads();
-    if (thread < half) {
-      totals[0][thread] += totals[0][thread + half];
-      totals[1][thread] += totals[1][thread + half];
-    }
-  }
-  if (thread > 0) {
+  double totals[2];
+  if (!a.sums.add_up(strip, sums, squares, totals)) {
     return;
   }
-  if (a.as_moments) {
-    const double shift = totals[0][0] / a.matrix.rows;
-    const double variance = totals[1][0] / a.matrix.rows - shift * shift;
-    a.first[channel] = Wide(a.matrix.features[channel]) + shift;
-    a.second[channel] = variance < 0 ? 0 : variance;
-  } else {
-    a.first[channel] = totals[0][0];
-    a.second[channel] = totals[1][0];
+  const int channel = strip.summed_channel();
+  const double shift = totals[0] / a.matrix.rows;
+  const double spread = totals[1] / a.matrix.rows - shift * shift;
+  const Wide mean = Wide(a.matrix.features[channel]) + shift;
+  const Wide variance = spread < 0 ? 0 : spread;
+  a.mean[channel] = mean;
+  a.variance[channel] = variance;
+  if (a.running.mean) {
+    a.running.update(channel, mean, variance, a.matrix.rows);
   }
 }
 
@@ -154,6 +192,7 @@ DEVICE void load_channels(Channel (&own)[VECTOR], const Norm& norm, const Strip&
 struct NormalizeArguments {
   Matrix matrix;
   Norm norm;
+  Finish finish;  // with a residual, the norm's own slope is 1
   Element* result;
 };
 
@@ -168,7 +207,7 @@ KERNEL normalize(const NormalizeArguments a) {
       const Wide affine = (values[i] - channels[i].mean) * channels[i].scale + channels[i].bias;
       values[i] = affine > 0 ? affine : affine * slope;
     }
-    store<VECTOR>(a.result + index, values);
+    a.finish.write<VECTOR>(a.result, index, values);
   });
 }
 
@@ -177,9 +216,11 @@ struct AffineGradArguments {
   Norm norm;
   const Element* grads;
   PartSums sums;
+  Wide* weight_grad;
+  Wide* bias_grad;
 };
 
-KERNEL sum_affine_grads(const AffineGradArguments a) {
+KERNEL affine_grads(const AffineGradArguments a) {
   const Strip strip(a.matrix.lanes, a.matrix.channels);
   const Wide slope = a.norm.negative_slope;
   Channel channels[VECTOR];
@@ -196,8 +237,11 @@ KERNEL sum_affine_grads(const AffineGradArguments a) {
       bias_grads[i] += inner;
     }
   });
-  a.sums.write(strip, 0, weight_grads);
-  a.sums.write(strip, 1, bias_grads);
+  double totals[2];
+  if (a.sums.add_up(strip, weight_grads, bias_grads, totals)) {
+    a.weight_grad[strip.summed_channel()] = totals[0];
+    a.bias_grad[strip.summed_channel()] = totals[1];
+  }
 }
 
 struct InputGradArguments {
@@ -207,7 +251,7 @@ struct InputGradArguments {
   const Wide* weight_grad;
   const Wide* bias_grad;
   double row_share;
-  Element* result;
+  Element* result;  // may be `grads`
 };
 
 KERNEL input_grad(const InputGradArguments a) {

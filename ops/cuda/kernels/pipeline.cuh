@@ -3,7 +3,13 @@
 
 #include "common.cuh"
 
+#if __CUDA_ARCH__ >= 800
 constexpr int STAGES = 3;
+#else
+constexpr int STAGES = 2;  // so that two blocks fit in Turing's 64 KB
+#endif
+
+constexpr int WARPS = THREADS / WARP;
 constexpr int BANK_CHUNKS = 8;  // chunks that span the banks once
 constexpr int MMA_ROWS = 16;
 constexpr int MMA_COLUMNS = 8;
@@ -12,91 +18,143 @@ constexpr int QUAD = 4;        // lanes that share a row of a fragment
 
 using Chunk = Packed<unsigned, CHUNK_BYTES / sizeof(unsigned)>;
 
+// For a `distance` that is the same in every step.
+DEVICE Chunk* chunk_after(Chunk* first, unsigned distance) {
+  char* start = reinterpret_cast<char*>(first);
+  return reinterpret_cast<Chunk*>(start + ptx::as_one_term(distance * CHUNK_BYTES));
+}
+
 // Rows of 16-byte chunks, swizzled so that one chunk of eight adjacent rows meets every bank once.
 template <int ROWS, int CHUNKS>
 struct alignas(BANK_CHUNKS* CHUNK_BYTES) SharedTile {
   static constexpr int PERIOD = CHUNKS < BANK_CHUNKS ? CHUNKS : BANK_CHUNKS;
   Chunk chunks[ROWS][CHUNKS];
 
-  DEVICE Chunk* chunk(unsigned row, unsigned index) {
-    return &chunks[row][index ^ (row / (BANK_CHUNKS / PERIOD) % PERIOD)];
+  // The swizzle repeats every eight rows, so a `first_row` that is a multiple of eight only adds.
+  DEVICE Chunk* chunk(unsigned row, unsigned index, unsigned first_row = 0) {
+    const unsigned swizzled = index ^ (row / (BANK_CHUNKS / PERIOD) % PERIOD);
+    return chunk_after(chunks[first_row], row * CHUNKS + swizzled);
   }
-  DEVICE const Element* element(unsigned row, unsigned column) {
-    return reinterpret_cast<const Element*>(chunk(row, column / CHUNK)) + column % CHUNK;
+  DEVICE const Element* element(unsigned row, unsigned column, unsigned first_row = 0) {
+    return reinterpret_cast<const Element*>(chunk(row, column / CHUNK, first_row)) + column % CHUNK;
   }
 };
 
 // One chunk's place in each row of a matrix. A row's address then takes a single wide multiply-add,
 // which matters because address arithmetic competes with the product for instruction slots.
 struct Column {
-  const Element* matrix;
-  const Element* top;
+  const Chunk* top;
   unsigned pitch;  // in bytes
 
-  DEVICE Column(const Element* matrix, int64 first, unsigned row_length)
-      : matrix(matrix), top(matrix + first), pitch(row_length * sizeof(Element)) {}
+  DEVICE Column(const Element* first, unsigned row_length)
+      : top(reinterpret_cast<const Chunk*>(first)), pitch(row_length * sizeof(Element)) {}
 
-  // Starts copying a row's chunk, or zeros if it is not present.
-  DEVICE void start_copy(Chunk* target, unsigned row, bool present) const {
-    const void* source = reinterpret_cast<const char*>(top) + uint64(row) * pitch;
-#if __CUDA_ARCH__ >= 800
-    ptx::cp_async(target, present ? source : matrix, present ? CHUNK_BYTES : 0);
-#else
-    *target = present ? *static_cast<const Chunk*>(source) : Chunk{};
-#endif
+  // For a row of -1 this is no valid address, and no copy reads it.
+  DEVICE const Chunk* chunk(unsigned row) const {
+    return reinterpret_cast<const Chunk*>(reinterpret_cast<const char*>(top) + uint64(row) * pitch);
   }
 };
 
-DEVICE void close_stage() {
-#if __CUDA_ARCH__ >= 800
-  ptx::cp_async_commit();
-#endif
-}
+// The stage that is read or written next. It is kept as a distance, so that all the other address
+// arithmetic stays outside the main loop.
+template <class Stage>
+struct StageCursor {
+  unsigned bytes = 0;
 
-// Waits until the oldest stage has landed, and every warp has left the stage before it.
-DEVICE void await_stage() {
+  DEVICE Stage& next() {
+    char* first = reinterpret_cast<char*>(shared_memory<Stage[STAGES]>());
+    Stage& stage = *reinterpret_cast<Stage*>(first + bytes);
+    bytes = bytes == (STAGES - 1) * sizeof(Stage) ? 0 : bytes + sizeof(Stage);
+    return stage;
+  }
+};
+
+// `run_pipeline` multiplies one stage while the next ones load. A loader calls `start` for each of
+// its COPIES chunks of a stage. A chunk that is not present becomes zeros, and so does a stage past
+// the last: the main loop then needs no branch.
 #if __CUDA_ARCH__ >= 800
-  ptx::cp_async_wait<STAGES - 2>();
-#endif
+
+template <int COUNT>
+struct Copies {
+  DEVICE void start(int, Chunk* target, const Chunk* source, bool present) {
+    ptx::cp_async(target, source, present ? CHUNK_BYTES : 0);
+  }
+};
+
+template <class Stage, class Loader, class Product>
+DEVICE void run_pipeline(int steps, Loader& loader, Product& product) {
+  StageCursor<Stage> written;
+  StageCursor<Stage> read;
+  Copies<Loader::COPIES> copies;
+#pragma unroll
+  for (int step = 0; step < STAGES - 1; ++step) {
+    loader.load_next(written.next(), copies, step < steps);
+    ptx::cp_async_commit();
+  }
+#pragma unroll 1
+  for (int left = steps; left > 0; --left) {
+    // The oldest stage has landed, and every warp has left the stage before it.
+    ptx::cp_async_wait<STAGES - 2>();
+    __syncthreads();
+    loader.load_next(written.next(), copies, left >= STAGES);
+    ptx::cp_async_commit();
+    product.add(read.next());
+  }
+  // The stages may now be used for something else.
+  ptx::cp_async_wait<0>();
   __syncthreads();
 }
 
-// Multiplies one stage while the next ones load.
+#else
+
+// Turing has no asynchronous copy, so the next stage waits in registers while the product runs.
+template <int COUNT>
+struct Copies {
+  Chunk* targets[COUNT];
+  Chunk values[COUNT];
+
+  DEVICE void start(int number, Chunk* target, const Chunk* source, bool present) {
+    targets[number] = target;
+    values[number] = present ? *source : Chunk{};
+  }
+
+  DEVICE void land() {
+#pragma unroll
+    for (int number = 0; number < COUNT; ++number) {
+      *targets[number] = values[number];
+    }
+    __syncthreads();
+  }
+};
+
 template <class Stage, class Loader, class Product>
 DEVICE void run_pipeline(int steps, Loader& loader, Product& product) {
-  Stage* stages = shared_memory<Stage[STAGES]>();
+  StageCursor<Stage> written;
+  StageCursor<Stage> read;
+  Copies<Loader::COPIES> copies;
+  loader.load_next(written.next(), copies, steps > 0);
+  copies.land();
 #pragma unroll 1
-  for (int step = 0; step < STAGES - 1; ++step) {
-    if (step < steps) {
-      loader.load_next(stages[step]);
-    }
-    close_stage();
+  for (int left = steps; left > 0; --left) {
+    loader.load_next(written.next(), copies, left >= STAGES);
+    product.add(read.next());
+    copies.land();
   }
-#pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
-    await_stage();
-    const int ahead = step + STAGES - 1;
-    if (ahead < steps) {
-      loader.load_next(stages[ahead % STAGES]);
-    }
-    close_stage();
-    product.add(stages[step % STAGES]);
-  }
+}
+
+#endif
+
+constexpr bool USES_TF32 = TENSOR_CORES && IS_SAME<Element, float>;
+constexpr unsigned TF32_BITS = 0xffffe000;
+
+// Tensor cores cut off a float's low bits, which would shrink every product. Adding half a step
+// first makes that a rounding to nearest, and leaves infinity and NaN as they are.
+DEVICE unsigned nearest_tf32(unsigned word) {
+  const float power_of_two = __uint_as_float(word & 0xff800000);
+  return __float_as_uint(__uint_as_float(word) + power_of_two * 0x1p-11f);
 }
 
 #if TENSOR_CORES
-
-// Tensor cores would cut off a float's low bits, which shrinks every product.
-DEVICE void round_fragment(unsigned (&words)[4]) {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (IS_SAME<Element, float>) {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      words[i] = ptx::to_tf32(__uint_as_float(words[i]));
-    }
-  }
-#endif
-}
 
 // Adds a 16x8 product that is two chunks deep. Counted in words, all types have one layout.
 DEVICE void multiply_add(float* upper, float* lower, const unsigned* a, const unsigned* b) {

@@ -18,6 +18,12 @@ DEVICE unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
+// Keeps the compiler from taking a sum apart, and adding its terms anew in every step of a loop.
+DEVICE unsigned as_one_term(unsigned value) {
+  asm("mov.u32 %0, %0;" : "+r"(value));
+  return value;
+}
+
 DEVICE float from_f16(unsigned short bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
@@ -66,12 +72,6 @@ DEVICE void mma_m16n8k8_f16(float* upper, float* lower, const unsigned* a, const
 DEFINE_MMA(mma_m16n8k16_f16, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")
 DEFINE_MMA(mma_m16n8k16_bf16, "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32")
 DEFINE_MMA(mma_m16n8k8_tf32, "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32")
-
-DEVICE unsigned to_tf32(float value) {
-  unsigned bits;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
-  return bits;
-}
 
 // Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.
 DEVICE void cp_async(void* target, const void* source, int bytes) {

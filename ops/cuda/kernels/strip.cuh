@@ -20,23 +20,26 @@ struct Strip {
   DEVICE int first_row() const { return threadIdx.x / lanes; }
   DEVICE int row_step() const { return THREADS / lanes; }
 
-  // Adds up the threads' values in a fixed order, into the strip's channels of `row`.
+  // After `column_sum`, each of the first threads holds one channel.
+  DEVICE int summed_channel() const { return first_channel + threadIdx.x; }
+  DEVICE bool holds_sum() const {
+    return int(threadIdx.x) < width() && summed_channel() < channels;
+  }
+
+  // Adds up the threads' values in a fixed order.
   template <class Sum, class Value>
-  DEVICE void write_sums(Sum* row, const Value (&values)[VECTOR]) const {
+  DEVICE Sum column_sum(const Value (&values)[VECTOR]) const {
     Sum* shared = shared_memory<Sum[THREADS * VECTOR]>();
 #pragma unroll
     for (int i = 0; i < VECTOR; ++i) {
       shared[threadIdx.x * VECTOR + i] = values[i];
     }
     __syncthreads();
-    const int column = threadIdx.x;
-    if (column < width() && first_channel + column < channels) {
-      Sum sum = 0;
-      for (int place = column; place < THREADS * VECTOR; place += width()) {
-        sum += shared[place];
-      }
-      row[first_channel + column] = sum;
+    Sum sum = 0;
+    for (int place = threadIdx.x; holds_sum() && place < THREADS * VECTOR; place += width()) {
+      sum += shared[place];
     }
     __syncthreads();
+    return sum;
   }
 };

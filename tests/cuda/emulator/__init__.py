@@ -18,6 +18,8 @@ from sparselight.ops.cuda import compiler, driver
 HERE = Path(__file__).parent
 BUILD = HERE.parents[2] / "build" / "emulator"
 IS_SANITIZED = hasattr(ctypes.CDLL(None), "__asan_init")
+# So few that tests of a few thousand sites meet tall tiles and low ones, whole and split.
+MULTIPROCESSORS = 4
 
 # AddressSanitizer cannot follow the fibers' stacks; the bounds check covers arrays on them.
 _SANITIZE = [
@@ -37,6 +39,7 @@ def install():
     driver.ordinal = lambda device: 0
     driver.current_stream = lambda device: 0
     driver._architecture = lambda number: 80
+    driver._multiprocessors = lambda number: MULTIPROCESSORS
 
 
 @functools.cache

@@ -2,7 +2,10 @@
 // An image is the path of a shared library.
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <string>
@@ -91,6 +94,16 @@ static Status get_function(Handle** function, Handle* module, const char* name) 
   return (*function)->address ? SUCCESS : NOT_FOUND;
 }
 
+static Status allocate(void** address, std::size_t bytes) {
+  *address = std::memset(std::malloc(bytes), 0xff, bytes);
+  return contexts.empty() ? INVALID_CONTEXT : SUCCESS;
+}
+
+static Status fill_words(unsigned* address, unsigned value, std::size_t count, void*) {
+  std::fill_n(address, count, value);
+  return contexts.empty() ? INVALID_CONTEXT : SUCCESS;
+}
+
 static Status launch(Handle* function, unsigned blocks, unsigned grid_y, unsigned grid_z,
                      unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                      void* stream, void** parameters, void** extra) {
@@ -117,6 +130,8 @@ Status cuGetProcAddress_v2(const char* name, void** address, int, std::uint64_t,
       {"cuCtxPopCurrent", reinterpret_cast<void*>(pop_context)},
       {"cuModuleLoadData", reinterpret_cast<void*>(load_module)},
       {"cuModuleGetFunction", reinterpret_cast<void*>(get_function)},
+      {"cuMemAlloc", reinterpret_cast<void*>(allocate)},
+      {"cuMemsetD32Async", reinterpret_cast<void*>(fill_words)},
       {"cuLaunchKernel", reinterpret_cast<void*>(launch)},
   };
   const auto call = calls.find(name);

@@ -101,6 +101,16 @@ unsigned short to_f16(float value) {
   return sign | (((exponent + 14) << 10) + std::lrint(std::ldexp(magnitude, 10 - exponent)));
 }
 
+void ballot(Operands* const* lanes) {
+  unsigned votes = 0;
+  for (int lane = 0; lane < WARP_SIZE; ++lane) {
+    votes |= lanes[lane]->a[0] << lane;
+  }
+  for (int lane = 0; lane < WARP_SIZE; ++lane) {
+    lanes[lane]->a[0] = votes;
+  }
+}
+
 void ldmatrix(Operands* const* lanes) { deal_rows(lanes, LOADED); }
 void ldmatrix_transposed(Operands* const* lanes) { deal_rows(lanes, LOADED_TRANSPOSED); }
 void mma_m16n8k8_f16(Operands* const* lanes) { multiply_add<8, f16, A_16_BIT, B_16_BIT>(lanes); }

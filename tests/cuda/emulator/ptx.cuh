@@ -10,13 +10,40 @@
 #define blockIdx emulator::block_index
 
 inline void __syncthreads() { emulator::sync_block(); }
+inline void __threadfence() {}  // blocks run one after another
 inline int __ffs(unsigned word) { return __builtin_ffs(word); }
 inline int __popc(unsigned word) { return __builtin_popcount(word); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline float __uint_as_float(unsigned word) { return __builtin_bit_cast(float, word); }
 inline double sqrt(double value) { return __builtin_sqrt(value); }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double pow(double base, double power) { return __builtin_pow(base, power); }
 inline float pow(float base, float power) { return __builtin_powf(base, power); }
+
+inline int __syncthreads_or(bool predicate) {
+  static bool any;
+  any = false;
+  __syncthreads();
+  any |= predicate;
+  __syncthreads();
+  const bool result = any;
+  __syncthreads();
+  return result;
+}
+
+inline unsigned __ballot_sync(unsigned lanes, bool predicate) {
+  emulator::require(lanes == ~0u, "a ballot in part of a warp");
+  emulator::Operands operands{{predicate}};
+  emulator::run_in_warp(emulator::ballot, operands);
+  return operands.a[0];
+}
+
+inline unsigned atomicInc(unsigned* counter, unsigned limit) {
+  const unsigned before = *counter;
+  *counter = before >= limit ? 0 : before + 1;
+  return before;
+}
 
 template <class Storage>
 Storage& shared_memory() {
@@ -34,6 +61,8 @@ namespace ptx {
 
 using emulator::from_f16;
 using emulator::to_f16;
+
+inline unsigned as_one_term(unsigned value) { return value; }
 
 inline void load_matrices(emulator::Instruction instruction, unsigned (&words)[4],
                           const void* row) {
@@ -69,11 +98,6 @@ constexpr auto mma_m16n8k8_f16 = mma<emulator::mma_m16n8k8_f16, 1>;
 constexpr auto mma_m16n8k16_f16 = mma<emulator::mma_m16n8k16_f16, 2>;
 constexpr auto mma_m16n8k16_bf16 = mma<emulator::mma_m16n8k16_bf16, 2>;
 constexpr auto mma_m16n8k8_tf32 = mma<emulator::mma_m16n8k8_tf32, 2>;
-
-// To nearest, with ties away from zero.
-inline unsigned to_tf32(float value) {
-  return value != value ? 0x7fffe000 : (__float_as_uint(value) + 0x1000) & ~0x1fffu;
-}
 
 inline void cp_async(void* target, const void* source, int bytes) {
   unsigned char chunk[16] = {};

@@ -21,6 +21,7 @@ struct Operands {
 
 using Instruction = void (*)(Operands* const* lanes);
 
+void ballot(Operands* const* lanes);
 void ldmatrix(Operands* const* lanes);
 void ldmatrix_transposed(Operands* const* lanes);
 void mma_m16n8k8_f16(Operands* const* lanes);
