@@ -107,7 +107,7 @@ class Workload:
             list(pool.map(build, variants))
 
     def seconds(self, row: Tiles, is_weight_grad: bool) -> float:
-        """The kernels' own time, with the row in the table. It is infinite if a variant is wrong."""
+        """The kernels' own time with this row in the table; infinite if a variant is wrong."""
         before, TABLE[self._key] = TABLE[self._key], row
         try:
             calls = [self._call(p) for p in self._products if p.is_weight_grad == is_weight_grad]
