@@ -56,7 +56,7 @@ class KernelMap:
 
     @staticmethod
     def of_index(index: Tensor, source_rows: int) -> "KernelMap":
-        """To each row `i` from the row `index[i]`. Reversed, it gathers the rows into groups."""
+        """To each row `i` from the row `index[i]`, or none for -1. Reversed, it groups the rows."""
         return KernelMap(
             lambda backend: backend.index_plan(index, source_rows), source_rows, index.shape[0]
         )

@@ -118,5 +118,4 @@ def find_rows(sites: Sites, coords: Tensor) -> Tensor:
 
 def take_rows(features: Tensor, rows: Tensor) -> Tensor:
     """`features[rows]`, zero for -1. Unlike indexing, its gradient repeats exactly on a GPU."""
-    padded = torch.cat([features.new_zeros(1, features.shape[1]), features])
-    return sum_along(padded, KernelMap.of_index(rows + 1, len(padded)), False)
+    return sum_along(features, KernelMap.of_index(rows, features.shape[0]), False)

@@ -32,8 +32,8 @@ def window_plan(fine: IndexedCoords, coarse: IndexedCoords, geometry: Geometry, 
 
 
 def index_plan(index: Tensor, source_rows: int) -> Tensor:
-    targets = torch.arange(len(index), device=index.device)
-    return torch.stack([index, targets, torch.zeros_like(index)])
+    targets = (index != -1).nonzero()[:, 0]
+    return torch.stack([index[targets], targets, torch.zeros_like(targets)])
 
 
 def reverse_plan(

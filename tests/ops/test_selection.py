@@ -5,6 +5,7 @@ from torch.nn import functional
 import sparselight as sl
 from helpers import assert_close, assert_same_function, at_sites, densify, occupancy, random_sparse
 from sparselight import nn, ops
+from sparselight.ops.selection import take_rows
 
 pytestmark = pytest.mark.usefixtures("each_backend")
 
@@ -45,3 +46,14 @@ def test_interpolation_matches_grid_sample(size):
         (sampled(densify(x)) / sampled(occupancy(x))).nan_to_num(),
     )
     assert_same_function(network(x, **arguments), sampled(densify(x)), [x.features, points])
+
+
+@pytest.mark.parametrize(
+    ("sources", "count", "missing"),
+    [(40, 1500, 0.0), (40, 1500, 0.6), (700, 300, 0.5), (5, 300, 1.0), (0, 9, 1.0), (5, 0, 0.0)],
+)
+def test_taking_rows_is_indexing_with_zeros_for_the_missing(sources, count, missing):
+    features = torch.randn(sources, 3, dtype=torch.float64, requires_grad=True)
+    rows = torch.randint(max(sources, 1), (count,)).masked_fill(torch.rand(count) < missing, -1)
+    then_zeros = functional.pad(features, (0, 0, 0, 1))
+    assert_same_function(take_rows(features, rows), then_zeros[rows], [features])

@@ -199,19 +199,26 @@ class FoundPairs {
   std::vector<int64_t> first_holders_;  // [searched offsets][tiles]
 };
 
+constexpr int64_t kNoSource = -1;
+
 void fill_from_index(const Plan& plan, const int64_t* index) {
+  int64_t pair = 0;
   for (int64_t tile = 0; tile < plan.tiles(); ++tile) {
-    plan.starts[tile] = tile * plan.tile_rows;
+    plan.starts[tile] = pair;
     for (int64_t slot = 0; slot < plan.rows_in(tile); ++slot) {
-      const int64_t row = plan.starts[tile] + slot;
-      if (index[row] < 0 || index[row] >= plan.source_rows) {
+      const int64_t source = index[tile * plan.tile_rows + slot];
+      if (source == kNoSource) {
+        continue;
+      }
+      // The pairs were counted in an earlier call, and the index may have changed since.
+      if (source < 0 || source >= plan.source_rows || pair == plan.pairs) {
         throw std::invalid_argument("index");
       }
-      plan.sources[row] = index[row];
-      plan.slots[row] = slot;
+      plan.sources[pair] = source;
+      plan.slots[pair++] = slot;
     }
   }
-  plan.starts[plan.tiles()] = plan.target_rows;
+  plan.starts[plan.tiles()] = pair;
 }
 
 // A counting sort of the pairs by source. Threads split the offsets, so they share no run.
@@ -310,11 +317,12 @@ SL_EXPORT int sl_window_plan(const int64_t* source_coords, const int64_t* source
   });
 }
 
-// Gives each target row the one source row that `index` names.
+// Gives each target row the one source row that `index` names, or none for -1.
 SL_EXPORT int sl_index_plan(const int64_t* index, int64_t target_rows, int64_t source_rows,
                             Pending* result, int64_t) {
   return guarded([&] {
-    const PlanShape shape{source_rows, target_rows, 1, tile_rows_for(target_rows, 1), target_rows};
+    const int64_t pairs = target_rows - std::count(index, index + target_rows, kNoSource);
+    const PlanShape shape{source_rows, target_rows, 1, tile_rows_for(target_rows, 1), pairs};
     result->defer(shape.bytes(), [=](void* memory) {
       fill_from_index(Plan::create(shape, nullptr, memory), index);
     });
