@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader
 from .datasets import DatasetData
 from .images import ImageData
 from .kind import DataKind
+from .loading import pinned_for
 from .pendigits import PendigitsData
 from .scans import ScanData
 from .shapes import ShapeData
@@ -46,15 +47,17 @@ class DataModule(LightningDataModule):
         # Workers start on the first batches before Lightning says which epoch it resumes.
         epoch = max(self._resumed_epoch, self.state_dict()["epoch"])
         self._resumed_epoch = 0
-        return self.kind.training_loader(epoch)
+        return self._pinned(self.kind.training_loader(epoch))
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
         samples = self.kind.splits.val
-        return self.kind.scoring_loader(samples) if len(samples) else []
+        return self._pinned(self.kind.scoring_loader(samples)) if len(samples) else []
 
     def test_dataloader(self) -> DataLoader[Any] | list[Any]:
         samples = self.kind.splits.test
-        return self.kind.scoring_loader(samples, self.kind.votes) if len(samples) else []
+        if not len(samples):
+            return []
+        return self._pinned(self.kind.scoring_loader(samples, self.kind.votes))
 
     def state_dict(self) -> dict[str, Any]:
         progress: Any = self.trainer and self.trainer.fit_loop.epoch_progress.current
@@ -62,6 +65,9 @@ class DataModule(LightningDataModule):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._resumed_epoch = state_dict["epoch"]
+
+    def _pinned(self, loader: DataLoader[Any]) -> DataLoader[Any]:
+        return pinned_for(self.trainer.strategy.root_device if self.trainer else None, loader)
 
 
 def kind_of(data: object) -> DataKind | None:

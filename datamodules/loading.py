@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import distributed
-from torch.utils.data import Dataset, DistributedSampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from sparselight.ops import SparseTensor, prune
 
@@ -121,3 +121,13 @@ def _emptied(batch: Any) -> Any:
 
 def unchanged(batch: Any) -> Any:
     return batch
+
+
+def pinned_for(device: torch.device | None, loader: DataLoader[Any]) -> DataLoader[Any]:
+    """Make the loader pin its batches if they go to a CUDA device, whose copies can then overlap.
+
+    Pinning starts CUDA, so a run on the CPU must not ask for it.
+    """
+    if device is not None and device.type == "cuda":
+        loader.pin_memory = True
+    return loader

@@ -49,13 +49,20 @@ class Target:
     def to(self, device: torch.device | str) -> "Target":
         """As a tensor. Its type stays, so half-precision training does not round it.
 
+        A copy from pinned memory to a CUDA device does not block.
+
         Args:
             device: where to put it.
         """
         values = torch.as_tensor(self.values)
-        if torch.device(device).type == "mps" and values.dtype == torch.float64:
+        kind = torch.device(device).type
+        if kind == "mps" and values.dtype == torch.float64:
             values = values.float()
-        return replace(self, values=values.to(device))
+        return replace(self, values=values.to(device, non_blocking=kind == "cuda"))
+
+    def pin_memory(self) -> "Target":
+        """As a tensor in pinned memory. A DataLoader that pins calls this."""
+        return replace(self, values=torch.as_tensor(self.values).contiguous().pin_memory())
 
 
 @dataclass(frozen=True)

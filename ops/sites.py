@@ -1,5 +1,6 @@
 """A batch's active sites, and everything that is cached about them."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -86,16 +87,22 @@ class Sites:
         """Drop the cached coarser and finer sets. Those that a tensor still holds live on."""
         self._coarser, self._finer = {}, {}
 
-    def to(self, device: torch.device) -> "Sites":
-        coords, order, box = self.indexed
-        if coords.device == device:
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Sites":
+        if self.coords.device == device:
             return self
-        with outside_inference():
-            order = None if order is None else order.to(device)
-            return Sites(IndexedCoords(coords.to(device), order, box), self.grid)
+        return self._copied(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> "Sites":
+        return self if self.coords.is_pinned() else self._copied(Tensor.pin_memory)
 
     def __reduce__(self) -> tuple[type, tuple[IndexedCoords, Grid]]:
         return Sites, (self.indexed, self.grid)
+
+    def _copied(self, copy: Callable[[Tensor], Tensor]) -> "Sites":
+        coords, order, box = self.indexed
+        with outside_inference():
+            order = None if order is None else copy(order)
+            return Sites(IndexedCoords(copy(coords), order, box), self.grid)
 
     @eager
     def _maps_to_other(self, coarse: "Sites") -> dict[Geometry, KernelMap]:
@@ -143,8 +150,13 @@ class Parent(NamedTuple):
     geometry: Geometry
     parent: "Parent | None"
 
-    def to(self, device: torch.device) -> "Parent":
-        return Parent(self.sites.to(device), self.geometry, self.parent and self.parent.to(device))
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Parent":
+        parent = self.parent and self.parent.to(device, non_blocking)
+        return Parent(self.sites.to(device, non_blocking), self.geometry, parent)
+
+    def pin_memory(self) -> "Parent":
+        parent = self.parent and self.parent.pin_memory()
+        return Parent(self.sites.pin_memory(), self.geometry, parent)
 
 
 def check_same_batch(first: Sites, second: Sites) -> None:

@@ -129,6 +129,7 @@ class SparseTensor:
 
         Args:
             *args, **kwargs: those of `Tensor.to`, such as a device or a floating-point dtype.
+                `non_blocking` holds for the coordinates too, unless they go to the CPU.
 
         >>> SparseTensor.from_dense(torch.ones(1, 1, 2)).to(torch.float64).dtype
         torch.float64
@@ -136,29 +137,35 @@ class SparseTensor:
         features = self._features.to(*args, **kwargs)
         if features.device == self.device:
             return self.with_features(features)
-        sites = self._sites.to(features.device)
-        parent = self._parent and self._parent.to(features.device)
-        return on_sites(_checked(features, sites), sites, parent)
+        # Among the positional arguments of `Tensor.to`, `non_blocking` is the first flag.
+        flags = [argument for argument in args if isinstance(argument, bool)]
+        return self._follow(features, flags[0] if flags else kwargs.get("non_blocking", False))
 
     def cpu(self) -> "SparseTensor":
         """The tensor with its features and coordinates on the CPU."""
         return self.to("cpu")
 
-    def cuda(self, device: torch.device | int | None = None) -> "SparseTensor":
+    @eager
+    def cuda(
+        self, device: torch.device | int | None = None, non_blocking: bool = False
+    ) -> "SparseTensor":
         """The tensor with its features and coordinates on a GPU.
 
         Args:
             device: the GPU or its index; by default, the current one.
+            non_blocking: do not wait for the copies, if the tensor is in pinned memory.
         """
-        return self.to(self._features.cuda(device).device)
+        return self._follow(self._features.cuda(device, non_blocking), non_blocking)
 
     def detach(self) -> "SparseTensor":
         """The tensor with its features detached from autograd's graph. They share their memory."""
         return self.with_features(self._features.detach())
 
     def pin_memory(self) -> "SparseTensor":
-        """The tensor with its features in pinned memory. The coordinates stay where they are."""
-        return self.with_features(self._features.pin_memory())
+        """The tensor in pinned memory, coordinates and all. Cached kernel maps stay behind."""
+        features = self._features.contiguous().pin_memory()  # torch cannot pin an expanded tensor
+        parent = self._parent and self._parent.pin_memory()
+        return on_sites(features, self._sites.pin_memory(), parent)
 
     @eager_unless_planned
     def to_dense(self, spatial_size: PerAxis | None = None) -> Tensor:
@@ -201,6 +208,14 @@ class SparseTensor:
         if not isinstance(other, SparseTensor):
             return NotImplemented
         return on_sites(*add_by_coordinate([unpack(self), unpack(other)]))
+
+    def _follow(self, features: Tensor, non_blocking: bool) -> "SparseTensor":
+        """Take the sites to the device of these features."""
+        # The CPU's kernels would read coordinates that have not yet arrived.
+        non_blocking = non_blocking and features.device != torch.device("cpu")
+        sites = self._sites.to(features.device, non_blocking)
+        parent = self._parent and self._parent.to(features.device, non_blocking)
+        return on_sites(_checked(features, sites), sites, parent)
 
     def __repr__(self) -> str:
         return (

@@ -204,7 +204,9 @@ class Predictor:
         return self._mean_outputs(network, [batch.inputs for batch in batches], inverses)
 
     def _mean_outputs(self, network: Callable[[Any], Any], inputs: Any, inverse: Any) -> Tensor:
-        inputs, inverse = nested.cast([inputs, inverse], torch.float32, self.device)
+        inputs, inverse = nested.cast(
+            [inputs, inverse], torch.float32, self.device, non_blocking=True
+        )
         with torch.inference_mode():
             return mean_of_votes(outputs_of_votes(network, inputs, inverse, self.per_point)).cpu()
 

@@ -13,6 +13,7 @@ from torch import nn
 
 from sparselight.datamodules import DataKind, FileData
 from sparselight.datamodules.layout import SPLITS
+from sparselight.datamodules.loading import pinned_for
 from sparselight.datamodules.splitting import chosen_samples
 
 from ..callbacks import Confusion, ValuePlots
@@ -79,7 +80,8 @@ def evaluate(
                     f"every label of {which} is ignored, so there is nothing to score"
                 )
         own.reserve(written)
-        metrics = _score(task, scored.loader, folder, device)
+        loader = pinned_for(torch.device(device), scored.loader) if is_ours else scored.loader
+        metrics = _score(task, loader, folder, device)
         metrics = {key: value for key, value in metrics.items() if key not in unscored}
         files.write_metrics(folder / files.METRICS, metrics)
     return metrics, scored.words

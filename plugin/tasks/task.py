@@ -145,11 +145,11 @@ class Task(LightningModule):
         Args:
             total, count: this rank's sum, and what it is a sum over.
         """
-        count = count.detach().float().clone()
+        count = count.detach().to(torch.float32, copy=True)
         if self.training and distributed.is_available() and distributed.is_initialized():
             distributed.all_reduce(count)
             count /= distributed.get_world_size()
-        return total / count.where(count > 0, 1)
+        return total / count.masked_fill_(count <= 0, 1)
 
     def use_recipe(self, recipe: Recipe) -> None:
         """Freeze what it names, and follow it in `configure_optimizers`.
@@ -222,7 +222,7 @@ class Task(LightningModule):
         self, batch: Any, device: torch.device, dataloader_idx: int
     ) -> Any:
         dtype: Any = self.dtype  # under a true precision, Lightning converts plain tensors only
-        moved = nested.cast(batch, dtype, device)
+        moved = nested.cast(batch, dtype, device, non_blocking=True)
         return nested.map_leaves(lambda x: x.to(device) if isinstance(x, Target) else x, moved)
 
     def configure_optimizers(self) -> Any:

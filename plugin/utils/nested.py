@@ -36,7 +36,11 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def cast(
-    tree: Any, dtype: torch.dtype | None = None, device: torch.device | str | None = None
+    tree: Any,
+    dtype: torch.dtype | None = None,
+    device: torch.device | str | None = None,
+    *,
+    non_blocking: bool = False,
 ) -> Any:
     """Move a tree's tensors and modules to a device, and cast the floating-point ones.
 
@@ -45,6 +49,8 @@ def cast(
             place; other leaves stay as they are.
         dtype: the new floating-point type. None keeps each one's own.
         device: the new device. None keeps each one's own.
+        non_blocking: do not wait for copies to a CUDA device. Others always block, since their
+            results could be read before they have arrived.
 
     Returns:
         A new tree. An object that was in it several times is still one object.
@@ -53,13 +59,16 @@ def cast(
     {'a': [tensor([1.], dtype=torch.float64), tensor([1])]}
     """
     done: dict[int, Any] = {}
+    non_blocking = non_blocking and device is not None and torch.device(device).type == "cuda"
 
     def convert(leaf: Any) -> Any:
         if not isinstance(leaf, Tensor | SparseTensor | torch.nn.Module):
             return leaf
         if id(leaf) not in done:
             is_integer = isinstance(leaf, Tensor) and not leaf.is_floating_point()
-            done[id(leaf)] = leaf.to(device=device, dtype=None if is_integer else dtype)
+            done[id(leaf)] = leaf.to(
+                device=device, dtype=None if is_integer else dtype, non_blocking=non_blocking
+            )
         return done[id(leaf)]
 
     return map_leaves(convert, tree)
