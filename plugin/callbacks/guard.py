@@ -1,5 +1,6 @@
 """Stopping a run that has diverged."""
 
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -15,38 +16,58 @@ class NonFiniteError(RuntimeError):
 
 
 class NonFiniteGuard(Callback):
-    """Raises `NonFiniteError`, naming the first layer affected, before the weights are updated."""
+    """Raises `NonFiniteError`, naming the first layer affected, before the weights are updated.
+
+    Reading a value waits for the GPU, so the loss is read with the gradients, once for each batch.
+    """
+
+    _unchecked_losses: tuple[Tensor, ...] = ()
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
         self._step = (batch, batch_idx)
+        self._unchecked_losses = ()
         self._random_state = torch.get_rng_state()
-
-    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        self._step = (None, 0)
+        device = pl_module.device
+        self._gpu_random_state = torch.cuda.get_rng_state(device) if device.type == "cuda" else None
 
     def on_before_backward(
         self, trainer: Trainer, pl_module: LightningModule, loss: Tensor
     ) -> None:
-        if not loss.isfinite().all():
-            _stop(trainer, f"the loss is {loss.sum().item()}", self._replay(trainer, pl_module))
+        self._unchecked_losses += (loss.detach(),)
+        # A module that steps its own optimizers can do so without calling any hook.
+        if not pl_module.automatic_optimization:
+            self._check(trainer, pl_module, [])
 
     def on_before_optimizer_step(
         self, trainer: Trainer, pl_module: LightningModule, optimizer: Any
     ) -> None:
         # A float16 loss scaler overflows on purpose, and skips those steps itself.
-        if getattr(trainer.precision_plugin, "scaler", None) is not None:
+        has_scaler = getattr(trainer.precision_plugin, "scaler", None) is not None
+        groups = [] if has_scaler else optimizer.param_groups
+        grads = [p.grad for group in groups for p in group["params"] if p.grad is not None]
+        self._check(trainer, pl_module, grads)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any
+    ) -> None:
+        # While gradients accumulate there is no optimizer step, and a replay needs this batch.
+        self._check(trainer, pl_module, [])
+        self._step = (None, 0)
+
+    def _check(self, trainer: Trainer, module: LightningModule, grads: list[Tensor]) -> None:
+        losses, self._unchecked_losses = self._unchecked_losses, ()
+        tensors = [*losses, *grads]
+        if not tensors or math.isfinite(nn.utils.get_total_norm(tensors).item()):
             return
-        grads = [
-            p.grad
-            for group in optimizer.param_groups
-            for p in group["params"]
-            if p.grad is not None
-        ]
-        if grads and not torch.nn.utils.get_total_norm(grads, foreach=True).isfinite():
+        # The norm may only have overflowed, and then nothing is found here.
+        for loss in losses:
+            if not loss.isfinite().all():
+                _stop(trainer, f"the loss is {loss.sum().item()}", self._replay(trainer, module))
+        if grads:
             # Backward reaches the last layers first.
-            for name, parameter in reversed(list(pl_module.named_parameters())):
+            for name, parameter in reversed(list(module.named_parameters())):
                 if parameter.grad is not None and not parameter.grad.isfinite().all():
                     _stop(trainer, "a gradient is not finite", f"first in {name}")
 
@@ -57,6 +78,8 @@ class NonFiniteGuard(Callback):
         if trainer.world_size > 1:
             module.eval()
         torch.set_rng_state(self._random_state)
+        if self._gpu_random_state is not None:
+            torch.cuda.set_rng_state(self._gpu_random_state, module.device)
         with suppress(RuntimeError), torch.no_grad(), finder.watching():
             module.training_step(*self._step)
         return finder.where

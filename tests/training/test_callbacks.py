@@ -4,6 +4,7 @@ import csv
 import errno
 import functools
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import torch
 from omegaconf import OmegaConf
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.plugins import MixedPrecision
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
@@ -18,6 +20,7 @@ from torchmetrics.functional import classification as oracle
 
 import sparselight as sl
 from helpers import sparse
+from pretending import CUDA, pretend_gpu
 from sparselight.callbacks import (
     Confusion,
     NoiseSampling,
@@ -261,6 +264,55 @@ def test_the_guard_names_the_first_layer(trainer):
     with pytest.raises(NonFiniteError, match=r"a gradient is not finite.*first in net\.1\.norm"):
         trainer(NonFiniteGuard()).fit(module, loader())
     assert all(parameter.isfinite().all() for parameter in module.parameters())
+
+
+@pytest.mark.parametrize("way", ["accumulating", "scaler", "manual"])
+def test_the_guard_stops_at_the_batch_whose_loss_is_not_finite(trainer, way):
+    class Manual(Theirs):
+        def training_step(self, batch, index):
+            loss = super().training_step(batch, index)
+            if loss.requires_grad:
+                self.manual_backward(loss)
+                self.optimizers(use_pl_optimizer=False).step()
+
+    module = (Manual if way == "manual" else Theirs)(network())
+    module.automatic_optimization = way != "manual"
+    options = {"accumulate_grad_batches": 2} if way == "accumulating" else {}
+    if way == "scaler":
+        options["plugins"] = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu"))
+    inputs = torch.eye(4).repeat(3, 1)
+    inputs[0] = torch.nan  # a replay of the second batch would find nothing
+    before = [parameter.clone() for parameter in module.parameters()]
+    with pytest.raises(NonFiniteError, match="loss is nan at epoch 0, step 0, first in the input"):
+        trainer(NonFiniteGuard(), **options).fit(module, loader(inputs))
+    assert all(map(torch.equal, module.parameters(), before))
+
+
+def test_the_guard_waits_once_and_replays_with_the_gpus_random_state(monkeypatch):
+    guard, module, events = NonFiniteGuard(), Theirs(network()), []
+    fake_trainer = SimpleNamespace(
+        precision_plugin=None, world_size=1, current_epoch=0, global_step=0
+    )
+    monkeypatch.setattr(Theirs, "device", CUDA)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device: f"state of {device}")
+    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda *arguments: events.append(arguments))
+    batch = next(iter(loader()))
+
+    def step(factor):
+        guard.on_train_batch_start(fake_trainer, module, batch, 0)
+        loss = module.training_step(batch, 0) * factor
+        guard.on_before_backward(fake_trainer, module, loss)
+        loss.backward()
+        guard.on_before_optimizer_step(fake_trainer, module, module.configure_optimizers())
+        guard.on_train_batch_end(fake_trainer, module, loss, batch, 0)
+
+    with pretend_gpu().running() as counts:
+        step(1)
+    assert counts.synchronisations.total() == 1
+    step(1e25)  # only the norm overflows
+    with pytest.raises(NonFiniteError, match="the loss is inf"):
+        step(torch.inf)
+    assert events == [("state of cuda:0", CUDA)]
 
 
 def test_pictures():
