@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sparselight.datamodules.samples import Array
 
+from ..utils.constants import constant_like
 from ..utils.registry import F, Registry
 
 DECODERS = Registry("decoder", "sparselight.decoders")
@@ -158,7 +159,7 @@ class ValueDecoder(Decoder):
         return (values - mean) / std
 
     def _scale(self, like: Tensor) -> tuple[Tensor, Tensor]:
-        return like.new_tensor(self.mean or 0), like.new_tensor(self.std or 1)
+        return constant_like(like, self.mean or [0]), constant_like(like, self.std or [1])
 
 
 def saved_decoder(description: Mapping[str, Any], labels_points: bool, trust: bool) -> Any:

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torchmetrics import Metric
-from torchmetrics.classification import MulticlassAccuracy
 
 from sparselight.datamodules import Classes, DataError, Target
 from sparselight.datamodules.targets import IGNORED, LABEL
 
 from ..prediction.decoders import ClassDecoder, mean_of_votes
 from .data_view import DataView
+from .own_metrics import Accuracy, TakesAllRows
 from .scores import Sums
 from .supervised import Supervised
 from .task import register_task
@@ -62,7 +62,7 @@ class ClassTask(Supervised):
         Args:
             classes: their number, at least 2.
         """
-        return {"accuracy": MulticlassAccuracy(classes, average="micro", validate_args=False)}
+        return {"accuracy": Accuracy()}
 
     def adapt_to(self, data: DataView) -> None:
         classes = self.classes or data.classes
@@ -108,16 +108,23 @@ class ClassTask(Supervised):
             raise ValueError("class_weights=balanced needs a datamodule that has classes")
         if self.classes is not None and len(self.classes) != classes:
             raise ValueError(f"there are {len(self.classes)} classes, but {classes} logits")
+        # By default the loss that is logged is also what is minimised, and is worked out once.
+        has_own_objective = type(self).objective is not Supervised.objective
+        minimises_plain = self.loss_terms.is_plain_cross_entropy and not has_own_objective
+        scored = logits if minimises_plain else logits.detach()
         try:
-            plain = functional.cross_entropy(
-                logits.detach(), targets, ignore_index=IGNORED, reduction="sum"
-            )
+            plain = functional.cross_entropy(scored, targets, ignore_index=IGNORED, reduction="sum")
         except IndexError as error:
             last = classes - 1
             raise DataError(f"labels must be from 0 to {last}, or -1 for none: {error}") from error
-        sums.add(count=(targets != IGNORED).sum(), loss=plain)
+        count = (targets != IGNORED).sum()
+        sums.add(count=count, loss=plain)
         self._measure(logits.detach(), targets, sums)
-        return {"loss": self.objective(logits, targets, sums), "logits": logits, "targets": targets}
+        if minimises_plain:
+            loss = self._objective_from([(plain, count)], sums)
+        else:
+            loss = self.objective(logits, targets, sums)
+        return {"loss": loss, "logits": logits, "targets": targets}
 
     def settings(self) -> dict[str, Any]:
         own = {"label_smoothing": self.label_smoothing, "class_weights": self._weights}
@@ -125,20 +132,26 @@ class ClassTask(Supervised):
         return super().settings() | own | target
 
     def _measure(self, logits: Tensor, targets: Tensor, sums: Sums) -> None:
-        counted = targets != IGNORED
         decoder = self.output_decoder or ClassDecoder()
-        shares = decoder.decode(logits[counted])["probabilities"]
+        shares = decoder.decode(logits)["probabilities"]
         if shares.shape[1] == 1:  # torchmetrics needs two classes
             shares = functional.pad(shares, (0, 1))
         if sums.metrics is None:
             classes = shares.shape[1]
             own = self.own_metrics(classes)
             sums.metrics = self.make_metrics(own, task="multiclass", num_classes=classes)
+        counted = None
         for name, metric in sums.metrics.items():
+            if isinstance(metric, TakesAllRows):
+                sums.measure(name, shares, targets)
+                continue
+            if counted is None:  # finding the rows waits for the GPU, so the metrics share them
+                counted = (targets != IGNORED).nonzero()[:, 0]
             is_binary = type(metric).__name__.startswith("Binary")
             if is_binary and shares.shape[1] != 2:
                 raise ValueError(f"task.metrics.{name} is for two classes, not {shares.shape[1]}")
-            sums.measure(name, shares[:, 1] if is_binary else shares, targets[counted])
+            predictions = shares[:, 1] if is_binary else shares
+            sums.measure(name, predictions[counted], targets[counted])
 
     def _use_weights(self, given: Sequence[float] | None) -> None:
         weights = None if given is None else [float(weight) for weight in given]
@@ -166,8 +179,7 @@ class Classification(ClassTask):
     headline = ("loss", "accuracy")
 
     def own_metrics(self, classes: int) -> dict[str, Metric]:
-        top5 = MulticlassAccuracy(classes, min(5, classes), "micro", validate_args=False)
-        return super().own_metrics(classes) | {"top5_accuracy": top5}
+        return super().own_metrics(classes) | {"top5_accuracy": Accuracy(top_k=min(5, classes))}
 
     def step(self, batch: Any, sums: Sums) -> dict[str, Tensor]:
         votes, target = self.outputs_for(batch)

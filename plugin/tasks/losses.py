@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from sparselight.datamodules.targets import IGNORED
 
+from ..utils.constants import constant_like
 from ..utils.errors import ConfigError, checking
 from ..utils.registry import F, Registry
 from ..utils.signatures import accepted
@@ -55,7 +56,7 @@ class _ClassLoss(Loss):
         if len(self.class_weights) != logits.shape[1]:
             count = len(self.class_weights)
             raise ValueError(f"there are {count} class_weights, but {logits.shape[1]} logits")
-        return logits.new_tensor(self.class_weights)
+        return constant_like(logits, self.class_weights)
 
 
 @register_loss("cross_entropy")
@@ -243,6 +244,14 @@ class WeightedLosses(nn.ModuleList):
             self.weights.append(weight)
         if not any(self.weights):
             raise ConfigError("task.loss needs a loss whose weight is above 0")
+
+    @property
+    def is_plain_cross_entropy(self) -> bool:
+        """Whether the only term is the cross-entropy, without class weights or smoothing."""
+        first, *others = self
+        if others or type(first) is not CrossEntropy:
+            return False
+        return first.class_weights is None and not first.label_smoothing
 
     def totals(self, outputs: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Each term's sum, and the count that divides it."""

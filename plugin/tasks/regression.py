@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torchmetrics import MeanAbsoluteError, MeanSquaredError, Metric, R2Score
+from torchmetrics import Metric, R2Score
 
 from sparselight.datamodules import Target, TargetBatch, Values
 
@@ -16,6 +16,7 @@ from ..models.units import ToUnits
 from ..prediction.decoders import ValueDecoder
 from ..utils.spelling import unknown
 from .data_view import DataView
+from .own_metrics import MAE, R2, RMSE, TakesAllRows
 from .scores import COMPUTED, Sums
 from .supervised import Supervised
 from .task import register_task
@@ -99,14 +100,22 @@ class Regression(Supervised):
         values = decoder.decode(outputs.detach())["values"]
         truths, known = target.values.to(values), target.known()
         standard = decoder.standardise(truths)
-        sums.add(count=known.sum(), loss=(outputs.detach() - standard)[known].square().sum())
+        errors = (outputs.detach() - standard).where(known, 0)
+        sums.add(count=known.sum(), loss=errors.square().sum())
 
         sums.metrics = sums.metrics or self._metrics_by_column(values.dtype)
+        known_rows: dict[int, Tensor] = {}  # finding them waits for the GPU, so metrics share them
         for key, metric in sums.metrics.items():
             column = int(key.partition(":")[0])
             # R2Score takes a spread below 0.01 for none, so it gets the standardised values.
-            pair = (outputs.to(values), standard) if type(metric) is R2Score else (values, truths)
-            sums.measure(key, *(both[known[:, column], column] for both in pair))
+            is_r2 = type(metric) in (R2, R2Score)
+            pair = (outputs.to(values), standard) if is_r2 else (values, truths)
+            if isinstance(metric, TakesAllRows):
+                sums.measure(key, *(both[:, column] for both in pair))
+                continue
+            if column not in known_rows:
+                known_rows[column] = known[:, column].nonzero()[:, 0]
+            sums.measure(key, *(both[known_rows[column], column] for both in pair))
         loss = self.objective(outputs, standard.to(outputs), sums)
         return {"loss": loss, "values": values, "targets": truths}
 
@@ -139,7 +148,7 @@ class Regression(Supervised):
         assert self.output_decoder is not None
         metrics = {}
         for column in range(len(self.output_decoder.names)):
-            own = {"mae": MeanAbsoluteError(), "rmse": MeanSquaredError(False), "r2": R2Score()}
+            own: dict[str, Metric] = {"mae": MAE(), "rmse": RMSE(), "r2": R2()}
             for name, metric in self.make_metrics(own).items():
                 metrics[f"{column}:{name}"] = metric.set_dtype(dtype)
         return metrics

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, distributed
 from torchmetrics import Metric
 
+from .own_metrics import TakesAllRows
+
 # Among the totals, marks a metric's result, which is not to be divided by the count.
 COMPUTED = "computed:"
 _ROWS = "rows:"
@@ -38,8 +40,11 @@ class Sums:
             values: sums over the batch, not means.
         """
         for name, value in values.items():
-            wide = value.detach().to(torch.float32 if value.is_mps else torch.float64)
-            self._totals[name] = self._totals.get(name, 0) + wide
+            if name in self._totals:
+                self._totals[name] = self._totals[name] + value.detach()  # in the total's type
+            else:
+                wide = torch.float32 if value.is_mps else torch.float64
+                self._totals[name] = value.detach().to(wide, copy=True)
 
     def measure(self, name: str, predictions: Tensor, targets: Tensor) -> None:
         """Update one of the `metrics`.
@@ -51,7 +56,8 @@ class Sums:
         metric = (self.metrics or {})[name]
         if metric.device != predictions.device:
             metric.to(predictions.device)
-        self.add(**{_ROWS + name: torch.tensor(len(targets), device=targets.device)})
+        if not isinstance(metric, TakesAllRows):
+            self.add(**{_ROWS + name: torch.full((), len(targets), device=targets.device)})
         if len(targets):
             with torch.autocast(predictions.device.type, enabled=False):
                 metric.update(predictions.detach(), targets)
@@ -74,10 +80,11 @@ class Sums:
 def _result(metric: Metric, rows: int) -> Tensor | Mapping[str, Tensor]:
     """With nothing counted it is NaN, and not a perfect 0."""
     nothing = torch.tensor(torch.nan, device=metric.device)
+    has_result = rows > 0 or isinstance(metric, TakesAllRows)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*was called before")  # this rank had no rows
-            result: Tensor | Mapping[str, Tensor] = metric.compute() if rows else nothing
+            result: Tensor | Mapping[str, Tensor] = metric.compute() if has_result else nothing
     except ValueError:
         if rows > 1:
             raise

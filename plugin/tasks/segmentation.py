@@ -1,12 +1,10 @@
 """One class for each point."""
 
-import math
-
 from torch import Tensor
 from torchmetrics import Metric
-from torchmetrics.classification import MulticlassJaccardIndex
 
 from .classification import ClassTask
+from .own_metrics import IoU
 from .task import register_task
 
 
@@ -23,8 +21,7 @@ class Segmentation(ClassTask):
     per_point = True
 
     def own_metrics(self, classes: int) -> dict[str, Metric]:
-        iou = MulticlassJaccardIndex(classes, "none", validate_args=False, zero_division=math.nan)
-        return super().own_metrics(classes) | {"iou": iou}
+        return super().own_metrics(classes) | {"iou": IoU(classes)}
 
     def scores(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:
         scores = super().scores(totals)

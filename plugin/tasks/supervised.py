@@ -92,12 +92,7 @@ class Supervised(Task):
             targets: `[rows]` classes with -1 for none, or `[rows, k]` values with NaN.
             sums: the split's.
         """
-        terms, parts = self.loss_terms, []
-        totals = terms.totals(outputs, targets)
-        for name, weight, (total, count) in zip(terms.names, terms.weights, totals, strict=True):
-            sums.add(**{_TERM + name: total, _TERM_COUNT + name: count})
-            parts.append(weight * self.mean_over_ranks(total, count))
-        return sum(parts[1:], parts[0])
+        return self._objective_from(self.loss_terms.totals(outputs, targets), sums)
 
     def make_metrics(self, own: Mapping[str, Metric], **offered: Any) -> dict[str, Metric]:
         """New metrics for `sums.metrics`: the task's own, and those of the `metrics` argument.
@@ -153,3 +148,11 @@ class Supervised(Task):
         if len(means) > 1:
             scores |= {f"objective/{n}": mean for n, mean in zip(terms.names, means, strict=True)}
         return scores
+
+    def _objective_from(self, totals: list[tuple[Tensor, Tensor]], sums: Sums) -> Tensor:
+        terms, parts = self.loss_terms, []
+        for name, weight, (total, count) in zip(terms.names, terms.weights, totals, strict=True):
+            sums.add(**{_TERM + name: total, _TERM_COUNT + name: count})
+            mean = self.mean_over_ranks(total, count)
+            parts.append(mean if weight == 1 else weight * mean)
+        return sum(parts[1:], parts[0])

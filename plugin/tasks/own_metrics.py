@@ -1,0 +1,90 @@
+"""The metrics that the tasks always log. They give what those of torchmetrics do.
+
+Picking out the rows that have a target would wait for the GPU at every step, as would `bincount`.
+So these take every row, and pass over the missing targets by themselves.
+"""
+
+import torch
+from torch import Tensor
+from torchmetrics import MeanAbsoluteError, MeanSquaredError, Metric, R2Score
+
+from sparselight.datamodules.targets import IGNORED
+
+
+class TakesAllRows(Metric):
+    """Marks a metric that ignores the label -1 or the value NaN, and is NaN with nothing else."""
+
+
+class Accuracy(TakesAllRows):
+    """The share of rows whose class is among the `top_k` most probable."""
+
+    right: Tensor
+    rows: Tensor
+
+    def __init__(self, top_k: int = 1) -> None:
+        super().__init__()
+        self.top_k = top_k
+        self.add_state("right", torch.tensor(0), dist_reduce_fx="sum")
+        self.add_state("rows", torch.tensor(0), dist_reduce_fx="sum")
+
+    def update(self, shares: Tensor, targets: Tensor) -> None:
+        # Of equal shares `argmax` takes the first, and `topk` any.
+        if self.top_k == 1:
+            hits = shares.argmax(1) == targets
+        else:
+            hits = shares.topk(self.top_k).indices == targets[:, None]
+        self.right.add_(hits.sum())
+        self.rows.add_((targets != IGNORED).sum())
+
+    def compute(self) -> Tensor:
+        return self.right.float() / self.rows.float()
+
+
+class IoU(TakesAllRows):
+    """Each class's intersection over union; NaN for one that is neither present nor predicted."""
+
+    counts: Tensor  # a row for the label -1 and one for each class, by the predicted classes
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        counts = torch.zeros(1 + classes, classes, dtype=torch.int64)
+        self.add_state("counts", counts, dist_reduce_fx="sum")
+
+    def update(self, shares: Tensor, targets: Tensor) -> None:
+        cells = shares.argmax(1).add_(targets - IGNORED, alpha=self.counts.shape[1])
+        self.counts.view(-1).index_add_(0, cells, torch.ones_like(cells))
+
+    def compute(self) -> Tensor:
+        confusion = self.counts[1:].float()
+        overlap = confusion.diagonal()
+        return overlap / (confusion.sum(0) + confusion.sum(1) - overlap)
+
+
+class _SumOverKnown(TakesAllRows):
+    """Goes before a regression metric whose states are sums, and their `total` number of rows."""
+
+    total: Tensor
+
+    def update(self, values: Tensor, targets: Tensor) -> None:
+        missing = targets.isnan()
+        zeroed = (values.masked_fill(missing, 0), targets.masked_fill(missing, 0))
+        super().update(*zeroed)  # type: ignore[safe-super]
+        self.total.sub_(missing.sum())
+
+
+class MAE(_SumOverKnown, MeanAbsoluteError):
+    """The mean absolute error."""
+
+
+class RMSE(_SumOverKnown, MeanSquaredError):
+    """The root of the mean squared error."""
+
+    def __init__(self) -> None:
+        super().__init__(squared=False)
+
+
+class R2(_SumOverKnown, R2Score):
+    """The share of the targets' variance that is explained."""
+
+    def compute(self) -> Tensor:
+        return super().compute() if self.total > 1 else torch.tensor(torch.nan, device=self.device)
