@@ -75,9 +75,13 @@ def batch_norm(
         else:
             moments = (features.new_zeros(features.shape[1], dtype=wide),) * 2
         (mean, variance), rows = moments, features.shape[0]
-        if group is not None:
-            mean, variance, rows = _pooled_moments(mean, variance, rows, group)
-        update_running(running_mean, running_var, mean, variance, rows, momentum)
+        if group is None:
+            update_running(running_mean, running_var, mean, variance, rows, momentum)
+        else:
+            mean, variance, all_rows = _pooled_moments(mean, variance, rows, group)
+            synchronized.update_running(
+                running_mean, running_var, mean, variance, all_rows, momentum
+            )
     elif running_mean is None or running_var is None:
         raise ValueError("running_mean and running_var are needed unless training=True")
     else:
@@ -86,9 +90,8 @@ def batch_norm(
 
     def compute(backend: str, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
         if training and group is not None:
-            share = 1 / rows if rows else 0.0
             settings = synchronized.Settings(
-                mean, variance, eps, negative_slope, share, BACKENDS[backend], group
+                mean, variance, eps, negative_slope, all_rows, BACKENDS[backend], group
             )
             return _normalize_together(x, weight, bias, settings)
         return normalize(

@@ -1,4 +1,7 @@
-"""Batch normalisation over all ranks. Every rank takes part in each exchange, even with no rows."""
+"""Batch normalisation over all ranks. Every rank takes part in each exchange, even with no rows.
+
+The number of rows on all ranks stays on the device, since reading it would wait for the GPU.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,13 +9,14 @@ import torch
 from torch import Tensor, distributed
 
 from .checks import check_norm
+from .dispatch import eager
 from .interface import Backend, Norm
 from .transforms import UnsupportedTransform
 
 
 def pooled_moments(
     mean: Tensor, variance: Tensor, rows: int, group: Any
-) -> tuple[Tensor, Tensor, int]:
+) -> tuple[Tensor, Tensor, Tensor]:
     """From this rank's mean, biased variance and number of rows, those of all ranks together."""
     own = torch.cat(
         [mean.double(), variance.double(), mean.new_full((1,), rows, dtype=torch.float64)]
@@ -20,13 +24,31 @@ def pooled_moments(
     by_rank = own.new_zeros(distributed.get_world_size(group), len(own))
     by_rank[distributed.get_rank(group)] = own
     distributed.all_reduce(by_rank, group=group)
-    rows = int(by_rank[:, -1].sum())
-    shares = by_rank[:, -1:] / max(rows, 1)
+    all_rows = by_rank[:, -1].sum()
+    shares = by_rank[:, -1:] / all_rows.clamp(min=1)
     means, variances = by_rank[:, :-1].chunk(2, dim=1)
     pooled = (shares * means).sum(0)
     # Measured from the pooled mean: a sum of plain squares would drown a small variance.
     spread = (shares * (variances + (means - pooled).square())).sum(0)
-    return pooled.to(mean.dtype), spread.to(mean.dtype), rows
+    return pooled.to(mean.dtype), spread.to(mean.dtype), all_rows
+
+
+@eager
+def update_running(
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    rows: Tensor,
+    momentum: float,
+) -> None:
+    """Move the running statistics towards the pooled ones, unless there are fewer than two rows."""
+    if running_mean is None or running_var is None:
+        return
+    has_variance = rows >= 2
+    unbiased = variance * (rows / (rows - 1))
+    for running, new in ((running_mean, mean), (running_var, unbiased)):
+        running.lerp_(new.to(running.dtype).where(has_variance, running), momentum)
 
 
 class Settings(NamedTuple):
@@ -36,7 +58,7 @@ class Settings(NamedTuple):
     variance: Tensor
     eps: float
     negative_slope: float
-    row_share: float  # one over the number of rows on all ranks
+    rows: Tensor  # on all ranks
     backend: Backend
     group: Any
 
@@ -75,8 +97,10 @@ class _Normalize(torch.autograd.Function):
         # The features' gradient needs the sums of all ranks; the parameters' stay this rank's own.
         totals = torch.stack([weight_grad, bias_grad])
         distributed.all_reduce(totals, group=settings.group)
+        # A kernel takes each row's share as a number on the host, so it is applied here instead.
+        means = totals / settings.rows.clamp(min=1)
         features_grad = settings.backend.normalize_input_grad(
-            grad, features, norm, totals[0], totals[1], settings.row_share
+            grad, features, norm, means[0], means[1], 1.0
         )
         grads = (features_grad, weight_grad, bias_grad, None)
         return tuple(
