@@ -9,6 +9,7 @@ from a pinned batch on the host through the segmentation task and the guard to t
 import argparse
 import cProfile
 import importlib
+import itertools
 import json
 import os
 import socket
@@ -43,6 +44,7 @@ CLASSES = 13
 CHANNELS = 3
 
 _CUDA = torch.device("cuda", 0)
+_MOVES = itertools.count()
 
 
 class Training:
@@ -68,8 +70,10 @@ class Training:
 
     def new_batch(self) -> PointBatch:
         """As a loader's worker makes it: two points a site, some unlabelled, and no cached map."""
-        sites = len(self.coords)
-        inputs = sl.SparseTensor(torch.randn(sites, CHANNELS), self.coords)
+        # A new bounding box too, since some work is cached by that. The levels keep their sizes.
+        coords = self.coords + torch.tensor([0, 8 * next(_MOVES), 0, 0])
+        sites = len(coords)
+        inputs = sl.SparseTensor(torch.randn(sites, CHANNELS), coords)
         targets = torch.randint(-1, CLASSES, (2 * sites,))
         return PointBatch(inputs, targets, torch.randperm(2 * sites) % sites)
 
@@ -198,6 +202,7 @@ def main() -> None:
     options = parser.parse_args()
     coords = scenes.load(options.scene) if options.scene else scenes.generate()
 
+    torch.set_num_threads(1)  # the emulator has one, and idle threads spin
     _install_emulator()
     alone = count_step(Training(coords))
     python_calls = count_python_calls(Training(coords))
