@@ -63,7 +63,7 @@ class Backend(Protocol):
         """The plan from fine to coarse rows. `box` holds the fine sites and every window."""
 
     def index_plan(self, index: Tensor, source_rows: int) -> Tensor:
-        """The plan of one offset in which target `i` has the source `index[i]`."""
+        """The plan of one offset in which target `i` has the source `index[i]`; none for -1."""
 
     def reverse_plan(
         self, plan: Tensor, source_rows: int, target_rows: int, volume: int, order: Tensor | None

@@ -38,11 +38,11 @@ def test_machine_code(architecture, variant):
     clean = log.count(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads")
     assert clean == log.count("stack frame") >= kernels > 0, log
 
-    if not variant.tile and architecture != 80:
-        return  # disassembly is slow, and only the matrix products' source varies
+    if architecture != 80 and not (variant.tile and architecture == 75):
+        return  # disassembly is slow, and the source differs only for Turing's matrix products
     code = disassemble(image)
     # The only atomic is the count of blocks in ordered_sum.cuh.
-    assert all(".INC." in atomic for atomic in re.findall(r"\b(?:ATOM[GS]?|REDG?)\b\S*", code))
+    assert all(".INC." in atomic for atomic in re.findall(r" (?:ATOM[GS]?|REDG?)\b\S*", code))
     assert ("HMMA" in code) == variant.tensor_cores
     assert not variant.tensor_cores or re.search(MMA[variant.dtype], code)
     if variant.tile and architecture >= 80:

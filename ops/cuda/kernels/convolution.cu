@@ -239,8 +239,7 @@ struct Loader {
   }
 };
 
-DEVICE void write_sums(const Arguments& a, Product& product, const Tile& tile) {
-  constexpr int RUN = Product::RUN;
+DEVICE void add_bias(const Arguments& a, Product& product, const Tile& tile) {
   const int64 first = tile.group * a.outputs + tile.column * TILE;
   const int channels = a.outputs - tile.column * TILE;
 #pragma unroll
@@ -252,6 +251,13 @@ DEVICE void write_sums(const Arguments& a, Product& product, const Tile& tile) {
       product.sums[i][j] += bias;
     }
   }
+}
+
+// RUN adjacent channels at a time. It divides the number of outputs.
+template <int RUN>
+DEVICE void write_sums(const Arguments& a, const Product& product, const Tile& tile) {
+  const int64 first = tile.group * a.outputs + tile.column * TILE;
+  const int channels = a.outputs - tile.column * TILE;
 #pragma unroll
   for (int i = 0; i < Product::ROWS; ++i) {
     const int target = a.table.targets()[tile.first_slot + slot_in_tile(Product::row(i))];
@@ -262,15 +268,8 @@ DEVICE void write_sums(const Arguments& a, Product& product, const Tile& tile) {
 #pragma unroll
     for (int j = 0; j < Product::COLUMNS; j += RUN) {
       const int channel = Product::channel(j);
-      if (a.outputs % RUN == 0 && channel < channels) {
+      if (channel < channels) {
         a.finish.write<RUN>(a.result, row + channel, &product.sums[i][j]);
-      } else {
-#pragma unroll
-        for (int k = 0; k < RUN; ++k) {
-          if (channel + k < channels) {
-            a.finish.write<1>(a.result, row + channel + k, &product.sums[i][j + k]);
-          }
-        }
       }
     }
   }
@@ -283,7 +282,13 @@ KERNEL convolve(const Arguments a) {
     Loader loader(a, tile, first_offset);
     run_pipeline<Stage>(loader.seek(tile.part, a.split.parts), loader, product);
   }
-  if (a.split.add_up(product.sums, tile.number, tile.part, a.split.parts)) {
-    write_sums(a, product, tile);
+  if (!a.split.add_up(product.sums, tile.number, tile.part, a.split.parts)) {
+    return;
+  }
+  add_bias(a, product, tile);
+  if (a.outputs % Product::RUN == 0) {
+    write_sums<Product::RUN>(a, product, tile);
+  } else {
+    write_sums<1>(a, product, tile);
   }
 }
