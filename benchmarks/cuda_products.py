@@ -10,7 +10,7 @@ from sparselight.configs import compose
 from sparselight.nn.convolution import Convolution
 from sparselight.ops.cuda import plan as plans
 from sparselight.ops.cuda import tiling
-from sparselight.ops.cuda.packing import layer_of
+from sparselight.ops.cuda.tile_table import TABLE
 from sparselight.ops.cuda.tiling import Layer, Tiling
 
 
@@ -26,15 +26,14 @@ class Product(NamedTuple):
     rows: int
 
     def layer(self, dtype: torch.dtype, arithmetic: str) -> Layer:
-        return layer_of(self.weight_shape, 1, self.transposed, dtype, arithmetic)
+        return tiling.layer_of(self.weight_shape, 1, self.transposed, dtype, arithmetic)
 
     def tiling(self, layer: Layer, multiprocessors: int) -> Tiling:
         """As the backend chooses it from the table."""
         if self.is_weight_grad:
-            row, pairs = tiling.weight_grad_tiles(layer), min(self.rows, self.source_rows)
+            row, pairs = TABLE[layer.grad_key], min(self.rows, self.source_rows)
             return tiling.tile_weight_grad(row, layer, pairs, multiprocessors)
-        row = tiling.convolution_tiles(layer)
-        return tiling.tile_convolution(row, layer, self.rows, multiprocessors)
+        return tiling.tile_convolution(TABLE[layer.key], layer, self.rows, multiprocessors)
 
 
 def unet_products(coords: Tensor) -> list[Product]:

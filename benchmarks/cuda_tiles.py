@@ -17,7 +17,7 @@ from torch import Tensor
 from sparselight.ops.cuda import compiler
 from sparselight.ops.cuda import plan as plans
 from sparselight.ops.cuda.tiling import Layer, Tiling
-from sparselight.ops.cuda.variants import WARP, Variant, chunk_length, divide_up
+from sparselight.ops.cuda.variants import WARP, Variant, divide_up
 from sparselight.utils.table import format_table
 
 from . import machine_code, scenes
@@ -52,7 +52,7 @@ def _convolution_work(table: Tensor, layer: Layer, tiling: Tiling) -> tuple[int,
     variant = tiling.variant
     assert layer.volume <= WARP, "a larger kernel's steps are shared out 32 offsets at a time"
     filled = plans.slot_sources(table)[:-1].unflatten(1, (-1, variant.height)) >= 0
-    slice_length = variant.depth * chunk_length(layer.dtype)
+    slice_length = variant.depth * layer.chunk
     steps = filled.any(2).sum(0) * divide_up(layer.inputs, slice_length)
     columns = divide_up(layer.outputs, variant.tile)
     step_size = variant.height * variant.tile * slice_length

@@ -126,8 +126,7 @@ class Workload:
 
     def _is_served(self, product: Product) -> bool:
         layer = product.layer(DTYPES[self._key[0]], self._key[0])
-        width = min(layer.outputs, layer.inputs) if product.is_weight_grad else layer.outputs
-        return tiling.nearest_width(width) == self._key[1]
+        return (layer.grad_key if product.is_weight_grad else layer.key) == self._key
 
     def _call(self, product: Product) -> Callable[[], object]:
         dtype, device = DTYPES[self._key[0]], self._device

@@ -122,7 +122,7 @@ def tracked_moments(features: Tensor, running: Running, backend: str) -> tuple[T
     """The mean and biased variance of at least two rows, with `running` updated by them."""
     # On a GPU, the update's four tiny operators would take longer than the moments. The kernel
     # writes behind torch's back, so it does that only if nothing traces or watches.
-    if backend == "cuda" and running.batches.dtype is torch.int64 and not is_watched_by_torch():
+    if backend == "cuda" and not is_watched_by_torch():
         moments = cuda.moments(features, running)
         torch.autograd.graph.increment_version(running[:3])
         return moments

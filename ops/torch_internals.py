@@ -14,6 +14,11 @@ from torch.autograd import forward_ad
 
 NO_BACKWARD_PASS = -1
 
+# `torch.cuda.current_stream(gpu).cuda_stream` takes as long as a launch. CPU builds lack this.
+current_stream: Callable[[int], int] = vars(torch._C).get(
+    "_cuda_getCurrentRawStream", lambda gpu: 0
+)
+
 
 def any_requires_grad(arguments: Iterable[Any]) -> bool:
     """Whether one of the arguments is a tensor that requires a gradient."""
@@ -87,11 +92,6 @@ def in_checkpoint() -> bool:
     """Whether the innermost saved-tensor hooks are those of a non-reentrant `checkpoint`."""
     hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
     return hooks is not None and getattr(hooks[0], "__module__", "") == "torch.utils.checkpoint"
-
-
-def current_stream(gpu: int) -> int:
-    """`torch.cuda.current_stream(gpu).cuda_stream`, which takes as long as a launch."""
-    return torch._C._cuda_getCurrentRawStream(gpu)
 
 
 def let_size_vary(tensor: Tensor, axis: int) -> None:

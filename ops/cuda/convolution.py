@@ -5,21 +5,22 @@ from torch.nn import functional
 
 from .. import reference
 from ..finishing import finish_in_place
-from ..precision import cast, wide_type
+from ..precision import cast
 from . import depthwise
 from . import plan as plans
 from .driver import Field, architecture, multiprocessors
 from .library import load
-from .packing import layer_of, pack_weight, packed_shape
+from .packing import pack_weight, packed_layout
+from .tile_table import TABLE
 from .tiling import (
+    Layer,
     Tiling,
     arithmetic_of,
-    convolution_tiles,
+    layer_of,
     tile_convolution,
     tile_weight_grad,
-    weight_grad_tiles,
 )
-from .variants import CHUNK_BYTES, THREADS, WARP, Variant
+from .variants import THREADS, WARP, Variant
 
 _WIDEST_IN_A_WARP = 32  # mirrored in weight_grad.cu
 
@@ -45,7 +46,7 @@ def convolve_and_finish(
     if layer.outputs * layer.inputs == 1:
         variant = depthwise.variant_for(features)
     else:
-        row = convolution_tiles(layer)
+        row = TABLE[layer.key]
         tiling = tiling or tile_convolution(row, layer, rows, multiprocessors(device))
         variant = tiling.variant
     kernels = load(variant, device)
@@ -57,16 +58,17 @@ def convolve_and_finish(
         return depthwise.convolve(
             kernels, features, weight, bias, plan, rows, mirrored, residual, slope
         )
-    shape = packed_shape(layer, variant.tile, variant.depth)
+    shape, _ = packed_layout(layer, variant.tile, variant.depth)
     if packed is None or packed.shape != shape or packed.dtype is not dtype:
         packed = pack_weight(kernels, weight, layer, transposed, variant.tile, variant.depth)
-    features = _in_whole_chunks(features, groups)
+    if layer.inputs % layer.chunk:
+        features = _in_whole_chunks(features, layer)
     result = features.new_empty(rows, groups * layer.outputs)
     kernels.launch(
         "convolve",
         tiling.tiles * tiling.parts,
         *(*plans.fields(plan, rows), features, packed, bias, residual, slope, result),
-        *_split_tiles(tiling, features, variant.height * variant.tile),
+        *_split_tiles(tiling, layer, result, variant.height * variant.tile),
         *(groups, features.shape[1] // groups, layer.outputs, mirrored),
     )
     return result
@@ -94,23 +96,24 @@ def weight_grad(
     if layer.outputs * layer.inputs == 1:
         variant = depthwise.variant_for(features)
     else:
-        row = weight_grad_tiles(layer)
+        row = TABLE[layer.grad_key]
         tiling = tiling or tile_weight_grad(row, layer, most_pairs, multiprocessors(device))
         variant = tiling.variant
     kernels = load(variant, device)
     if kernels is None:
         pairs = plans.to_reference(plan)
         return reference.weight_grad(features, grad, weight, pairs, groups, transposed)
-    result = features.new_empty(weight.shape, dtype=wide_type(dtype))
+    result = features.new_empty(weight.shape, dtype=layer.wide)
     if tiling is None:
         depthwise.weight_grad(kernels, features, grad, plan, most_pairs, result)
     else:
+        if layer.outputs % layer.chunk or layer.inputs % layer.chunk:
+            grad, features = _in_whole_chunks(grad, layer), _in_whole_chunks(features, layer)
         kernels.launch(
             "weight_grad",
             tiling.tiles * tiling.parts,
-            *plans.fields(plan, rows),
-            *(_in_whole_chunks(grad, groups), _in_whole_chunks(features, groups), result),
-            *_split_tiles(tiling, features, _held_sums(variant)),
+            *(*plans.fields(plan, rows), grad, features, result),
+            *_split_tiles(tiling, layer, result, _held_sums(variant)),
             *(tiling.part_length, groups, layer.outputs, layer.inputs, transposed),
         )
     return cast(result, weight.dtype)
@@ -122,18 +125,17 @@ def _held_sums(variant: Variant) -> int:
     return copies * variant.tile**2
 
 
-def _split_tiles(tiling: Tiling, features: Tensor, tile_size: int) -> tuple[Field, ...]:
+def _split_tiles(tiling: Tiling, layer: Layer, like: Tensor, tile_size: int) -> tuple[Field, ...]:
     """The struct `SplitTiles`."""
     if tiling.parts == 1:
         return None, 0, 1
     size = tiling.tiles * tiling.parts * tile_size
-    return features.new_empty(size, dtype=wide_type(features.dtype)), tiling.tiles, tiling.parts
+    return like.new_empty(size, dtype=layer.wide), tiling.tiles, tiling.parts
 
 
-def _in_whole_chunks(matrix: Tensor, groups: int) -> Tensor:
+def _in_whole_chunks(matrix: Tensor, layer: Layer) -> Tensor:
     """Pad each group's channels with zeros, so that any width gets 128-bit loads."""
-    rows, channels = matrix.shape
-    width = channels // groups
-    if missing := -width % (CHUNK_BYTES // matrix.itemsize):
+    rows, groups, width = matrix.shape[0], layer.groups, matrix.shape[1] // layer.groups
+    if missing := -width % layer.chunk:
         return functional.pad(matrix.reshape(rows, groups, width), (0, missing)).flatten(1)
     return matrix

@@ -79,7 +79,8 @@ def is_capturing(device: torch.device) -> bool:
 class _Kernel(NamedTuple):
     function: Any
     layout: struct.Struct
-    tensors: list[tuple[int, torch.dtype | None, bool]]  # place, dtype, and whether it is written
+    inputs: list[tuple[int, torch.dtype | None]]  # the place and dtype of each tensor
+    outputs: list[tuple[int, torch.dtype | None]]
     counters: int | None  # their place
 
 
@@ -90,6 +91,7 @@ class Module:
         self._device, self._ordinal, self._driver = device, ordinal(device), _driver()
         (handle,) = _call("cuDeviceGet", self._ordinal)
         (self._context,) = _call("cuDevicePrimaryCtxRetain", handle)
+        self._context_address = int(self._context)
         _call("cuCtxPushCurrent", self._context)
         try:
             (module,) = _call("cuModuleLoadData", image)
@@ -105,49 +107,54 @@ class Module:
         """Queue a kernel on torch's current stream. `fields` fill its struct.
 
         A tensor that is only read is copied first if its dtype, strides or address do not suit.
+        One that is written is the caller's own, and must be contiguous and on this GPU.
         """
         if blocks == 0:
             return
-        function, layout, tensors, counters = self._kernels[name]
+        function, layout, inputs, outputs, counters = self._kernels[name]
         values: list[Any] = [*fields]
         device, driver = self._device, self._driver
         temporaries = []  # must outlive the next allocation
-        for place, dtype, is_written in tensors:
+        for place, dtype in inputs:
             tensor = values[place]
             if tensor is None:
                 values[place] = 0
                 continue
             values[place] = address = tensor.data_ptr()
-            has_type = dtype is None or tensor.dtype is dtype
-            is_aligned = is_written or address % CHUNK_BYTES == 0
-            if not (has_type and is_aligned and tensor.device == device and tensor.is_contiguous()):
-                temporaries.append(self._suitable_copy(name, tensor, dtype, is_written))
+            suits = (dtype is None or tensor.dtype is dtype) and address % CHUNK_BYTES == 0
+            if not (suits and tensor.device == device and tensor.is_contiguous()):
+                temporaries.append(self._suitable_copy(tensor, dtype))
                 values[place] = temporaries[-1].data_ptr()
+        for place, dtype in outputs:
+            tensor = values[place]
+            if tensor is not None and dtype is not None and tensor.dtype is not dtype:
+                raise TypeError(f"{name} writes a tensor of {dtype}, got {tensor.dtype}")
+            values[place] = 0 if tensor is None else tensor.data_ptr()
         stream = current_stream(self._ordinal)
         # Autograd's threads start with no context, and any thread may have another GPU's.
-        _check("cuCtxPushCurrent", *driver.cuCtxPushCurrent(self._context))
+        _, context = driver.cuCtxGetCurrent()
+        is_current = int(context) == self._context_address
+        if not is_current:
+            _call("cuCtxPushCurrent", self._context)
         try:
             if counters is not None and values[counters]:
                 values[counters] = self._zeroed_counters(values[counters], stream, temporaries)
             parameters = _Parameters(layout.pack(*values))
             (status,) = driver.cuLaunchKernel(
-                function, blocks, 1, 1, THREADS, 1, 1, 0, stream, ctypes.addressof(parameters), 0
+                function, blocks, 1, 1, THREADS, 1, 1, 0, stream, parameters, 0
             )
         finally:
-            driver.cuCtxPopCurrent()
+            if not is_current:
+                _call("cuCtxPopCurrent")
         if status:
             _check("cuLaunchKernel", status)
 
     def launch_threads(self, name: str, threads: int, *fields: Field) -> None:
         self.launch(name, divide_up(threads, THREADS), *fields)
 
-    def _suitable_copy(
-        self, name: str, tensor: Tensor, dtype: torch.dtype | None, is_written: bool
-    ) -> Tensor:
+    def _suitable_copy(self, tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
         if tensor.device != self._device:
             raise ValueError(f"expected a tensor on {self._device}, got {tensor.device}")
-        if is_written:
-            raise ValueError(f"{name} writes a contiguous tensor of {dtype}, got {tensor.dtype}")
         return tensor.to(dtype or tensor.dtype, memory_format=torch.contiguous_format, copy=True)
 
     def _zeroed_counters(self, count: int, stream: int, temporaries: list[Tensor]) -> int:
@@ -175,13 +182,12 @@ def _find_kernel(module: Any, name: str, letters: str, dtype: torch.dtype) -> _K
         "l": torch.int64,
         "v": None,
     }
-    tensors = [
-        (place, dtypes[letter.lower()], letter.isupper())
-        for place, letter in enumerate(letters)
-        if letter.lower() in dtypes
-    ]
+    inputs = [(place, dtypes[letter]) for place, letter in enumerate(letters) if letter in dtypes]
+    outputs = [(p, dtypes[letter.lower()]) for p, letter in enumerate(letters) if letter.isupper()]
     layout = struct.Struct("".join("d" if letter == "d" else "q" for letter in letters))
-    return _Kernel(function, layout, tensors, letters.index("c") if "c" in letters else None)
+    return _Kernel(
+        function, layout, inputs, outputs, letters.index("c") if "c" in letters else None
+    )
 
 
 @functools.cache

@@ -21,6 +21,7 @@ _NOT_RUNNING = (None, None, None, 0.0)
 
 class _Walk(NamedTuple):
     variant: Variant
+    wide: torch.dtype
     sizes: tuple[int, int, int, int]  # of the struct `Matrix`
     strips: int
     parts: int
@@ -31,8 +32,8 @@ def moments(features: Tensor, running: Running | None = None) -> tuple[Tensor, T
     """With `running`, this also does its `update`."""
     walk = _walk(features.shape, features.dtype, features.device)
     kernels = load(walk.variant, features.device)
-    if kernels is None:
-        mean, variance = reference.moments(features)
+    if kernels is None or not (running is None or _is_writable(running, features.device)):
+        mean, variance = reference.moments(features) if kernels is None else moments(features)
         if running is not None:
             running.update(mean, variance, features.shape[0])
         return mean, variance
@@ -105,12 +106,20 @@ def _walk(shape: torch.Size, dtype: torch.dtype, device: torch.device) -> _Walk:
     part_length = max(divide_up(rows, most_parts), _FEWEST_ROWS * THREADS // lanes)
     # Without rows there is still one part, which writes sums of zero.
     parts = max(divide_up(rows, part_length), 1)
-    return _Walk(variant, (rows, channels, lanes, part_length), strips, parts, strips * parts)
+    sizes = (rows, channels, lanes, part_length)
+    return _Walk(variant, wide_type(dtype), sizes, strips, parts, strips * parts)
+
+
+def _is_writable(running: Running, device: torch.device) -> bool:
+    mean, variance, batches, _ = running
+    is_here = mean.device == variance.device == batches.device == device
+    is_plain = batches.dtype is torch.int64 and batches.shape == ()
+    return is_here and is_plain and mean.is_contiguous() and variance.is_contiguous()
 
 
 def _for_sums(walk: _Walk, features: Tensor) -> tuple[tuple[Field, ...], tuple[Tensor, Tensor]]:
     """The struct `PartSums`, and room for its two results."""
-    channels, dtype = features.shape[1], wide_type(features.dtype)
+    channels, dtype = features.shape[1], walk.wide
     results = (features.new_empty(channels, dtype=dtype), features.new_empty(channels, dtype=dtype))
     if walk.parts == 1:
         return (None, 0, 1), results

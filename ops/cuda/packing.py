@@ -8,12 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..precision import cast, wide_type
+from ..precision import cast
 from .driver import Field, Module, architecture
 from .library import load
 from .signatures import MOST_WEIGHTS
-from .tiling import Layer, arithmetic_of, convolution_tiles, convolution_variant
-from .variants import THREADS, chunk_length, divide_up
+from .tile_table import TABLE
+from .tiling import Layer, arithmetic_of, convolution_variant, layer_of
+from .variants import THREADS, divide_up
 
 
 class Packing(NamedTuple):
@@ -23,20 +24,11 @@ class Packing(NamedTuple):
 
 
 @cache
-def layer_of(
-    shape: torch.Size, groups: int, transposed: bool, dtype: torch.dtype, arithmetic: str
-) -> Layer:
-    """The sizes of a convolution whose weight has this shape."""
-    first, second = shape[0] // groups, shape[1]
-    outputs, inputs = (second, first) if transposed else (first, second)
-    return Layer(dtype, arithmetic, groups, shape[2:].numel(), outputs, inputs)
-
-
-@cache
-def packed_shape(layer: Layer, tile: int, depth: int) -> torch.Size:
-    chunk = chunk_length(layer.dtype)
-    tiles, slices = divide_up(layer.outputs, tile), divide_up(layer.inputs, depth * chunk)
-    return torch.Size((layer.groups, layer.volume, tiles, slices, depth, tile, chunk))
+def packed_layout(layer: Layer, tile: int, depth: int) -> tuple[torch.Size, int]:
+    """The shape of a packed weight, and the blocks that pack it, with a thread for each chunk."""
+    tiles, slices = divide_up(layer.outputs, tile), divide_up(layer.inputs, depth * layer.chunk)
+    chunks = torch.Size((layer.groups, layer.volume, tiles, slices, depth, tile))
+    return torch.Size((*chunks, layer.chunk)), divide_up(chunks.numel(), THREADS)
 
 
 def pack_weight(
@@ -59,7 +51,7 @@ def pack_weights(
     kernels, packings = None, list[Packing | None]()
     for weight, groups, transposed in weights:
         layer = layer_of(weight.shape, groups, transposed, dtype, arithmetic)
-        row = convolution_tiles(layer)
+        row = TABLE[layer.key]
         is_matrix = layer.outputs * layer.inputs > 1
         if is_matrix and kernels is None:
             # Any variant of one arithmetic can pack for all the others.
@@ -86,11 +78,10 @@ def pack_together(kernels: Module, packings: Sequence[Packing]) -> None:
 def prepare_packing(
     weight: Tensor, layer: Layer, transposed: bool, tile: int, depth: int
 ) -> Packing:
-    shape = packed_shape(layer, tile, depth)
+    shape, blocks = packed_layout(layer, tile, depth)
     packed = weight.new_empty(shape, dtype=layer.dtype)
     is_wide = weight.dtype is not layer.dtype
     if is_wide:
-        weight = cast(weight, wide_type(layer.dtype))
+        weight = cast(weight, layer.wide)
     sizes = (layer.groups, layer.volume, layer.outputs, layer.inputs, tile, depth)
-    blocks = divide_up(shape.numel() // shape[-1], THREADS)
     return Packing(packed, blocks, (weight, packed, is_wide, transposed, *sizes))

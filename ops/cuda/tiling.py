@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import torch
 
-from ..precision import uses_tf32
-from .tile_table import TABLE, Tiles
+from ..precision import uses_tf32, wide_type
+from .tile_table import Tiles
 from .variants import THREADS, Variant, chunk_length, divide_up
 
 AMPERE = 80
@@ -19,14 +19,18 @@ _USUAL_PART = 512  # pairs that make writing a large tile's partial sums worth i
 
 
 class Layer(NamedTuple):
-    """A convolution's sizes. The channels are those of one group."""
+    """A convolution's sizes, and what follows from them. The channels are those of one group."""
 
     dtype: torch.dtype
+    wide: torch.dtype
+    chunk: int  # channels in a 128-bit load
     arithmetic: str
     groups: int
     volume: int
     outputs: int
     inputs: int
+    key: tuple[str, int]  # of its row in the table
+    grad_key: tuple[str, int]  # likewise for the weight gradient
 
 
 class Tiling(NamedTuple):
@@ -49,17 +53,20 @@ def arithmetic_of(dtype: torch.dtype, architecture: int) -> str:
 
 
 @cache
-def nearest_width(channels: int) -> int:
+def layer_of(
+    shape: torch.Size, groups: int, transposed: bool, dtype: torch.dtype, arithmetic: str
+) -> Layer:
+    """Of a convolution whose weight has this shape."""
+    first, second = shape[0] // groups, shape[1]
+    outputs, inputs = (second, first) if transposed else (first, second)
+    types = (dtype, wide_type(dtype), chunk_length(dtype), arithmetic)
+    key, grad_key = ((arithmetic, _nearest_width(n)) for n in (outputs, min(outputs, inputs)))
+    return Layer(*types, groups, shape[2:].numel(), outputs, inputs, key, grad_key)
+
+
+def _nearest_width(channels: int) -> int:
     """The width in the table whose tiles cover `channels` most cheaply."""
     return min(WIDTHS, key=lambda width: divide_up(channels, width) * (width + _GATHER_COST))
-
-
-def convolution_tiles(layer: Layer) -> Tiles:
-    return TABLE[layer.arithmetic, nearest_width(layer.outputs)]
-
-
-def weight_grad_tiles(layer: Layer) -> Tiles:
-    return TABLE[layer.arithmetic, nearest_width(min(layer.outputs, layer.inputs))]
 
 
 def convolution_variant(dtype: torch.dtype, arithmetic: str, row: Tiles, height: int) -> Variant:
@@ -76,7 +83,7 @@ def weight_grad_variant(dtype: torch.dtype, arithmetic: str, side: int) -> Varia
 
 def convolution_tiling(variant: Variant, layer: Layer, rows: int, wanted_blocks: int) -> Tiling:
     tiles = divide_up(rows, variant.height) * layer.groups * divide_up(layer.outputs, variant.tile)
-    steps = layer.volume * divide_up(layer.inputs, variant.depth * chunk_length(layer.dtype))
+    steps = layer.volume * divide_up(layer.inputs, variant.depth * layer.chunk)
     parts = min(wanted_blocks // max(tiles, 1), steps // _FEWEST_STEPS, _MOST_PARTS)
     return Tiling(variant, tiles, max(parts, 1))
 

@@ -15,8 +15,8 @@ from ..self_check import CHECKS, Case, Check, Disagreement, compare, eighths, op
 from . import plan as plans
 from .convolution import convolve_and_finish, weight_grad
 from .library import load
-from .packing import layer_of, pack_together, prepare_packing
-from .tiling import Layer, convolution_tiling, weight_grad_tiling
+from .packing import pack_together, prepare_packing
+from .tiling import Layer, convolution_tiling, layer_of, weight_grad_tiling
 from .variants import Variant
 
 _ENOUGH_BLOCKS = 10**6  # so that a product is split as finely as it can be

@@ -59,7 +59,7 @@ class NonFiniteGuard(Callback):
     def _check(self, trainer: Trainer, module: LightningModule, grads: list[Tensor]) -> None:
         losses, self._unchecked_losses = self._unchecked_losses, ()
         tensors = [*losses, *grads]
-        if not tensors or math.isfinite(nn.utils.get_total_norm(tensors).item()):
+        if not tensors or math.isfinite(nn.utils.get_total_norm(tensors, foreach=True).item()):
             return
         # The norm may only have overflowed, and then nothing is found here.
         for loss in losses:

@@ -53,9 +53,7 @@ class Run:
 
         That ends at a step which might change a weight, so no packed weight is ever stale.
         """
-        if is_watched_by_torch():
-            return _NOT_PACKED
-        if step not in self._packed:
+        if step not in self._packed and not is_watched_by_torch():
             ahead = self._steps[self._steps.index(step) :]
             convolutions, weights = [], []
             for later in takewhile(attrgetter("leaves_weights_alone"), ahead):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from sparselight.ops.cuda import tiling, variants
+from sparselight.ops.cuda.tile_table import TABLE
 from sparselight.ops.precision import FLOAT_TYPES
 
 
@@ -31,7 +32,7 @@ def all_variants(architecture):
         for name, width in itertools.product(("ieee", "tf32"), tiling.WIDTHS):
             with precision(name):
                 arithmetic = tiling.arithmetic_of(dtype, architecture)
-            row = tiling.TABLE[arithmetic, width]
+            row = TABLE[arithmetic, width]
             found |= {tiling.convolution_variant(dtype, arithmetic, row, h) for h in row.heights}
             found |= {tiling.weight_grad_variant(dtype, arithmetic, s) for s in row.grad_sides}
     return sorted(found, key=repr)

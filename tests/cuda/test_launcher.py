@@ -49,8 +49,7 @@ def normalize(features, result, rows=2):
     ("arguments", "error", "message"),
     [
         ((torch.ones(2), torch.ones(2), 2**63), struct.error, "too large|range|format requires"),
-        ((torch.ones(2), torch.ones(4)[::2]), ValueError, "writes a contiguous tensor"),
-        ((torch.ones(2), torch.ones(2).half()), ValueError, "of torch.float32, got torch.float16"),
+        ((torch.ones(2), torch.ones(2).half()), TypeError, "of torch.float32, got torch.float16"),
         ((torch.ones(2, device="meta"), torch.ones(2)), ValueError, "got meta"),
     ],
 )

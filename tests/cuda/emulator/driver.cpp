@@ -63,6 +63,11 @@ static Status retain_context(Context* context, int device) {
   return SUCCESS;
 }
 
+static Status get_context(Context* context) {
+  *context = contexts.empty() ? 0 : contexts.back();
+  return SUCCESS;
+}
+
 static Status push_context(Context context) {
   contexts.push_back(context);
   return SUCCESS;
@@ -126,6 +131,7 @@ Status cuGetProcAddress_v2(const char* name, void** address, int, std::uint64_t,
       {"cuInit", reinterpret_cast<void*>(init)},
       {"cuDeviceGet", reinterpret_cast<void*>(get_device)},
       {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(retain_context)},
+      {"cuCtxGetCurrent", reinterpret_cast<void*>(get_context)},
       {"cuCtxPushCurrent", reinterpret_cast<void*>(push_context)},
       {"cuCtxPopCurrent", reinterpret_cast<void*>(pop_context)},
       {"cuModuleLoadData", reinterpret_cast<void*>(load_module)},

@@ -3,7 +3,7 @@
 The sizes of a network's levels depend on those, and no count depends on the others' results.
 """
 
-from sparselight.ops.cuda import compiler, library
+from sparselight.ops.cuda import compiler, driver, library
 from sparselight.ops.cuda.signatures import SIGNATURES
 
 from . import _compile, build
@@ -17,6 +17,9 @@ def install():
     install_emulator()
     compiler.image_of = _image_of  # this also keeps empty kernels out of the cache
     library.set_trial(lambda variant, device: None)
+    # As on an H100, and as in a thread that torch has already given its context.
+    driver._multiprocessors = lambda number: 132
+    driver._call("cuCtxPushCurrent", *driver._call("cuDevicePrimaryCtxRetain", 0))
 
 
 def _image_of(variant, architecture):
