@@ -14,9 +14,9 @@ from torch.autograd import forward_ad
 
 NO_BACKWARD_PASS = -1
 
-# `torch.cuda.current_stream(gpu).cuda_stream` takes as long as a launch. CPU builds lack this.
-current_stream: Callable[[int], int] = vars(torch._C).get(
-    "_cuda_getCurrentRawStream", lambda gpu: 0
+# The public way takes as long as a launch.
+current_stream: Callable[[int], int] = getattr(
+    torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
 )
 
 

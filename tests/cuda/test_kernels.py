@@ -83,6 +83,16 @@ def test_tf32_is_used_only_when_torch_allows_it_and_rounds_to_nearest(each_archi
     assert convolved("tf32") == (1 + 2**-10 if driver.architecture(DEVICE) >= 80 else value)
 
 
+def test_rounding_to_tf32_keeps_infinity_and_nan():
+    gpus_nan = torch.tensor([0x7FFFFFFF], dtype=torch.int32).view(torch.float32)
+    values = torch.cat([gpus_nan, torch.tensor([torch.inf, -torch.inf, -3.0])]).to(DEVICE)
+    coords = torch.tensor([[0, 0], [0, 2], [0, 4], [0, 6]], device=DEVICE)
+    x = sl.SparseTensor(functional.pad(values[:, None], (0, 1)), coords)
+    with on_device(), precision("tf32"):
+        y = ops.submanifold_conv(x, values.new_ones(1, 2, 1)).features
+    torch.testing.assert_close(y[:, 0], values, rtol=0, atol=0, equal_nan=True)
+
+
 @pytest.mark.parametrize("dtype", HALVES)
 def test_halves_round_as_torch_does(dtype):
     every_value = torch.arange(-(2**15), 2**15).short().view(dtype)

@@ -1,7 +1,6 @@
 """A network's fused steps give the very bits of its layers, called one by one."""
 
 import copy
-from contextlib import nullcontext
 
 import pytest
 import torch
@@ -147,7 +146,7 @@ def test_a_packaged_network_gives_the_same_bits_while_it_is_watched(name, precis
     twin, x = copy.deepcopy(network), random_sparse((32, 32), 3, dtype=dtype)
 
     def run(model, x):
-        with torch.autocast("cpu") if precision == "autocast" else nullcontext():
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=precision == "autocast"):
             return model(x)
 
     with sl.count_costs():

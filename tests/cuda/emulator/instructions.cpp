@@ -5,6 +5,10 @@
 
 #include "runtime.h"
 
+extern "C" {
+long long multiply_adds = 0;  // on tensor cores, so far
+}
+
 namespace emulator {
 namespace {
 
@@ -44,6 +48,7 @@ float tf32(const unsigned* words, int value) { return as_float(words[value] & ~0
 
 template <int K, float (*READ)(const unsigned*, int), const Layout& A, const Layout& B>
 void multiply_add(Operands* const* lanes) {
+  multiply_adds += M * N * K;
   float a[K * M];
   float b[K * N];
   for (int lane = 0; lane < WARP_SIZE; ++lane) {
