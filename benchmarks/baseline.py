@@ -78,6 +78,10 @@ def _centre(features: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
 
 
 def convolve(features: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
+    device = features.device.type
+    if torch.is_autocast_enabled(device):  # backward's products are outside its reach
+        half = torch.get_autocast_dtype(device)
+        features, weight = features.to(half), weight.to(half)
     output: Tensor = Convolve.apply(features, weight, pairs)
     return output
 
@@ -91,7 +95,7 @@ def strided_pairs(coords: Tensor, kernel: int, size: int | None) -> tuple[Tensor
     """The coarse sites and pairs of an unpadded window of size 2 or 3 and stride 2."""
     dim = coords.shape[1] - 1
     cells = torch.cat([coords[:, :1], coords[:, 1:] >> 1], dim=1)
-    taps, rows = coords[:, 1:] & 1, torch.arange(len(coords))
+    taps, rows = coords[:, 1:] & 1, torch.arange(len(coords), device=coords.device)
     if kernel == 3:  # an even position is also the last tap of the window before
         assert size is not None
         back = coords.new_tensor(list(itertools.product((0, 1), repeat=dim)))[:, None]

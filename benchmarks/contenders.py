@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import sparselight as sl
+from sparselight.ops.precision import uses_tf32
 
 from . import baseline
 
@@ -45,12 +46,16 @@ class Rival(Contender):
                 return x
             case sl.nn.UNet():
                 return self._unet(layer, x, 0)
+            case sl.nn.Residual():
+                shortcut = x if layer.shortcut is None else self.run(layer.shortcut, x)
+                body = self.run(layer.body, x)
+                return body.replace_feature(body.features + shortcut.features)
             case sl.nn.BatchNorm():
                 return x.replace_feature(layer.norm(x.features))
             case sl.nn.ReLU():
                 return x.replace_feature(x.features.relu_())
             case sl.nn.Linear():
-                return layer(x)
+                return layer(x) if isinstance(x, Tensor) else x.replace_feature(layer(x.features))
             case sl.nn.GlobalAvgPool():
                 samples = x.indices[:, 0].long()
                 counts = samples.bincount()[:, None]
@@ -86,7 +91,7 @@ class _Level:
 class Plain(Rival):
     def __init__(self, network: nn.Module) -> None:
         super().__init__(network)
-        for layer in _convolutions(self.network):
+        for layer in convolutions(self.network):
             layer.weight = nn.Parameter(baseline.from_torch_layout(layer.weight, layer.transposed))
 
     def start(self, features: Tensor, coords: Tensor, size: int) -> Any:
@@ -111,7 +116,7 @@ class Plain(Rival):
 
 
 def spconv() -> Any:
-    """spconv's CPU build, or None if it is not installed."""
+    """spconv, or None if it is not installed."""
     if importlib.util.find_spec("spconv") is None:
         return None
     library: Any = importlib.import_module("spconv.pytorch")
@@ -120,10 +125,15 @@ def spconv() -> Any:
 
 
 class Spconv(Rival):
+    package = "spconv"
+    install = "pip install spconv-cu126, or the build for your CUDA"
+
     def __init__(self, network: nn.Module) -> None:
         super().__init__(network)
-        library = spconv()
-        for layer in _convolutions(self.network):
+        library = self.library()
+        self.tensor_type = library.SparseConvTensor
+        self.constants: Any = importlib.import_module(f"{self.package}.constants")
+        for layer in convolutions(self.network):
             dim, widths = layer.geometry.dim, (layer.in_channels, layer.out_channels)
             kinds = {
                 sl.nn.SubmanifoldConv: "SubMConv",
@@ -140,9 +150,13 @@ class Spconv(Rival):
             del layer.weight
         self.pool = library.SparseMaxPool2d(3, 2)
 
+    def library(self) -> Any:
+        return spconv()
+
     def start(self, features: Tensor, coords: Tensor, size: int) -> Any:
         shape, samples = [size] * (coords.shape[1] - 1), int(coords[:, 0].max()) + 1
-        return spconv().SparseConvTensor(features, coords.int(), shape, samples)
+        self.constants.SPCONV_ALLOW_TF32 = features.is_cuda and uses_tf32(features.dtype)
+        return self.tensor_type(features, coords.int(), shape, samples)
 
     def spatial(self, layer: Any, x: Any) -> Any:
         if isinstance(layer, sl.nn.MaxPool):
@@ -150,6 +164,16 @@ class Spconv(Rival):
         kind = "same" if isinstance(layer, sl.nn.SubmanifoldConv) else "down"
         layer.theirs.indice_key = f"{kind}{x.spatial_shape[0] * (2 if layer.transposed else 1)}"
         return layer.theirs(x)
+
+
+class SpconvTriton(Spconv):
+    """spconv's interface on Triton kernels, for GPUs only."""
+
+    package = "spconv_triton"
+    install = "pip install spconv-triton"
+
+    def library(self) -> Any:
+        return importlib.import_module("spconv_triton.pytorch")
 
 
 def dense_step(network: nn.Module, x: sl.SparseTensor, targets: Tensor) -> Callable[[], Tensor]:
@@ -181,6 +205,6 @@ def available() -> dict[str, type[Contender]]:
     return {"sparselight": Contender, "plain": Plain} | ({"spconv": Spconv} if spconv() else {})
 
 
-def _convolutions(network: nn.Module) -> list[Any]:
+def convolutions(network: nn.Module) -> list[Any]:
     kinds = (sl.nn.SubmanifoldConv, sl.nn.Conv, sl.nn.ConvTranspose)
     return [layer for layer in network.modules() if isinstance(layer, kinds)]

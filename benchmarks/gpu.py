@@ -1,130 +1,182 @@
-"""Times a 3x3x3 submanifold convolution on a GPU, forward and backward, with its map cached.
+"""Measures the default U-Net on a GPU.
 
-Beside it run the reference backend, dense cuDNN and, where it is installed, spconv.
+It prints where a training step's time goes, how often the step waits for the GPU, inference with
+and without a CUDA graph, and the step beside plain PyTorch, cuBLAS and any installed spconv.
 """
 
 import argparse
+import copy
 import importlib.util
-from collections.abc import Callable, Sequence
+import sys
+import traceback
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 import sparselight as sl
-from sparselight.ops import submanifold_conv
-from sparselight.ops.precision import uses_tf32
+from sparselight.utils.table import format_table
 
+from . import gpu_probes as probes
 from . import scenes
-from .timing import agree, medians
+from .contenders import Contender, Plain, Spconv, SpconvTriton
+from .gpu_steps import PRECISIONS, TrainingStep, Workload, dense_products, float32_as
+from .timing import agree
 
-# Each returns the output, and the gradients of the features and of the weight, in torch's layout.
-Step = Callable[[], Sequence[Tensor]]
+RIVALS = {"spconv": Spconv, "spconv-triton": SpconvTriton}
 
-PRECISIONS = {"float32": torch.float32, "tf32": torch.float32, "float16": torch.float16}
+# Against plain PyTorch in float32, as a share of the norm. On the CPU float16 is up to 7e-3 off,
+# and float32 2e-5. TF32 has as many digits as float16.
+TOLERANCES = {"float16": 3e-2, "tf32": 3e-2, "float32": 1e-3}
 
-
-def sparse_step(backend: str, x: sl.SparseTensor, weight: Tensor, grad: Tensor) -> Step:
-    def step() -> Sequence[Tensor]:
-        with sl.backend(backend):
-            y = submanifold_conv(x, weight).features
-        return y, *torch.autograd.grad(y, [x.features, weight], grad)
-
-    return step
+_LISTED_KERNELS = 20
 
 
-def dense_step(x: sl.SparseTensor, weight: Tensor, grad: Tensor) -> Step:
-    """Its results are grids, which `at_sites` reads outside the timed part."""
-    inputs, grads = (
-        x.with_features(values.detach()).to_dense().contiguous(memory_format=torch.channels_last_3d)
-        for values in (x.features, grad)
-    )
-    inputs.requires_grad_()
-
-    def step() -> Sequence[Tensor]:
-        y = functional.conv3d(inputs, weight, padding=1)
-        return y, *torch.autograd.grad(y, [inputs, weight], grads)
-
-    return step
+class Effort(NamedTuple):
+    calls: int  # in a turn, and under the profiler
+    rounds: int
 
 
-def at_sites(x: sl.SparseTensor, results: Sequence[Tensor]) -> Sequence[Tensor]:
-    return [*(grid.movedim(1, -1)[tuple(x.coords.T)] for grid in results[:2]), results[2]]
+def show_kernels(work: Workload, effort: Effort, precision: str) -> None:
+    step = TrainingStep(work, Contender, precision)
+    _require_agreement(step, _expected(work))
+    times = defaultdict(list)
+    for kernel in probes.kernels_of(step, work.device, effort.calls):
+        times[kernel.name].append(kernel.end - kernel.start)
+    rows = [("Kernel", "Launches", "Total us", "Longest us")]
+    for name in sorted(times, key=lambda name: -sum(times[name]))[:_LISTED_KERNELS]:
+        figures = (len(times[name]) / effort.calls, sum(times[name]) / effort.calls)
+        rows.append((name[:70], *(f"{figure:.0f}" for figure in (*figures, max(times[name])))))
+    print(format_table(rows))
 
 
-def spconv_step(x: sl.SparseTensor, weight: Tensor, grad: Tensor) -> Step:
-    spconv = importlib.import_module("spconv.pytorch")
-    constants: Any = importlib.import_module("spconv.constants")
-    constants.SPCONV_ALLOW_TF32 = uses_tf32(x.dtype)
-    layer = spconv.SubMConv3d(weight.shape[1], weight.shape[0], 3, bias=False, indice_key="map")
-    layer.weight = torch.nn.Parameter(weight.detach().movedim(1, -1).contiguous())
-    size = (x.coords[:, 1:].amax(0) + 1).tolist()
-    first = layer(spconv.SparseConvTensor(x.features, x.coords.int(), size, 1))
-    mapped = first.replace_feature(x.features)
+def show_synchronisations(work: Workload, effort: Effort, precision: str) -> None:
+    step = TrainingStep(work, Contender, precision)
+    step()  # a variant's first use waits too
+    batch = work.sparse_input().cpu()
+    batch = batch.pin_memory() if work.device.type == "cuda" else batch
 
-    def step() -> Sequence[Tensor]:
-        y = layer(mapped).features
-        features_grad, weight_grad = torch.autograd.grad(y, [x.features, layer.weight], grad)
-        return y, features_grad, weight_grad.movedim(-1, 1)
+    def from_the_host() -> Tensor:
+        features: Tensor = step.model.network(batch.to(work.device, non_blocking=True)).features
+        return features
 
-    return step
-
-
-def measure(coords: Tensor, channels: int, dtype: torch.dtype, rounds: int) -> dict[str, float]:
-    """Median seconds of each contender that runs and agrees with the reference backend."""
-    features, grad = torch.randn(2, len(coords), channels).to(coords.device, dtype)
-    weight = (torch.randn(channels, channels, 3, 3, 3) / channels).to(features).requires_grad_()
-    x = sl.SparseTensor(features.requires_grad_(), coords - coords.amin(0))
-    steps = {
-        "sparselight": sparse_step("auto", x, weight, grad),
-        "reference": sparse_step("reference", x, weight, grad),
+    steps: dict[str, probes.Work] = {
+        "coordinates on the GPU": step,
+        "a pinned batch on the host": partial(step.train, from_the_host),
     }
-    expected = [result.float() for result in steps["reference"]()]
+    for name, run in steps.items():
+        places = probes.synchronisations(run, work.device)
+        print(f"From {name}: {places.total()}")
+        for place, count in places.most_common():
+            print(f"{count:5}  {place}")
 
-    def is_right(results: Sequence[Tensor]) -> bool:
-        return agree([result.float() for result in results], expected, tolerance=1e-2)
 
-    if not is_right(steps["sparselight"]()):
-        raise SystemExit("sparselight disagrees with the reference backend")
-    rivals = {"dense": dense_step}
-    if importlib.util.find_spec("spconv"):
-        rivals["spconv"] = spconv_step
-    for name, prepare in rivals.items():
+@torch.no_grad()
+def show_inference(work: Workload, effort: Effort, precision: str) -> None:
+    network = copy.deepcopy(work.network).eval()
+    x = sl.plan(network, work.sparse_input())
+
+    def eager() -> Tensor:
+        with work.autocast(precision):
+            features: Tensor = network(x).features
+        return features
+
+    replay = probes.captured(eager, work.device)
+    x.features.neg_()  # a graph that missed a kernel would go on giving its old result
+    if not agree([replay().float()], [eager().float()]):
+        raise ValueError("the CUDA graph's result differs from the eager one")
+    times = probes.milliseconds({"eager": eager, "CUDA graph": replay}, work.device, *effort)
+    print(_listed(times))
+
+
+def show_contenders(work: Workload, effort: Effort, precision: str) -> None:
+    expected = _expected(work)
+    steps: dict[str, probes.Work] = {}
+    for name, kind in ({"sparselight": Contender, "plain PyTorch": Plain} | RIVALS).items():
+        if name in RIVALS and not importlib.util.find_spec(RIVALS[name].package):
+            print(f"{name} is skipped, since it is missing. To get it: {RIVALS[name].install}")
+            continue
         try:
-            step = prepare(x, weight, grad)
-            if not is_right(at_sites(x, step()) if name == "dense" else step()):
-                raise ValueError("it disagrees with the reference backend")
+            step = TrainingStep(work, kind, precision)
+            _require_agreement(step, expected)
             steps[name] = step
-        except Exception as error:  # a grid too large, or a build for another GPU
-            print(f"{name} is left out: {error}")
+        except Exception as error:
+            if name not in RIVALS:
+                raise
+            print(f"{name} is left out: {error!r:.300}")  # it may be built for another GPU
+    steps["cuBLAS, products alone"] = dense_products(work, precision)
+    times = probes.milliseconds(steps, work.device, *effort)
+    print(_listed(times), flush=True)  # now, in case the profiler fails
+    # The profiler slows the host, so the share is of the time that was measured without it.
+    rows = [("", "Step ms", "GPU busy ms", "Busy share", "Launches")]
+    for name, run in steps.items():
+        kernels = probes.kernels_of(run, work.device, effort.calls)
+        time, busy = times[name], probes.busy_milliseconds(kernels) / effort.calls
+        launches = len(kernels) // effort.calls
+        rows.append((name, f"{time:.2f}", f"{busy:.2f}", f"{busy / time:.0%}", str(launches)))
+    print(format_table(rows))
 
-    def to_completion(step: Step) -> None:
-        step()
-        if coords.is_cuda:
-            torch.cuda.synchronize()
 
-    return medians({name: partial(to_completion, step) for name, step in steps.items()}, rounds)
+def _listed(times: dict[str, float]) -> str:
+    return "; ".join(f"{name} {time:.2f} ms" for name, time in times.items())
 
 
-def main() -> None:
+def _expected(work: Workload) -> list[Tensor]:
+    with float32_as("float32"):
+        return TrainingStep(work, Plain, "float32").results()
+
+
+def _require_agreement(step: TrainingStep, expected: Sequence[Tensor]) -> None:
+    actual = step.results()
+    if not agree(actual, expected, TOLERANCES[step.precision]):
+        output, grads = ((a - b).norm() / b.norm() for a, b in zip(actual, expected, strict=True))
+        raise ValueError(
+            f"it differs from plain PyTorch in float32 by {output:.2g} in the output "
+            f"and {grads:.2g} in the gradients"
+        )
+
+
+# The rivals come last, since they may spend minutes tuning themselves, or crash.
+PARTS = [
+    ("The longest kernels of a training step", show_kernels, PRECISIONS),
+    ("Synchronisations in a training step", show_synchronisations, PRECISIONS[:1]),
+    ("Inference on planned sites", show_inference, PRECISIONS),
+    ("A training step on new coordinates", show_contenders, PRECISIONS),
+]
+
+
+def main(words: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scene", nargs="?", type=Path, help="an .npy file of [N, 3] coordinates")
-    scene = parser.parse_args().scene
-    if not torch.cuda.is_available():
-        raise SystemExit("torch finds no GPU")
-    coords = (scenes.load(scene) if scene else scenes.generate()).cuda()
-    print(f"{torch.cuda.get_device_name()}, {len(coords):,} sites, median milliseconds")
-    cudnn: Any = torch.backends.cudnn
-    for name, dtype in PRECISIONS.items():
-        cudnn.conv.fp32_precision = "tf32" if name == "tf32" else "ieee"
-        for channels in (32, 64, 128):
-            seconds = measure(coords, channels, dtype, rounds=7)
-            cells = (f"{contender} {median * 1e3:8.2f}" for contender, median in seconds.items())
-            print(f"{name:8} {channels:3} channels", *cells, sep="   ", flush=True)
+    parser.add_argument("--tiny", action="store_true", help="a rehearsal, which needs no GPU")
+    arguments = parser.parse_args(words)
+    has_gpu = torch.cuda.is_available()
+    if not (has_gpu or arguments.tiny):
+        raise SystemExit("torch finds no GPU; --tiny rehearses on the CPU")
+    device = torch.device("cuda", 0) if has_gpu else torch.device("cpu")
+    coords = scenes.load(arguments.scene) if arguments.scene else scenes.generate()
+    if arguments.tiny:
+        work = Workload(coords[:300], device, "network.widths=[8,16]", "network.depth=1")
+        effort = Effort(calls=1, rounds=1)
+    else:
+        work, effort = Workload(coords, device), Effort(calls=4, rounds=7)
+    print(f"{len(work.coords):,} sites on {torch.cuda.get_device_name() if has_gpu else 'the CPU'}")
+    failed = False
+    for title, show, precisions in PARTS:
+        for precision in precisions:
+            print(f"\n{title}, in {precision}", flush=True)
+            try:
+                with float32_as(precision):
+                    show(work, effort, precision)
+            except Exception:  # the other parts may still tell something
+                traceback.print_exc()
+                failed = True
+    return int(failed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,7 +1,6 @@
-"""`sparselight doctor` and the GPU benchmark."""
+"""`sparselight doctor`."""
 
 import re
-from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -10,7 +9,6 @@ import torch
 from cuda_harness import DEVICE, fresh_device, needs_emulator, needs_kernels, on_device
 
 import sparselight as sl
-from helpers import random_sparse
 from sparselight.cli import doctor, main
 from sparselight.ops import cpu
 from sparselight.ops.cuda import compiler, library
@@ -62,15 +60,3 @@ def test_doctor_does_not_take_a_fallback_for_health(doctor_sees_the_kernels, cap
     monkeypatch.setattr(compiler, "image_of", mock.Mock(return_value=b"not an image"))
     assert main(["doctor"]) == 1
     assert re.search(r"depthwise +FAILED: .*INVALID_IMAGE", capsys.readouterr().out)
-
-
-@needs_kernels
-def test_the_benchmarks_contenders_agree(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2])
-    from benchmarks import gpu
-
-    coords = random_sparse((6, 6, 6), 1, samples=1).coords.to(DEVICE)
-    with on_device():
-        assert {"sparselight", "reference", "dense"} <= set(
-            gpu.measure(coords, 8, torch.float32, 1)
-        )
