@@ -11,6 +11,7 @@ import torch
 from hypothesis import strategies as st
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 import sparselight as sl
 from sparselight.ops import dispatch
@@ -18,6 +19,7 @@ from sparselight.ops.cpu import library
 
 # "emulator" or "gpu" turns the operator tests on the CUDA backend instead. See cuda.mk.
 CUDA_MODE = os.environ.get("SPARSELIGHT_TEST_CUDA")
+DEVICE = torch.device("cuda", 0) if CUDA_MODE == "gpu" else torch.device("cpu")
 COMPILED_ENGINES = ["cuda"] if CUDA_MODE else list(library.available_isas())
 ENGINES = COMPILED_ENGINES if CUDA_MODE else ["reference", *COMPILED_ENGINES]
 
@@ -25,6 +27,10 @@ ENGINES = COMPILED_ENGINES if CUDA_MODE else ["reference", *COMPILED_ENGINES]
 @contextmanager
 def engine(name, threads=2):
     """Run on the reference or CUDA backend, or on the CPU backend with one instruction set."""
+    if CUDA_MODE == "gpu":  # the CUDA backend then refuses a tensor that was left on the CPU
+        with sl.backend(name):
+            yield
+        return
     if name == "cuda":
         with mock.patch.object(dispatch, "default_backend", lambda device: name), sl.backend(name):
             yield
@@ -72,7 +78,13 @@ def by_coordinate(x):
 
 
 def dense_function(name, dim):
-    return getattr(functional, f"{name}{dim}d")
+    """It computes on the CPU, wherever its arguments are."""
+
+    def on_the_cpu(x, *args, **kwargs):
+        args = tree_map_only(torch.Tensor, torch.Tensor.cpu, args)
+        return getattr(functional, f"{name}{dim}d")(x.cpu(), *args, **kwargs).to(x.device)
+
+    return on_the_cpu
 
 
 def assert_close(actual, expected, tolerance=None):
@@ -80,7 +92,8 @@ def assert_close(actual, expected, tolerance=None):
     tolerances = {torch.float64: 1e-10, torch.float32: 5e-5, torch.float16: 4e-3}
     tolerance = tolerance or tolerances.get(actual.dtype, 3e-2)
     scale = max(float(expected.detach().abs().max()), 1.0) if expected.numel() else 1.0
-    torch.testing.assert_close(actual.double(), expected.double(), rtol=0, atol=tolerance * scale)
+    actual, expected = actual.cpu().double(), expected.cpu().double()
+    torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance * scale)
 
 
 def assert_same_function(actual, expected, inputs, tolerance=None):

@@ -2,22 +2,21 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import contextmanager, nullcontext
 from unittest import mock
 
-import emulator
+import cuda_target
 import pytest
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 import sparselight as sl
-from helpers import CUDA_MODE, assert_close, engine, random_sparse
+from helpers import CUDA_MODE, DEVICE, assert_close, engine, random_sparse
 from sparselight import nn
-from sparselight.ops import cuda, dispatch
 from sparselight.ops.cuda import compiler, driver, library
 
-DEVICE = torch.device("cuda", 0) if CUDA_MODE == "gpu" else torch.device("cpu")
 FAMILIES = sorted(path.stem for path in compiler.SOURCES.glob("*.cu"))
 
 needs_kernels = pytest.mark.skipif(not CUDA_MODE, reason="see make test-emulated and test-gpu")
@@ -25,29 +24,23 @@ needs_emulator = pytest.mark.skipif(CUDA_MODE != "emulator", reason="see make te
 needs_gpu = pytest.mark.skipif(CUDA_MODE != "gpu", reason="see make test-gpu")
 
 
-class RoundTrip:
-    """The CUDA backend for the operator tests, whose inputs and oracles are on the CPU."""
-
-    def __getattr__(self, name):
-        def call(*arguments):
-            home = next(leaf for leaf in tree_leaves(arguments) if torch.is_tensor(leaf)).device
-            return moved(getattr(cuda, name)(*moved(arguments, DEVICE)), home)
-
-        return call
-
-
 def moved(values, device):
     return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), values)
 
 
 def start():
-    assert CUDA_MODE in ("emulator", "gpu"), CUDA_MODE
-    os.environ[library.STRICT_VARIABLE] = "1"
-    torch.backends.cudnn.conv.fp32_precision = "ieee"
-    if CUDA_MODE == "emulator":
-        emulator.install()
-    else:
-        dispatch.BACKENDS["cuda"] = RoundTrip()
+    cuda_target.start()
+    # The dense oracles then use plain sums, whatever algorithm cuDNN would choose.
+    torch.backends.cudnn.enabled = False
+
+
+def exit_if_the_gpu_is_lost():
+    """After an illegal access every CUDA call fails. xdist replaces a worker that exits."""
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError as error:
+        print(f"\nThis process can no longer use the GPU: {error}", file=sys.__stderr__, flush=True)
+        os._exit(1)
 
 
 def use_empty_cache():
@@ -71,8 +64,7 @@ def fresh_device(architecture=None):
 @contextmanager
 def on_device():
     """Use the backend as it ships. A GPU's tensors find it by themselves."""
-    choice = nullcontext() if CUDA_MODE == "gpu" else engine("cuda")
-    with mock.patch.dict(dispatch.BACKENDS, cuda=cuda), choice:
+    with nullcontext() if CUDA_MODE == "gpu" else engine("cuda"):
         yield
 
 

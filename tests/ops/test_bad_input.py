@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparselight as sl
-from helpers import random_sparse, sparse
+from helpers import DEVICE, random_sparse, sparse
 from sparselight import nn, ops
 
-ONE = torch.ones(1, 1)
-WEIGHT = torch.ones(4, 2, 3, 3)
+ONE = torch.ones(1, 1, device=DEVICE)
+WEIGHT = torch.ones(4, 2, 3, 3, device=DEVICE)
 
 
 def tensor(coords, features=ONE, *grid):
@@ -53,7 +53,7 @@ CASES = [
     (lambda x: ops.conv(x, torch.ones(4, 3, 3, 3)), "expected 3 input channels, got 2"),
     (lambda x: ops.conv(x, torch.ones(4, 2, 3)), "1 spatial axes, got 2"),
     (lambda x: ops.conv(x, torch.ones(0, 2, 3, 3)), "does not fit"),
-    (lambda x: ops.conv(x, WEIGHT.to("meta")), "weight is on meta, but the input on cpu"),
+    (lambda x: ops.conv(x, WEIGHT.to("meta")), f"weight is on meta, but the input on {DEVICE}"),
     (lambda x: ops.conv(x, WEIGHT.double()), "float32, but the weight is torch.float64"),
     (lambda x: ops.conv(x, WEIGHT, torch.ones(3)), r"bias of shape \[4\]"),
     (lambda x: ops.conv(x, WEIGHT, stride=0), "stride must be from 1"),
@@ -81,11 +81,13 @@ def test_the_error_says_what_came_and_what_was_expected(action, message):
         action(random_sparse((6, 6), 2))
 
 
+@pytest.mark.cpu_tensors
 @given(st.lists(st.integers(-(2**63), 2**63 - 1), min_size=3, max_size=3))
 def test_overwritten_coordinates_cannot_crash_the_kernels(garbage):
     x = random_sparse((12, 12), 2, 0.8)
     x.coords[::3] = torch.tensor(garbage)
-    for y in (ops.submanifold_conv(x, WEIGHT), ops.conv(x, WEIGHT, stride=3), ops.max_pool(x, 2)):
+    weight = WEIGHT.cpu()
+    for y in (ops.submanifold_conv(x, weight), ops.conv(x, weight, stride=3), ops.max_pool(x, 2)):
         y.features.sum().backward()
         assert len(y.features) == len(y.coords)
     if garbage[0] not in (0, 1):

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 import sparselight as sl
 from helpers import (
     CUDA_MODE,
+    DEVICE,
     assert_close,
     assert_same_function,
     by_coordinate,
@@ -163,7 +164,7 @@ def test_dense_to_sparse_and_back():
 def test_autocast(dtype, training):
     model, x = network().train(training), random_sparse((8, 8), 2)
     expected = model(x)
-    with torch.autocast("cpu", dtype):
+    with torch.autocast(DEVICE.type, dtype):
         assert model[0](x).dtype == dtype
         actual = model(x)
     actual.sum().backward()
@@ -178,7 +179,7 @@ def test_half_precision_sums_in_float32(dtype):
     count = 70_001  # beyond float16's range and bfloat16's digits
     coords = torch.stack([torch.zeros(count).long(), torch.arange(count)], 1)
     layer = nn.SubmanifoldConv(1, 1, 1, dim=1)
-    with torch.autocast("cpu", dtype):
+    with torch.autocast(DEVICE.type, dtype):
         x = sl.SparseTensor(torch.ones(count, 1), coords)
         layer(x).features.backward(torch.ones(count, 1))
     assert layer.weight.grad.item() == layer.bias.grad.item() == count

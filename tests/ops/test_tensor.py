@@ -93,6 +93,7 @@ def test_to_casts_the_features_only_and_keeps_the_parent():
     assert down.to("meta").coords.device.type == "meta"
 
 
+@pytest.mark.cpu_tensors
 def test_kernel_maps_are_built_once_for_tensors_on_the_same_sites(monkeypatch):
     built, original = [], ops.cpu.window_plan
     monkeypatch.setattr(ops.cpu, "window_plan", lambda *a: built.append(1) or original(*a))
@@ -117,6 +118,7 @@ def test_unknown_backend():
         pass
 
 
+@pytest.mark.cpu_tensors
 def test_large_results_are_ordinary_tensors():
     x = random_sparse((64, 64), 8, density=1)
     y = ops.submanifold_conv(x, torch.ones(70, 8, 1, 1)).features
@@ -126,6 +128,7 @@ def test_large_results_are_ordinary_tensors():
     assert torch.equal(pickle.loads(pickle.dumps(y.detach())), y.detach().share_memory_())
 
 
+@pytest.mark.cpu_tensors
 def test_a_large_results_memory_is_reused_only_once_nothing_views_it():
     x, weight = random_sparse((64, 64), 8, density=1), torch.randn(70, 8, 1, 1)
     view = ops.submanifold_conv(x, weight).features.detach()[5:]

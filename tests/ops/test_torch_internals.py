@@ -12,6 +12,8 @@ from torch.utils.checkpoint import checkpoint
 from helpers import Recorder
 from sparselight.ops import torch_internals as internals
 
+pytestmark = pytest.mark.cpu_tensors
+
 OPS = Path(__file__).parents[2] / "ops"
 
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import sparselight as sl
-from helpers import CUDA_MODE, assert_close, at_sites, densify, random_sparse
+from helpers import CUDA_MODE, DEVICE, assert_close, at_sites, densify, random_sparse
 from sparselight import ops
 from sparselight.ops.dispatch import observing
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "igno
 each_backend = pytest.mark.usefixtures("each_backend")
 on_the_cpu = pytest.mark.skipif(bool(CUDA_MODE), reason="the CPU backend shows it")
 
-WEIGHT = torch.arange(36.0).view(2, 2, 3, 3) / 36
+WEIGHT = torch.arange(36.0, device=DEVICE).view(2, 2, 3, 3) / 36
 OPERATORS = {
     "convolution": lambda x: ops.submanifold_conv(x, WEIGHT).features,
     "strided": lambda x: ops.conv(x, WEIGHT, stride=2).features,
