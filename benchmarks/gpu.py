@@ -49,8 +49,8 @@ def show_kernels(work: Workload, effort: Effort, precision: str) -> None:
         times[kernel.name].append(kernel.end - kernel.start)
     rows = [("Kernel", "Launches", "Total us", "Longest us")]
     for name in sorted(times, key=lambda name: -sum(times[name]))[:_LISTED_KERNELS]:
-        figures = (len(times[name]) / effort.calls, sum(times[name]) / effort.calls)
-        rows.append((name[:70], *(f"{figure:.0f}" for figure in (*figures, max(times[name])))))
+        launches, total = len(times[name]) // effort.calls, sum(times[name]) / effort.calls
+        rows.append((name[:70], str(launches), f"{total:.0f}", f"{max(times[name]):.0f}"))
     print(format_table(rows))
 
 

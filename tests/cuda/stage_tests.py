@@ -1,6 +1,7 @@
 """The operator tests, in parallel. `tests/conftest.py` puts their tensors on the GPU."""
 
 import importlib.util
+import os
 import sys
 
 from stage_process import CORES, is_tiny, skip
@@ -29,6 +30,7 @@ def main(tests):
     options = ["-q", "-m", "not large", "--tb=short", "--no-summary", "-p", "no:cacheprovider"]
     options += ["--capture=sys", "--continue-on-collection-errors"]
     if importlib.util.find_spec("xdist"):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # or the workers fight over the cores
         options += ["-n", str(min(CORES, MOST_WORKERS)), "--dist", "worksteal"]
     else:
         print("The tests run one by one. To run them in parallel: pip install pytest-xdist")
