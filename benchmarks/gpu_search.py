@@ -15,16 +15,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.profiler import ProfilerActivity, profile
 
 from sparselight.ops import cuda
 from sparselight.ops.cuda import compiler, driver, library, tiling
 from sparselight.ops.cuda.tile_table import TABLE, Tiles
 from sparselight.ops.cuda.variants import THREADS, Variant
 
+from . import gpu_probes as probes
 from . import scenes
 from .cuda_products import Product, unet_products
-from .timing import seconds_of
 
 Key = tuple[str, int]
 
@@ -98,6 +97,7 @@ class Workload:
 
     def __init__(self, key: Key, products: Sequence[Product], device: torch.device) -> None:
         self._key, self._device = key, device
+        self._repeats = _REPEATS if device.type == "cuda" else 1
         self._products = [product for product in products if self._is_served(product)]
 
     def compile(self, rows: list[Tiles]) -> None:
@@ -116,7 +116,6 @@ class Workload:
                 for call in calls:
                     call()
 
-            run()  # each variant is checked at its first use
             return self._kernel_seconds(run) if calls else 0.0
         except library.UnusableKernels as error:
             print(f"# {self._key} {row} FAILED: {error}", flush=True)
@@ -141,17 +140,9 @@ class Workload:
         return partial(cuda.convolve_and_finish, *arguments, packed=packed)
 
     def _kernel_seconds(self, run: Callable[[], None]) -> float:
-        if self._device.type != "cuda":
-            return seconds_of(run)
-        # A clock on the host would time Python, which is slower than these kernels.
-        with profile(activities=[ProfilerActivity.CUDA]) as profiler:
-            for _ in range(_REPEATS):
-                run()
-            torch.cuda.synchronize()
-        microseconds = sum(event.self_device_time_total for event in profiler.key_averages())
-        if not microseconds:
-            raise SystemExit("torch's profiler saw no kernel; CUPTI may not be allowed here")
-        return float(microseconds) * 1e-6 / _REPEATS
+        """A clock on the host would time Python, which is slower than these kernels."""
+        kernels = probes.kernels_of(run, self._device, self._repeats)
+        return probes.busy_milliseconds(kernels) / 1e3 / self._repeats
 
 
 def format_rows(table: dict[Key, Tiles]) -> str:
@@ -163,7 +154,7 @@ def _device() -> torch.device:
     if os.environ.get("SPARSELIGHT_TEST_CUDA") == "emulator":
         sys.path.append(str(Path(__file__).parents[1] / "tests" / "cuda"))
         importlib.import_module("emulator").install()
-        print("# These are the emulator's times, which say nothing about a GPU.")
+        print("# In the emulator, whose times say nothing about a GPU.")
         return torch.device("cpu")
     if not torch.cuda.is_available():
         raise SystemExit("torch finds no GPU")

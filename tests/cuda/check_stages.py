@@ -233,4 +233,4 @@ def test_a_rehearsal_of_the_tests_and_the_sanitizer(tmp_path):
 
 
 def test_a_rehearsal_of_the_search(tmp_path):
-    rehearse(tmp_path, "search")
+    assert '("half", 32): Tiles(' in rehearse(tmp_path, "search")

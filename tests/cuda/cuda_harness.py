@@ -10,7 +10,6 @@ from unittest import mock
 import cuda_target
 import pytest
 import torch
-from torch.utils._pytree import tree_map_only
 
 import sparselight as sl
 from helpers import CUDA_MODE, DEVICE, assert_close, engine, random_sparse
@@ -22,10 +21,6 @@ FAMILIES = sorted(path.stem for path in compiler.SOURCES.glob("*.cu"))
 needs_kernels = pytest.mark.skipif(not CUDA_MODE, reason="see make test-emulated and test-gpu")
 needs_emulator = pytest.mark.skipif(CUDA_MODE != "emulator", reason="see make test-emulated")
 needs_gpu = pytest.mark.skipif(CUDA_MODE != "gpu", reason="see make test-gpu")
-
-
-def moved(values, device):
-    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), values)
 
 
 def start():

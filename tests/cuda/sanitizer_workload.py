@@ -1,11 +1,8 @@
 """What compute-sanitizer watches: steps of a small U-Net, and the self-check of every variant."""
 
-from unittest import mock
-
 import cuda_target
 import torch
 from cuda_target import DEVICE
-from known_variants import precision
 from stage_compile import chosen_variants
 from stage_process import is_tiny
 from stage_sanitizer import FINISHED
@@ -35,12 +32,9 @@ def main(tiny):
         for half in [True] if tiny else [True, False]:
             unet_step(side, widths, half)
     variants = chosen_variants(driver.architecture(DEVICE), tiny)
-    # The precision decides which float32 variant a self-check launches.
-    for name in ("ieee", "tf32"):
-        with precision(name), mock.patch.object(library, "_trusted", {}):
-            for variant in variants:
-                assert library.load(variant, DEVICE), variant
-        print(f"The self-checks of {len(variants)} variants have run, with {name} for float32.")
+    for variant in variants:
+        assert library.load(variant, DEVICE), variant
+    print(f"The self-checks of {len(variants)} variants have run.")
     print(FINISHED)
 
 

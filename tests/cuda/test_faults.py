@@ -99,7 +99,7 @@ def test_the_emulator_refuses(plant, capfd, old, new, report):
 @needs_emulator
 @pytest.mark.skipif(not emulator.IS_SANITIZED, reason="needs AddressSanitizer")
 def test_a_read_out_of_bounds_that_changes_no_result_is_caught(plant):
-    plant("convolution.cu", "a.bias && channel < channels ?", "a.bias ?")
+    plant("convolution.cu", "a.bias && channel < channels ?", "a.bias && channels ?")
     code = f"""
 import pathlib, torch, emulator
 from sparselight.ops.cuda import compiler, library, variants
