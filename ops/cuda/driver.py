@@ -76,6 +76,11 @@ def is_capturing(device: torch.device) -> bool:
         return torch.cuda.is_current_stream_capturing()
 
 
+def discard_counters() -> None:
+    """A kernel that has proved wrong may not have left them at zero."""
+    _counters.clear()
+
+
 class _Kernel(NamedTuple):
     function: Any
     layout: struct.Struct

@@ -10,7 +10,7 @@ import torch
 
 from ..self_check import Disagreement
 from . import compiler
-from .driver import KernelRefused, Module, architecture, is_capturing
+from .driver import KernelRefused, Module, architecture, discard_counters, is_capturing
 from .variants import Variant
 
 STRICT_VARIABLE = "SPARSELIGHT_CUDA_STRICT"
@@ -80,6 +80,7 @@ def _admit(variant: Variant, device: torch.device) -> Exception | None:
             _trial(variant, device)
         _trusted[key] = _on_trial[key]
     except (KernelRefused, Disagreement) as error:
+        discard_counters()
         return error
     finally:
         _on_trial.pop(key, None)

@@ -114,6 +114,16 @@ library.load(variants.{CONVOLUTION!r}, torch.device("cpu"))
     assert "convolution.cu" in report
 
 
+@needs_emulator
+def test_a_wrong_kernel_does_not_spoil_the_counters_of_later_ones(plant):
+    right, wrong = "atomicInc(counter, limit)", "atomicInc(counter, 99) + 99"
+    plant("ordered_sum.cuh", right, wrong)
+    with pytest.raises(RuntimeError, match="differs from the reference"):
+        library.load(CONVOLUTION, DEVICE)
+    plant("ordered_sum.cuh", wrong, right)
+    assert library.load(CONVOLUTION, DEVICE)
+
+
 @needs_kernels
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("fault", ["does not compile", "disagrees"])

@@ -132,11 +132,12 @@ def test_running_statistics_are_torchs_and_count_as_changed():
 
 @pytest.mark.parametrize("way", ["checkpoint", "compile"])
 def test_gradients_are_the_same_when_recomputed_or_compiled(way):
-    network, x = packaged().eval(), new_input()
-    expected = results(network, x)
+    # A checkpoint would update the running statistics twice.
+    network, x = packaged().train(way == "compile"), new_input()
     twin = copy.deepcopy(network)
+    expected = results(network, sl.plan(twin, x))
     if way == "compile":
-        twin.compile(backend="aot_eager")
+        twin.compile(backend="aot_eager", fullgraph=True)
     else:
         twin.forward = lambda x: checkpoint(type(twin).forward, twin, x, use_reentrant=False)
     with mock.patch.object(dispatch, "_open_blocks", []):

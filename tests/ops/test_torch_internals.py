@@ -138,6 +138,14 @@ def test_in_checkpoint():
         assert not internals.in_checkpoint()
 
 
+@pytest.mark.skipif(not torch.version.cuda, reason="needs a CUDA build of torch")
+def test_current_stream():
+    assert internals.current_stream.__name__ == "_cuda_getCurrentRawStream"
+    if torch.cuda.is_available():
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            assert internals.current_stream(stream.device.index) == stream.cuda_stream
+
+
 def test_no_other_module_reads_a_private_attribute_of_torch():
     found = [
         f"{path.name}: {ast.unparse(node)}"
