@@ -29,7 +29,6 @@ DTYPES = {"half": torch.float16, "tf32": torch.float32}
 _INSTRUCTION_KINDS = {
     "MMA": "HMMA",
     "Copies and loads": "LD.*|STS",
-    "Rounding": "FFMA",
 }
 
 
@@ -69,14 +68,16 @@ def _weight_grad_work(table: Tensor, layer: Layer, tiling: Tiling) -> tuple[int,
     return squares * parts, squares * steps * variant.height * variant.tile**2
 
 
-def level_rows(products: Sequence[Product], arithmetic: str, blocks: int) -> list[list[str]]:
+def level_rows(
+    products: Sequence[Product], arithmetic: str, multiprocessors: int
+) -> list[list[str]]:
     rows = [["Level", "Sites", "Blocks", "Useful", "Weight gradient's blocks", "Useful"]]
     for level in sorted({product.level for product in products}):
         own = [product for product in products if product.level == level]
         rows.append([str(level), f"{own[0].rows:,}"])
         for is_weight_grad in (False, True):
             chosen = [product for product in own if product.is_weight_grad == is_weight_grad]
-            works = [work_of(product, arithmetic, blocks)[1] for product in chosen]
+            works = [work_of(product, arithmetic, multiprocessors)[1] for product in chosen]
             share = sum(work.useful for work in works) / sum(work.issued for work in works)
             rows[-1] += [f"{min(work.busy_blocks for work in works):,}", f"{share:.0%}"]
     return rows
@@ -93,7 +94,8 @@ def loop_rows(variants: Sequence[Variant], architecture: int) -> list[list[str]]
             if re.fullmatch(pattern, instruction)
         )
         counts = [len(loop), *(kinds[kind] for kind in _INSTRUCTION_KINDS)]
-        rows.append([variant.family, f"{variant.height} x {variant.tile}", *map(str, counts)])
+        down = variant.height if variant.family == "convolution" else variant.tile
+        rows.append([variant.family, f"{down} x {variant.tile}", *map(str, counts)])
     return rows
 
 

@@ -26,8 +26,9 @@ def optimize_for_inference(model: Module) -> Module:
 
     Batch norms are folded into the convolutions and linear layers before them, which changes the
     rounding. Residual sums and activations are done as a convolution writes its rows. Values and
-    kernel maps are freed after their last use. A module or subclass of your own, or a layer
-    with a forward hook, runs as it is, with its input and its children left alone.
+    kernel maps are freed after their last use, unless `plan` has prepared the input. A module or
+    subclass of your own, or a layer with a forward hook, runs as it is, with its input and its
+    children left alone.
 
     Args:
         model: any module. It is not changed.

@@ -28,6 +28,7 @@ def plan(network: nn.Module, x: SparseTensor) -> SparseTensor:
     Planning reads the coordinates and no weight. What is left for the network is a function of
     tensors alone, so `torch.compile(network, fullgraph=True)` takes it as one graph, which serves
     any number of sites. Plan under `torch.no_grad()` to leave out what only backward needs.
+    On a GPU, inference on planned sites can be captured in a CUDA graph.
 
     Planning stops at a layer whose sites depend on the features, such as `Prune`, or at a layer of
     your own that changes the grid. The layers after it build their maps when they run.
