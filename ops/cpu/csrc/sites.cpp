@@ -16,8 +16,8 @@ Division divide_down(int64_t value, int64_t divisor) {
   if ((divisor & (divisor - 1)) == 0) {
     return {value >> __builtin_ctzll(divisor), value & (divisor - 1)};
   }
-  const int64_t quotient = value / divisor - (value % divisor < 0);
-  return {quotient, value - quotient * divisor};
+  const int64_t remainder = value % divisor;
+  return {value / divisor - (remainder < 0), remainder < 0 ? remainder + divisor : remainder};
 }
 
 // One column's window, and the range that its results must lie in. Mirrored in sites.py.
