@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import torch
 from cuda_harness import DEVICE, fresh_device, needs_kernels, on_device
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from known_variants import all_variants, precision
 from torch.nn import functional
@@ -182,6 +182,7 @@ def test_rows_beyond_two_billion_elements():
 
 @settings(max_examples=10)
 @given(st.lists(st.integers(-(2**63), 2**63 - 1), min_size=3, max_size=3))
+@example([-1, -(2**63), 2**63 - 1])
 def test_overwritten_coordinates_send_no_kernel_out_of_bounds(garbage):
     x, weight = random_sparse((12, 12), 2, 0.8), torch.ones(4, 2, 3, 3)
     x.coords[::3] = torch.tensor(garbage)

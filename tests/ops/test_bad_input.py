@@ -1,6 +1,6 @@
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import sparselight as sl
@@ -83,6 +83,7 @@ def test_the_error_says_what_came_and_what_was_expected(action, message):
 
 @pytest.mark.cpu_tensors
 @given(st.lists(st.integers(-(2**63), 2**63 - 1), min_size=3, max_size=3))
+@example([-1, -(2**63), 2**63 - 1])
 def test_overwritten_coordinates_cannot_crash_the_kernels(garbage):
     x = random_sparse((12, 12), 2, 0.8)
     x.coords[::3] = torch.tensor(garbage)
@@ -90,6 +91,6 @@ def test_overwritten_coordinates_cannot_crash_the_kernels(garbage):
     for y in (ops.submanifold_conv(x, weight), ops.conv(x, weight, stride=3), ops.max_pool(x, 2)):
         y.features.sum().backward()
         assert len(y.features) == len(y.coords)
-    if garbage[0] not in (0, 1):
+    if garbage[0] not in (-1, 0, 1):  # to a map, -1 is a row without a source
         with pytest.raises(ValueError, match="kernel map does not belong"):
             ops.global_avg_pool(x)
