@@ -24,6 +24,7 @@ from sparselight.ops.cuda.variants import THREADS, Variant
 from . import gpu_probes as probes
 from . import scenes
 from .cuda_products import Product, unet_products
+from .gpu_steps import float32_as
 
 Key = tuple[str, int]
 
@@ -174,15 +175,12 @@ def main() -> None:
     tables = {id(product.table): product.table.to(device) for product in products}
     products = [product._replace(table=tables[id(product.table)]) for product in products]
     keys = [key for key in TABLE if key[0] in DTYPES]
-    cudnn: Any = torch.backends.cudnn
     table = dict(TABLE)
     for key in [("half", 32)] if options.tiny else keys:
-        cudnn.conv.fp32_precision = "tf32" if key[0] == "tf32" else "ieee"
-        if tiling.arithmetic_of(DTYPES[key[0]], driver.architecture(device)) == key[0]:
-            workload = Workload(key, products, device)
-            table[key] = improve(
-                key, workload.seconds, workload.compile, 1 if options.tiny else None
-            )
+        with float32_as(key[0]):
+            if tiling.arithmetic_of(DTYPES[key[0]], driver.architecture(device)) == key[0]:
+                workload, tries = Workload(key, products, device), 1 if options.tiny else None
+                table[key] = improve(key, workload.seconds, workload.compile, tries)
     print(format_rows(table))
 
 

@@ -102,12 +102,16 @@ def reach_of(
     box = (box.finer(geometry) if transposed else box.coarser(geometry)).clipped(new_size).checked()
     if max(*box.high, -min(box.low)) > MAX_COORDINATE:
         raise ValueError(f"a window with {geometry} passes the limit on a coordinate, 2**44")
-    fan_out = 0 if box.is_empty else 1
-    for kernel, span, stride in zip(
-        geometry.kernel_size, geometry.spans, geometry.stride, strict=True
-    ):
-        fan_out *= kernel if transposed else min(kernel, span // stride + 1)
-    return new_size, box, fan_out
+    return new_size, box, 0 if box.is_empty else fan_out_of(geometry, transposed)
+
+
+@lru_cache(maxsize=256)
+def fan_out_of(geometry: Geometry, transposed: bool) -> int:
+    """The most cells that one site can reach."""
+    axes = zip(geometry.kernel_size, geometry.spans, geometry.stride, strict=True)
+    return math.prod(
+        size if transposed else min(size, span // stride + 1) for size, span, stride in axes
+    )
 
 
 class IndexedCoords(NamedTuple):

@@ -15,6 +15,22 @@ def finish_in_place(values: Tensor, residual: Tensor | None, slope: float) -> Te
     return values.relu_() if slope == 0 else functional.leaky_relu_(values, slope)
 
 
+def update_running(
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    rows: int,
+    momentum: float,
+) -> None:
+    """Move the running statistics towards the mean and the unbiased variance of `rows` rows."""
+    if running_mean is None or running_var is None or rows < 2:
+        return
+    unbiased = variance * (rows / (rows - 1))
+    for running, new in ((running_mean, mean), (running_var, unbiased)):
+        running.lerp_(new if new.dtype is running.dtype else new.to(running.dtype), momentum)
+
+
 class Running(NamedTuple):
     """A batch norm's running statistics, and the share that a batch has in them."""
 
@@ -26,5 +42,4 @@ class Running(NamedTuple):
     def update(self, mean: Tensor, variance: Tensor, rows: int) -> None:
         """Count a batch of at least two rows, with this mean and biased variance."""
         self.batches.add_(1)
-        self.mean.lerp_(mean, self.momentum)
-        self.variance.lerp_(variance * (rows / (rows - 1)), self.momentum)
+        update_running(self.mean, self.variance, mean, variance, rows, self.momentum)

@@ -10,7 +10,7 @@ from .checks import check_norm, require_shape
 from .coordinates import require_tensor
 from .custom_op import custom_op, for_backward
 from .dispatch import BACKENDS, eager, run
-from .finishing import Running
+from .finishing import Running, update_running
 from .interface import Norm
 from .precision import cast, wide_type
 from .tensor import check_features
@@ -100,22 +100,6 @@ def batch_norm(
 
     weight = None if weight is None else cast(weight, wide)
     return run("batch_norm", compute, features, weight, None if bias is None else cast(bias, wide))
-
-
-def update_running(
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    mean: Tensor,
-    variance: Tensor,
-    rows: int,
-    momentum: float,
-) -> None:
-    """Move the running statistics towards the mean and the unbiased variance of `rows` rows."""
-    if running_mean is None or running_var is None or rows < 2:
-        return
-    unbiased = variance * (rows / (rows - 1))
-    for running, new in ((running_mean, mean), (running_var, unbiased)):
-        running.lerp_(new if new.dtype is running.dtype else new.to(running.dtype), momentum)
 
 
 def tracked_moments(features: Tensor, running: Running, backend: str) -> tuple[Tensor, Tensor]:

@@ -43,7 +43,7 @@ def convolve_and_finish(
     dtype, device = features.dtype, features.device
     arithmetic = arithmetic_of(dtype, architecture(device))
     layer = layer_of(weight.shape, groups, transposed, dtype, arithmetic)
-    if layer.outputs * layer.inputs == 1:
+    if layer.is_depthwise:
         variant = depthwise.variant_for(features)
     else:
         row = TABLE[layer.key]
@@ -93,7 +93,7 @@ def weight_grad(
         return weight.new_zeros(weight.shape)
     arithmetic = arithmetic_of(dtype, architecture(device))
     layer = layer_of(weight.shape, groups, transposed, dtype, arithmetic)
-    if layer.outputs * layer.inputs == 1:
+    if layer.is_depthwise:
         variant = depthwise.variant_for(features)
     else:
         row = TABLE[layer.grad_key]

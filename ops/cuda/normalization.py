@@ -32,14 +32,17 @@ def moments(features: Tensor, running: Running | None = None) -> tuple[Tensor, T
     """With `running`, this also does its `update`."""
     walk = _walk(features.shape, features.dtype, features.device)
     kernels = load(walk.variant, features.device)
-    if kernels is None or not (running is None or _is_writable(running, features.device)):
-        mean, variance = reference.moments(features) if kernels is None else moments(features)
-        if running is not None:
-            running.update(mean, variance, features.shape[0])
-        return mean, variance
-    part_sums, results = _for_sums(walk, features)
-    fields = (features, *walk.sizes, *part_sums, *(running or _NOT_RUNNING), *results)
-    kernels.launch("moments", walk.blocks, *fields)
+    if kernels is None:
+        results = reference.moments(features)
+    else:
+        part_sums, results = _for_sums(walk, features)
+        updated: tuple[Field, ...] = _NOT_RUNNING
+        if running is not None and _is_writable(running, features.device):
+            updated, running = running, None
+        fields = (features, *walk.sizes, *part_sums, *updated, *results)
+        kernels.launch("moments", walk.blocks, *fields)
+    if running is not None:  # no kernel has done it
+        running.update(*results, features.shape[0])
     return results
 
 

@@ -52,14 +52,13 @@ def pack_weights(
     for weight, groups, transposed in weights:
         layer = layer_of(weight.shape, groups, transposed, dtype, arithmetic)
         row = TABLE[layer.key]
-        is_matrix = layer.outputs * layer.inputs > 1
-        if is_matrix and kernels is None:
+        if not layer.is_depthwise and kernels is None:
             # Any variant of one arithmetic can pack for all the others.
             kernels = load(convolution_variant(dtype, arithmetic, row, row.heights[-1]), device)
-        if is_matrix and kernels is not None:
-            packings.append(prepare_packing(weight, layer, transposed, row.columns, row.depth))
-        else:
+        if layer.is_depthwise or kernels is None:
             packings.append(None)
+        else:
+            packings.append(prepare_packing(weight, layer, transposed, row.columns, row.depth))
     if kernels is not None:
         pack_together(kernels, [packing for packing in packings if packing])
     return [packing.packed if packing else None for packing in packings]

@@ -1,10 +1,8 @@
-import math
-
 import torch
 from torch import Tensor
 
 from .. import reference
-from ..box import Box
+from ..box import Box, fan_out_of
 from ..geometry import MAX_DIM, Geometry
 from .driver import Module
 from .library import load
@@ -47,10 +45,8 @@ def reach(coords: Tensor, geometry: Geometry, transposed: bool, box: Box) -> Ten
     kernels = load(KERNEL_MAP, coords.device)
     if kernels is None:
         return reference.reach(coords, geometry, transposed, box)
-    axes = zip(geometry.kernel_size, geometry.spans, geometry.stride, strict=True)
-    choices = (size if transposed else min(size, span // stride + 1) for size, span, stride in axes)
     rows = coords.shape[0]
-    count = rows * math.prod(choices)
+    count = rows * fan_out_of(geometry, transposed)
     keys = coords.new_empty(count + 1)
     kernels.launch_threads(
         "reach", count + 1, coords, rows, transposed, count, keys, *space(box, geometry)

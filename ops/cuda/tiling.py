@@ -29,6 +29,7 @@ class Layer(NamedTuple):
     volume: int
     outputs: int
     inputs: int
+    is_depthwise: bool  # and so no matrix product
     key: tuple[str, int]  # of its row in the table
     grad_key: tuple[str, int]  # likewise for the weight gradient
 
@@ -61,7 +62,8 @@ def layer_of(
     outputs, inputs = (second, first) if transposed else (first, second)
     types = (dtype, wide_type(dtype), chunk_length(dtype), arithmetic)
     key, grad_key = ((arithmetic, _nearest_width(n)) for n in (outputs, min(outputs, inputs)))
-    return Layer(*types, groups, shape[2:].numel(), outputs, inputs, key, grad_key)
+    sizes = (groups, shape[2:].numel(), outputs, inputs)
+    return Layer(*types, *sizes, outputs * inputs == 1, key, grad_key)
 
 
 def _nearest_width(channels: int) -> int:

@@ -31,9 +31,12 @@ def try_out(cuda: Any, variant: Variant, device: torch.device) -> None:
     if variant.tile:
         _try_matrix_product(cuda, variant, device)
         return
-    checks = [_fused_convolution, CHECKS["weight_grad"]] if family == "depthwise" else []
-    checks += [CHECKS["convolution" if family == "depthwise" else family]]
-    checks += [_fused_norm] if family == "normalization" else []
+    if family == "depthwise":
+        checks = [_fused_convolution, CHECKS["weight_grad"], CHECKS["convolution"]]
+    elif family == "normalization":
+        checks = [CHECKS[family], _fused_norm]
+    else:
+        checks = [CHECKS[family]]
     channels = 3 * variant.vector
     for check in checks:
         compare(check, cuda, device, Case(dtype, channels, groups=channels))

@@ -8,16 +8,11 @@ from torch.nn import functional
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
-from sparselight.ops.finishing import Running
+from sparselight.ops.finishing import Running, update_running
 from sparselight.ops.geometry import whole_number
 from sparselight.ops.interface import Norm
 from sparselight.ops.local_response import checked_response
-from sparselight.ops.normalization import (
-    batch_moments,
-    fixed_moments,
-    tracked_moments,
-    update_running,
-)
+from sparselight.ops.normalization import batch_moments, fixed_moments, tracked_moments
 from sparselight.ops.precision import wide_type, widen
 
 from .layer import Layer, Value, check_input, features_of, map_features

@@ -1,4 +1,7 @@
-"""What a training step of the packaged U-Net asks of a GPU. No count depends on the scene's size."""
+"""What a training step of the packaged U-Net asks of a GPU.
+
+A small scene has the launches and waits of a large one, and a few more calls, since more is split.
+"""
 
 import json
 import os
