@@ -3,10 +3,20 @@
 from .combine import add, concat, union
 from .convolution import conv, conv_transpose, submanifold_conv
 from .dispatch import backend
+from .geometry import per_axis
 from .local_response import local_response_norm
 from .normalization import batch_norm
-from .pooling import avg_pool, broadcast, global_avg_pool, global_max_pool, max_pool, unpool
-from .selection import interpolate, prune
+from .pooling import (
+    avg_pool,
+    broadcast,
+    global_avg_pool,
+    global_max_pool,
+    global_sum_pool,
+    max_pool,
+    sum_pool,
+    unpool,
+)
+from .selection import find_rows, interpolate, prune, take_rows
 from .tensor import SparseTensor
 from .voxels import voxelize
 
@@ -20,13 +30,18 @@ __all__ = [
     "concat",
     "conv",
     "conv_transpose",
+    "find_rows",
     "global_avg_pool",
     "global_max_pool",
+    "global_sum_pool",
     "interpolate",
     "local_response_norm",
     "max_pool",
+    "per_axis",
     "prune",
     "submanifold_conv",
+    "sum_pool",
+    "take_rows",
     "union",
     "unpool",
     "voxelize",

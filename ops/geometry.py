@@ -27,7 +27,17 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) 
 
 
 def per_axis(name: str, value: Any, dim: int, least: int = 1, most: float = math.inf) -> Size:
-    """Spread one integer over `dim` axes, or check that a sequence has one for each."""
+    """Spread one integer over `dim` axes, or check that a sequence has one for each.
+
+    Args:
+        name: what an error calls the argument.
+        value: an integer, or a sequence, array or tensor of them.
+        dim: the number of axes.
+        least, most: the bounds of each entry.
+
+    >>> per_axis("kernel_size", 3, 2)
+    (3, 3)
+    """
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, str) or not isinstance(value, Sequence):

@@ -27,6 +27,7 @@ def max_pool(
     *,
     floor_at_zero: bool = False,
     gradient_to_ties: bool = False,
+    target: SparseTensor | None = None,
 ) -> SparseTensor:
     """Take each channel's maximum over the active sites of every window that holds one.
 
@@ -42,16 +43,18 @@ def max_pool(
         floor_at_zero: count a zero among every window's inputs, so that no result is negative.
         gradient_to_ties: give the whole gradient to each input that equals the maximum. Otherwise
             the first of them takes it, as in torch.
+        target: a tensor on the output's grid, at whose sites to compute instead. Its features are
+            not used. A window without an active site gives zeros.
 
     Returns:
-        `[M, C]` features on sorted sites.
+        `[M, C]` features on sorted sites, or on those of `target` in their order.
 
     >>> x = SparseTensor(torch.tensor([[-3.0], [-1.0]]), torch.tensor([[0, 0], [0, 1]]))
     >>> max_pool(x, 2).features
     tensor([[-1.]])
     """
     _, sites, _ = unpack(x)
-    route = route_down(x, pool_geometry(sites.dim, kernel_size, stride, padding, dilation))
+    route = route_down(x, pool_geometry(sites.dim, kernel_size, stride, padding, dilation), target)
     pooled = max_along(x.features, route.kernel_map, False, floor_at_zero, gradient_to_ties)
     return on_sites(pooled, route.sites, route.parent)
 
@@ -63,11 +66,13 @@ def avg_pool(
     stride: PerAxis | None = None,
     padding: PerAxis = 0,
     *,
+    dilation: PerAxis = 1,
     count_inactive: bool = False,
+    target: SparseTensor | None = None,
 ) -> SparseTensor:
     """Take each channel's mean over the active sites of every window that holds one.
 
-    The three sizes each take one number, or one for each axis. The spatial size follows torch's
+    The four sizes each take one number, or one for each axis. The spatial size follows torch's
     rule, rounded down.
 
     Args:
@@ -75,17 +80,20 @@ def avg_pool(
         kernel_size: the window's size.
         stride: the step from one window to the next; by default, `kernel_size`.
         padding: the number of inactive cells that are added at both ends of an axis.
+        dilation: the distance between the cells of a window.
         count_inactive: divide by the window's volume, not by its number of active sites.
+        target: a tensor on the output's grid, at whose sites to compute instead. Its features are
+            not used. A window without an active site gives zeros.
 
     Returns:
-        `[M, C]` features on sorted sites.
+        `[M, C]` features on sorted sites, or on those of `target` in their order.
 
     >>> x = SparseTensor.from_dense(torch.tensor([[[1.0, 3.0, 0.0, 8.0]]]))
     >>> avg_pool(x, 2).to_dense(), avg_pool(x, 2, count_inactive=True).to_dense()
     (tensor([[[2., 8.]]]), tensor([[[2., 4.]]]))
     """
     _, sites, _ = unpack(x)
-    route = route_down(x, pool_geometry(sites.dim, kernel_size, stride, padding))
+    route = route_down(x, pool_geometry(sites.dim, kernel_size, stride, padding, dilation), target)
     if count_inactive:
         total = sum_along(widen(x.features), route.kernel_map, False)
         pooled = cast(total / route.kernel_map.volume, x.dtype)
@@ -95,25 +103,55 @@ def avg_pool(
 
 
 @eager_unless_planned
+def sum_pool(
+    x: SparseTensor,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    *,
+    dilation: PerAxis = 1,
+    target: SparseTensor | None = None,
+) -> SparseTensor:
+    """Take each channel's sum over every window that holds an active site.
+
+    Args:
+        x: `[N, C]` features.
+        kernel_size, stride, padding, dilation, target: as in `avg_pool`.
+
+    Returns:
+        `[M, C]` features on sorted sites, or on those of `target` in their order.
+
+    >>> x = SparseTensor.from_dense(torch.tensor([[[1.0, 3.0, 0.0, 8.0]]]))
+    >>> sum_pool(x, 2).to_dense()
+    tensor([[[4., 8.]]])
+    """
+    _, sites, _ = unpack(x)
+    route = route_down(x, pool_geometry(sites.dim, kernel_size, stride, padding, dilation), target)
+    return on_sites(sum_along(x.features, route.kernel_map, False), route.sites, route.parent)
+
+
+@eager_unless_planned
 def unpool(
     x: SparseTensor,
     kernel_size: PerAxis,
     stride: PerAxis | None = None,
     padding: PerAxis = 0,
     *,
+    dilation: PerAxis = 1,
     target: SparseTensor | None = None,
 ) -> SparseTensor:
     """Give each site that `x` was downsampled from the sum of the windows that cover it.
 
-    Where windows do not overlap, that is a copy of its window's features. The three sizes each
-    take one number, or one for each axis. Without `target`, they must be those of the undilated
-    pool or convolution that made the sites of `x`.
+    Where windows do not overlap, that is a copy of its window's features. The four sizes each
+    take one number, or one for each axis. Without `target`, they must be those of the pool or
+    convolution that made the sites of `x`.
 
     Args:
         x: `[N, C]` features, a row for each window.
         kernel_size: the window's size.
         stride: the step from one window to the next; by default, `kernel_size`.
         padding: the padding of the downsampling that is undone.
+        dilation: the distance between the cells of a window.
         target: a tensor on the finer grid, whose sites to write instead. Its features are not used.
 
     Returns:
@@ -124,7 +162,7 @@ def unpool(
     tensor([[[3., 3., 0., 8.]]])
     """
     _, sites, _ = unpack(x)
-    route = route_up(x, pool_geometry(sites.dim, kernel_size, stride, padding), target)
+    route = route_up(x, pool_geometry(sites.dim, kernel_size, stride, padding, dilation), target)
     return on_sites(sum_along(x.features, route.kernel_map, True), route.sites, route.parent)
 
 
@@ -168,6 +206,23 @@ def global_avg_pool(x: SparseTensor) -> Tensor:
     """
     features, sites, _ = unpack(x)
     return mean_along(features, sites.sample_map, True)
+
+
+@eager_unless_planned
+def global_sum_pool(x: SparseTensor) -> Tensor:
+    """Take each channel's sum over the active sites of each sample.
+
+    Args:
+        x: `[N, C]` features.
+
+    Returns:
+        A dense `[batch_size, C]` tensor. An empty sample gives zeros.
+
+    >>> global_sum_pool(SparseTensor.from_dense(torch.tensor([[[1.0, 0.0, 3.0]]])))
+    tensor([[4.]])
+    """
+    features, sites, _ = unpack(x)
+    return sum_along(features, sites.sample_map, True)
 
 
 @eager_unless_planned

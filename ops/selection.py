@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from .box import IndexedCoords
-from .coordinates import require_tensor
+from .coordinates import as_coords, first_row, require_tensor
 from .dispatch import eager
 from .kernel_map import KernelMap
 from .pooling import sum_along
 from .sites import Sites
-from .tensor import SparseTensor, on_sites, unpack
+from .tensor import SparseTensor, check_features, on_sites, unpack
 from .voxels import VoxelSize, in_voxels, with_samples
 
 
@@ -97,15 +97,69 @@ def interpolate(
     result = features.new_zeros(len(points), features.shape[1])
     total = features.new_zeros(())
     for corner in itertools.product((0, 1), repeat=sites.dim):
-        rows = find_rows(sites, lowest_corners + lowest_corners.new_tensor((0, *corner)))
+        rows = rows_of_sites(sites, lowest_corners + lowest_corners.new_tensor((0, *corner)))
         share = shares[list(corner), :, axes].prod(0) * (rows >= 0)
         share = share.to(features.dtype)[:, None]
-        result = result + share * take_rows(features, rows)
+        result = result + share * gather_rows(features, rows)
         total = total + share
     return result / total.where(total > 0, 1) if normalize else result
 
 
-def find_rows(sites: Sites, coords: Tensor) -> Tensor:
+@eager
+def find_rows(x: SparseTensor, coords: Tensor) -> Tensor:
+    """Find the row of `x` that each coordinate has.
+
+    Args:
+        x: the tensor whose sites to search. Its features are not used.
+        coords: `[P, 1 + D]` integers on its device, the sample index first. They may repeat.
+
+    Returns:
+        `[P]` int64 rows, with -1 where there is no site.
+
+    >>> x = SparseTensor.from_dense(torch.tensor([[[0.0, 7.0, 8.0]]]))
+    >>> find_rows(x, torch.tensor([[0, 2], [0, 0]]))
+    tensor([ 1, -1])
+    """
+    _, sites, _ = unpack(x)
+    coords = as_coords(coords)
+    if (coords.shape[1], coords.device) != (1 + sites.dim, x.device):
+        raise ValueError(
+            f"expected coords with {1 + sites.dim} columns on {x.device}, "
+            f"got {coords.shape[1]} on {coords.device}"
+        )
+    return rows_of_sites(sites, coords)
+
+
+@eager
+def take_rows(features: Tensor, rows: Tensor) -> Tensor:
+    """Give `features[rows]`, with zeros for -1. Unlike indexing, its gradient repeats exactly.
+
+    Args:
+        features: `[N, C]` floats.
+        rows: `[P]` int64 from -1 to `N - 1` on their device, as from `find_rows` or `voxelize`.
+
+    Returns:
+        A dense `[P, C]` tensor.
+
+    >>> take_rows(torch.tensor([[7.0], [8.0]]), torch.tensor([1, -1, 1])).flatten()
+    tensor([8., 0., 8.])
+    """
+    check_features(features)
+    require_tensor("rows", rows)
+    if (rows.dim(), rows.dtype, rows.device) != (1, torch.int64, features.device):
+        raise ValueError(
+            f"rows must be a vector of int64 on {features.device}; "
+            f"got shape {list(rows.shape)}, {rows.dtype}, on {rows.device}"
+        )
+    outside = (rows < -1) | (rows >= len(features))
+    if outside.any():
+        raise ValueError(
+            f"rows must be from -1 to {len(features) - 1}, but {first_row(outside, rows)}"
+        )
+    return gather_rows(features, rows.contiguous())
+
+
+def rows_of_sites(sites: Sites, coords: Tensor) -> Tensor:
     """The row of each coordinate, or -1 where there is no site."""
     own, order, box = sites.indexed
     if sites.count == 0:
@@ -116,6 +170,6 @@ def find_rows(sites: Sites, coords: Tensor) -> Tensor:
     return rows.where((own[rows] == coords).all(1), -1)
 
 
-def take_rows(features: Tensor, rows: Tensor) -> Tensor:
-    """`features[rows]`, zero for -1. Unlike indexing, its gradient repeats exactly on a GPU."""
+def gather_rows(features: Tensor, rows: Tensor) -> Tensor:
+    """`take_rows` without its checks, which would wait for a GPU."""
     return sum_along(features, KernelMap.of_index(rows, features.shape[0]), False)

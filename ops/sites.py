@@ -47,11 +47,22 @@ class Sites:
             return Sites(IndexedCoords(coords, row_order(coords, box), box), grid)
 
     @staticmethod
-    def merging(coords: Tensor, box: Box, grid: Grid) -> tuple["Sites", Tensor]:
-        """The sorted, distinct sites among `coords`, and the site of each row."""
+    def merging(
+        coords: Tensor, box: Box, grid: Grid, keep_order: bool = False
+    ) -> tuple["Sites", Tensor]:
+        """The distinct sites among `coords`, and the site of each row.
+
+        They are sorted, or with `keep_order` in the order of their first rows.
+        """
         with outside_inference():
             firsts, inverse = group(coords, box)
-            return Sites(IndexedCoords(coords.index_select(0, firsts), None, box), grid), inverse
+            order = None
+            if keep_order:
+                # Counting the first rows before each one ranks them without a second sort.
+                is_first = torch.zeros_like(inverse, dtype=torch.bool).index_fill_(0, firsts, True)
+                order = (is_first.cumsum(0) - 1)[firsts]
+                firsts, inverse = is_first.nonzero()[:, 0], order[inverse]
+            return Sites(IndexedCoords(coords.index_select(0, firsts), order, box), grid), inverse
 
     @property
     def sample_map(self) -> KernelMap:

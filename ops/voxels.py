@@ -28,6 +28,7 @@ def voxelize(
     *,
     spatial_size: PerAxis | None = None,
     batch_size: int | None = None,
+    keep_order: bool = False,
 ) -> tuple[SparseTensor, Tensor]:
     """Put each point in the cell `floor(point / voxel_size)`, and merge the points of a cell.
 
@@ -40,10 +41,11 @@ def voxelize(
         spatial_size: the grid's size in cells, as one number or one for each axis. A point outside
             it is an error. Without it the grid is unbounded.
         batch_size: the number of samples. Needed only if the last ones may be empty.
+        keep_order: give the sites in the order of their first points. Otherwise they are sorted.
 
     Returns:
-        A tensor `x` with `[N, C]` features on sorted sites, and `inverse`, the `[P]` rows of the
-        points' sites: `x.features[inverse]` has a row for each point.
+        A tensor `x` with `[N, C]` features, and `inverse`, the `[P]` rows of the points' sites:
+        `x.features[inverse]` has a row for each point.
 
     >>> x, inverse = voxelize(torch.tensor([[0.9], [0.1], [0.2]]), torch.eye(3), 0.5)
     >>> x.coords.tolist(), inverse.tolist()
@@ -61,7 +63,7 @@ def voxelize(
             f"got {len(features)} rows of features on {features.device} "
             f"for {len(coords)} points on {coords.device}"
         )
-    sites, inverse = Sites.merging(coords, *measure(coords, spatial_size, batch_size))
+    sites, inverse = Sites.merging(coords, *measure(coords, spatial_size, batch_size), keep_order)
     return on_sites(reduce_rows(features, inverse, sites.count, reduce), sites, None), inverse
 
 

@@ -33,6 +33,7 @@ from .pointwise import (
 from .pooling import AvgPool, GlobalAvgPool, GlobalMaxPool, MaxPool, Unpool
 from .selection import Interpolate, Prune
 from .spconv_weights import weight_from_spconv
+from .torch_batch_norm import apply_batch_norm
 
 __all__ = [
     "ELU",
@@ -93,6 +94,7 @@ __all__ = [
     "Unflatten",
     "Union",
     "Unpool",
+    "apply_batch_norm",
     "initialize",
     "weight_from_spconv",
 ]

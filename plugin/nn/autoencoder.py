@@ -10,7 +10,7 @@ from torch.nn import functional
 from sparselight import ops
 from sparselight.ops import SparseTensor
 from sparselight.ops.dispatch import eager
-from sparselight.ops.selection import find_rows, take_rows
+from sparselight.ops.selection import gather_rows, rows_of_sites
 from sparselight.ops.tensor import unpack
 
 from .containers import Sequential
@@ -124,15 +124,15 @@ class VAE(Sequential):
             y = level(y)
             scores = gate(y).features.float()
             true_sites = unpack(truths.pop())[1]
-            is_true = find_rows(true_sites, y.coords)[:, None] >= 0
+            is_true = rows_of_sites(true_sites, y.coords)[:, None] >= 0
             errors = functional.binary_cross_entropy_with_logits(
                 scores, is_true.float(), reduction="none", pos_weight=scores.new_tensor(site_weight)
             )
             occupancy = occupancy + _sample_sums(y, errors)
             # True sites stay whatever their score, so that the next level learns from them.
             y = ops.prune(y, ((scores > 0) | is_true)[:, 0])
-        rows_of_input = find_rows(unpack(y)[1], x.coords)
-        reconstructed = take_rows(self.head(y).features.float(), rows_of_input)
+        rows_of_input = rows_of_sites(unpack(y)[1], x.coords)
+        reconstructed = gather_rows(self.head(y).features.float(), rows_of_input)
         errors = (reconstructed - x.features).square().sum(1, keepdim=True)
         return Losses(occupancy, _sample_sums(x, errors), divergence)
 

@@ -1,10 +1,9 @@
 """Normalisation layers. They take dense tensors too."""
 
-from typing import Any
+from functools import partial
 
 import torch
-from torch import Tensor, distributed, nn
-from torch.nn import functional
+from torch import Tensor, nn
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
@@ -16,6 +15,7 @@ from sparselight.ops.normalization import batch_moments, fixed_moments, tracked_
 from sparselight.ops.precision import wide_type, widen
 
 from .layer import Layer, Value, check_input, features_of, map_features
+from .torch_batch_norm import count_batch, normalize_with
 
 
 class BatchNorm(Layer):
@@ -76,7 +76,8 @@ class BatchNorm(Layer):
             negative_slope: replaces the layer's own for this call. `Sequential` fuses with it.
         """
         slope = self.negative_slope if negative_slope is None else negative_slope
-        return map_features(x, lambda features: self._normalize(features, slope))
+        normalize = partial(normalize_with, self.norm, slope=slope, synchronized=self.synchronized)
+        return map_features(x, normalize)
 
     def _fusable_norm(
         self, features: Tensor, slope: float, backend: str
@@ -94,6 +95,8 @@ class BatchNorm(Layer):
             return None
         if channels != self.channels or rows == 0 or not norm.eps > 0:
             return None
+        if mean is not None and not norm.track_running_stats:
+            return None
         for vector in (mean, variance, weight, bias):
             if vector is not None and (vector.dtype is not dtype or vector.device != device):
                 return None
@@ -104,54 +107,10 @@ class BatchNorm(Layer):
         batches, momentum = norm.num_batches_tracked, norm.momentum
         if mean is None or variance is None or batches is None or momentum is None or rows < 2:
             moments = batch_moments(features.detach(), backend)
-            update_running(mean, variance, *moments, rows, self._count_batch(norm, rows > 1))
+            update_running(mean, variance, *moments, rows, count_batch(norm, rows > 1))
         else:
             moments = tracked_moments(features, Running(mean, variance, batches, momentum), backend)
         return Norm(*moments, weight, bias, norm.eps, slope), True
-
-    @staticmethod
-    def _count_batch(norm: nn.BatchNorm1d, is_counted: bool) -> float:
-        """Return the batch's share in the running statistics."""
-        momentum, batches = norm.momentum, norm.num_batches_tracked
-        if norm.training and batches is not None and is_counted:
-            batches.add_(1)
-            if momentum is None:
-                return 1 / int(batches)  # the plain average of all batches
-        return momentum or 0.0
-
-    def _normalize(self, features: Tensor, slope: float) -> Tensor:
-        check_input(features, self.channels)
-        norm = self.norm
-        group = self._process_group()
-        # A lone site has no variance and updates nothing, unless other ranks may add to it.
-        momentum = self._count_batch(norm, group is not None or features.numel() > self.channels)
-        mean, variance = norm.running_mean, norm.running_var
-        training = norm.training or mean is None
-        if features.dim() > 2 and not training and mean is not None and variance is not None:
-            # Torch's backward reads these, and a training pass may update them before it runs.
-            mean, variance = mean.clone(), variance.clone()
-        arguments = (mean, variance, norm.weight, norm.bias, training, momentum)
-        if features.dim() == 2:
-            return ops.batch_norm(features, *arguments, norm.eps, negative_slope=slope, group=group)
-        if group is not None:
-            channels_last = features.movedim(1, -1)
-            rows = channels_last.flatten(0, -2)
-            rows = ops.batch_norm(rows, *arguments, norm.eps, negative_slope=slope, group=group)
-            return rows.view(channels_last.shape).movedim(-1, 1)
-        output = functional.batch_norm(features, *arguments, norm.eps)
-        return output if slope == 1 else functional.leaky_relu(output, slope, inplace=slope >= 0)
-
-    def _process_group(self) -> Any:
-        """The ranks to take the statistics over; None for this process alone."""
-        wanted = self.synchronized or isinstance(self.norm, nn.SyncBatchNorm)
-        if (
-            wanted
-            and self.norm.training
-            and distributed.is_available()
-            and distributed.is_initialized()
-        ):
-            return getattr(self.norm, "process_group", None) or distributed.group.WORLD
-        return None
 
     def extra_repr(self) -> str:
         slope = self.negative_slope

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from sparselight.ops import SparseTensor, global_avg_pool
-from sparselight.ops.selection import take_rows
+from sparselight.ops.selection import gather_rows
 
 from ..nn import VAE, Sequential
 from ..utils.errors import ConfigError
@@ -69,4 +69,4 @@ def _point_rows(output: Any, inputs: SparseTensor, inverse: Tensor) -> Tensor:
             "a target for each point needs outputs at each of the input's sites; "
             "choose a network that returns to them, such as network=unet"
         )
-    return take_rows(output.features, inverse)
+    return gather_rows(output.features, inverse)

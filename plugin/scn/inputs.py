@@ -6,11 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparselight.ops import SparseTensor
-from sparselight.ops.coordinates import as_coords, group, measure
+from sparselight.ops import SparseTensor, find_rows, take_rows
+from sparselight.ops.coordinates import as_coords, measure
 from sparselight.ops.dispatch import eager
 from sparselight.ops.geometry import per_axis, whole_number
-from sparselight.ops.selection import find_rows, take_rows
 from sparselight.ops.sites import Sites
 from sparselight.ops.tensor import check_features, on_sites, unpack
 from sparselight.ops.voxels import reduce_rows
@@ -73,15 +72,11 @@ class InputLayer(Module):
             points = torch.nn.functional.pad(points, (0, 1))
         coords = as_coords(points.roll(1, 1).to(features.device))
         box, grid = measure(coords, self.spatial_size, None)
+        grid = grid._replace(batch_size=max(grid.batch_size, int(least_samples), 1))
         if self.mode == 0:
-            firsts = rows = torch.arange(len(coords), device=coords.device)
+            sites, rows = Sites.of(coords, *grid), torch.arange(len(coords), device=coords.device)
         else:
-            # Number the sites in the order in which their first points appear.
-            firsts, groups = group(coords, box)
-            firsts, by_appearance = firsts.sort()
-            rows = by_appearance.argsort()[groups]
-        samples = max(grid.batch_size, int(least_samples), 1)
-        sites = Sites.of(coords[firsts], self.spatial_size, samples)
+            sites, rows = Sites.merging(coords, box, grid, keep_order=True)
         reduction = _REDUCTION_OF_MODE[self.mode]
         x = on_sites(reduce_rows(features, rows, sites.count, reduction), sites, None)
         if self.mode in (1, 2):
@@ -122,9 +117,7 @@ class OutputLayer(Module):
             raise ValueError("expected a tensor that came from an InputLayer and has its size")
         features, sites, _ = unpack(x)
         if sites is not metadata.points.sites:
-            features = take_rows(
-                features, find_rows(sites, metadata.points.sites.coords.to(x.device))
-            )
+            features = take_rows(features, find_rows(x, metadata.points.sites.coords.to(x.device)))
         return take_rows(features, metadata.points.rows.to(x.device))
 
 

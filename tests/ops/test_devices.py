@@ -25,8 +25,10 @@ OPERATORS = {
     "conv_transpose": lambda x, weight, **_: ops.conv_transpose(
         x, weight, stride=2, generative=True
     ),
+    "find_rows": lambda x, y, **_: ops.take_rows(x.features, ops.find_rows(x, y.coords)),
     "global_avg_pool": lambda x, **_: ops.global_avg_pool(x),
     "global_max_pool": lambda x, **_: ops.global_max_pool(x),
+    "global_sum_pool": lambda x, **_: ops.global_sum_pool(x),
     "interpolate": lambda x, points, batch, **_: ops.interpolate(
         x, points, 1.5, batch, normalize=True
     ),
@@ -34,6 +36,8 @@ OPERATORS = {
     "max_pool": lambda x, **_: ops.max_pool(x, 3, 2),
     "prune": lambda x, **_: ops.max_pool(ops.prune(x, x.features[:, 0] > 0), 2),
     "submanifold_conv": lambda x, weight, **_: ops.submanifold_conv(x, weight),
+    "sum_pool": lambda x, y, **_: ops.sum_pool(x, 3, 1, 2, dilation=2, target=y),
+    "take_rows": lambda x, batch, **_: ops.take_rows(x.features, batch - 1),
     "union": lambda x, y, **_: ops.union([x, y])[1],
     "unpool": lambda x, **_: ops.unpool(ops.avg_pool(x, 2), 2),
     "voxelize": lambda points, batch, **_: ops.voxelize(points, points, 2.5, batch)[0],
@@ -55,7 +59,7 @@ def results(name, device):
     return *coords, values, *torch.autograd.grad(values, leaves, upstream, materialize_grads=True)
 
 
-@pytest.mark.parametrize("name", [name for name in ops.__all__ if name != "backend"])
+@pytest.mark.parametrize("name", sorted({*ops.__all__} - {"backend", "per_axis"}))
 def test_an_operator_agrees_with_the_cpu(name):
     expected = results(name, torch.device("cpu"))
     with on_device():

@@ -5,7 +5,7 @@ from torch.nn import functional
 import sparselight as sl
 from helpers import assert_close, assert_same_function, at_sites, densify, occupancy, random_sparse
 from sparselight import nn, ops
-from sparselight.ops.selection import take_rows
+from sparselight.ops import take_rows
 
 pytestmark = pytest.mark.usefixtures("each_backend")
 
