@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..utils.spelling import unknown
+from ..utils.missing_names import missing_name
 
 _REPLACEMENTS = {
     "ClassificationTrainValidate": "`sparselight train`, or sparselight.tasks.Classification",
@@ -29,10 +29,4 @@ _REPLACEMENTS = {
 
 
 def missing(name: str, known: Iterable[str]) -> AttributeError:
-    for names, replacement in _REPLACEMENTS.items():
-        if name in names.split():
-            return AttributeError(f"sparselight.scn has no {name}; use {replacement} instead")
-    return AttributeError(
-        f"sparselight.scn has an {unknown('name', name, known)} (for SparseConvNet's other parts, "
-        "use the layers of sparselight.nn instead)"
-    )
+    return missing_name("sparselight.scn", "SparseConvNet", name, known, _REPLACEMENTS)

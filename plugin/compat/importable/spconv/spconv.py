@@ -1,0 +1,5 @@
+"""How a process that was started after `sparselight.compat.install()` finds the stand-in."""
+
+from sparselight.compat.importing import take_over
+
+take_over("spconv")
