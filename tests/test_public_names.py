@@ -11,6 +11,17 @@ import pytest
 from sparselight.utils.signatures import named_parameters
 
 RELEASED = runpy.run_path(str(Path(__file__).parent / "released/surface.py"))["MODULES"]
+NEWER = [
+    f"sparselight.{name}"
+    for name in (
+        "prediction",
+        "compat",
+        "compat.minkowski",
+        "compat.minkowski.utils",
+        "compat.minkowski.modules.resnet_block",
+        "compat.minkowski.modules.senet_block",
+    )
+]
 
 
 def explained(*docstrings):
@@ -59,7 +70,7 @@ def test_the_check_notices_a_gap():
     assert list(gaps("half", half)) == ["half(second)"]
 
 
-@pytest.mark.parametrize("package", [*RELEASED, "sparselight.prediction"])
+@pytest.mark.parametrize("package", [*RELEASED, *NEWER])
 def test_each_argument_is_documented(package):
     module = importlib.import_module(package)
     values = {name: getattr(module, name) for name in module.__all__}

@@ -1,0 +1,87 @@
+"""Sets of sites as MinkowskiEngine has them, and the work on them that needs no manager.
+
+Coordinates stay in the finest grid's units at every scale. A layer is therefore one of our
+operators with a stride of 1, dilated by the tensor stride, and told its output sites.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from sparselight import ops
+
+# Our operators want all sets of a batch to agree on its size, which a manager is never told.
+_ANY_BATCH_SIZE = 2**31 - 1
+
+
+def whole_coordinates(coordinates: Tensor) -> Tensor:
+    """As int64, rounded down. A NaN stays a float, for our operators to refuse."""
+    if coordinates.is_floating_point():
+        return coordinates.detach().floor().long() if coordinates.isfinite().all() else coordinates
+    return coordinates.long()
+
+
+def distinct_sites(
+    coordinates: Tensor, keep_order: bool = False
+) -> tuple[ops.SparseTensor, Tensor]:
+    """A tensor on the distinct rows of `coordinates`, and the site of each row.
+
+    Its features are a placeholder: `with_features` puts real ones on the same sites.
+    """
+    return ops.voxelize(
+        coordinates[:, 1:],
+        placeholder(coordinates),
+        1,
+        whole_coordinates(coordinates[:, 0]),
+        "first",
+        batch_size=_ANY_BATCH_SIZE,
+        keep_order=keep_order,
+    )
+
+
+def placeholder(coordinates: Tensor) -> Tensor:
+    """One channel for each row, in no memory."""
+    return coordinates.new_zeros(1, 1, dtype=torch.float32).expand(len(coordinates), 1)
+
+
+def first_rows(inverse: Tensor, count: int) -> Tensor:
+    """For each of `count` sites, the first row that `inverse` sends to it."""
+    rows = torch.arange(len(inverse), device=inverse.device)
+    return rows.new_zeros(count).scatter_reduce_(0, inverse, rows, "amin", include_self=False)
+
+
+def rounded_down(coordinates: Tensor, tensor_stride: Sequence[int]) -> Tensor:
+    """Each row at the multiple of the stride below it. A stride of 0 leads to the origin."""
+    whole = whole_coordinates(coordinates)
+    steps = whole.new_tensor([1, *tensor_stride])
+    return whole.div(steps.clamp(min=1), rounding_mode="floor") * steps
+
+
+def shifted(coordinates: Tensor, offsets: Sequence[Sequence[int]]) -> Tensor:
+    """`[N * len(offsets), 1 + D]`: the first row at every offset, then the second, and so on."""
+    return (coordinates[:, None] + coordinates.new_tensor(offsets)).flatten(0, 1)
+
+
+def corners_around(points: Tensor, tensor_stride: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The corners of each point's cell, as `shifted` orders them, and their `[P, 2**D]` weights."""
+    offsets = list(itertools.product([0], *([0, step] for step in tensor_stride)))
+    corners = shifted(rounded_down(points, tensor_stride), offsets)
+    positions = points.detach()[:, None, 1:].to(torch.promote_types(points.dtype, torch.float32))
+    distances = positions - corners.unflatten(0, (len(points), len(offsets)))[:, :, 1:]
+    return corners, (1 - distances.abs() / distances.new_tensor(tensor_stride)).prod(2)
+
+
+def merge_rows(features: Tensor, rows: Tensor, count: int, reduce: str) -> Tensor:
+    """Merge row `i` of `features` into row `rows[i]` of `count`, or into none for -1."""
+    merged, _ = ops.voxelize(rows[:, None], features, 1, reduce=reduce)
+    wanted = pad(torch.arange(count, device=rows.device)[:, None], (1, 0))
+    return ops.take_rows(merged.features, ops.find_rows(merged, wanted))
+
+
+def pairs_of(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The entries of `rows` that are not -1, and their places."""
+    places = (rows >= 0).nonzero()[:, 0]
+    return rows[places], places
