@@ -8,13 +8,45 @@ Attributes:
     forward_pass_hidden_states: the number of output values of the same layers, counted likewise.
 """
 
+from . import SCN
 from .builders import FullyConvolutionalNet, SparseResNet, SparseVggNet, UNet
-from .containers import AddTable, CAddTable, ConcatTable, JoinTable, Sequential
-from .inputs import DenseToSparse, InputBatch, InputLayer, OutputLayer, SparseToDense
+from .checkpoints import checkpoint_restore, checkpoint_save, is_power2
+from .collating import (
+    InputLayerInput,
+    batch_location_tensors,
+    pad_with_batch_idx,
+    prepare_BLInput,
+    toLongTensor,
+)
+from .combining import (
+    add_feature_planes,
+    append_tensors,
+    compare_sparse,
+    concatenate_feature_planes,
+)
+from .containers import (
+    AddTable,
+    CAddTable,
+    CheckpointedSequential,
+    ConcatTable,
+    JoinTable,
+    Sequential,
+)
+from .inputs import (
+    BLInputLayer,
+    BLOutputLayer,
+    DenseToSparse,
+    InputBatch,
+    InputLayer,
+    OutputLayer,
+    SparseToDense,
+)
 from .pointwise import (
     ELU,
     SELU,
+    AddCoords,
     BatchNormalization,
+    BatchNormELU,
     BatchNormLeakyReLU,
     BatchNormReLU,
     BatchwiseDropout,
@@ -34,6 +66,7 @@ from .spatial import (
     FullConvolution,
     MaxPooling,
     SubmanifoldConvolution,
+    TransposeConvolution,
     UnPooling,
     ValidConvolution,
 )
@@ -41,14 +74,20 @@ from .tensor import SparseConvNetTensor
 
 __all__ = [
     "ELU",
+    "SCN",
     "SELU",
+    "AddCoords",
     "AddTable",
     "AveragePooling",
+    "BLInputLayer",
+    "BLOutputLayer",
+    "BatchNormELU",
     "BatchNormLeakyReLU",
     "BatchNormReLU",
     "BatchNormalization",
     "BatchwiseDropout",
     "CAddTable",
+    "CheckpointedSequential",
     "ConcatTable",
     "Convolution",
     "Deconvolution",
@@ -59,6 +98,7 @@ __all__ = [
     "Identity",
     "InputBatch",
     "InputLayer",
+    "InputLayerInput",
     "JoinTable",
     "LeakyReLU",
     "MaxPooling",
@@ -73,11 +113,23 @@ __all__ = [
     "SparseVggNet",
     "SubmanifoldConvolution",
     "Tanh",
+    "TransposeConvolution",
     "UNet",
     "UnPooling",
     "ValidConvolution",
+    "add_feature_planes",
+    "append_tensors",
+    "batch_location_tensors",
+    "checkpoint_restore",
+    "checkpoint_save",
+    "compare_sparse",
+    "concatenate_feature_planes",
     "forward_pass_hidden_states",
     "forward_pass_multiplyAdd_count",
+    "is_power2",
+    "pad_with_batch_idx",
+    "prepare_BLInput",
+    "toLongTensor",
 ]
 
 forward_pass_multiplyAdd_count = 0

@@ -1,16 +1,17 @@
 """SparseConvNet's containers. Tables add and join by coordinate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
-from sparselight import ops
 from sparselight.ops.dispatch import eager
 
-from .tensor import Module, SparseConvNetTensor, unwrap, wrap
+from .combining import add_feature_planes, concatenate_feature_planes
+from .tensor import Module, SparseConvNetTensor
 
 S = TypeVar("S", bound="Sequential")
 
@@ -19,7 +20,8 @@ class Sequential(Module, nn.Sequential):
     """Runs modules in order, each on the output of the one before it.
 
     Args:
-        *args: the modules, or one `OrderedDict` of them by name. `add` appends more.
+        *args: the modules, or one `OrderedDict` of them by name. `add`, `append` and `insert`
+            put in more, and `first + second` chains two containers.
 
     >>> from sparselight import scn
     >>> network = scn.Sequential().add(scn.MaxPooling(2, 3, 2)).add(scn.MaxPooling(2, 2, 2))
@@ -50,6 +52,34 @@ class Sequential(Module, nn.Sequential):
                 backwards: Any = module.input_spatial_size
                 out_size = backwards(out_size)
         return torch.as_tensor(out_size)
+
+    def __add__(self, other: Iterable[nn.Module]) -> "Sequential":
+        return Sequential(*self, *other)  # torch's own would lack `add` and `input_spatial_size`
+
+
+class CheckpointedSequential(Sequential):
+    """A `Sequential` that saves memory by running its modules again in the backward pass.
+
+    The second run also updates the running statistics of batch norm, and adds to the counters.
+
+    Args:
+        *args: the modules.
+    """
+
+    def forward(self, input: Any) -> Any:
+        """The last module's output.
+
+        Args:
+            input: what the first module is called with.
+        """
+        run: Callable[[Any], Any] = super().forward
+        if not isinstance(input, SparseConvNetTensor):
+            return checkpoint(run, input, use_reentrant=False)
+        # By their parts, since a script may assign new ones before the second run.
+        parts = (input.features, input.metadata, input.spatial_size)
+        return checkpoint(
+            lambda *parts: run(SparseConvNetTensor(*parts)), *parts, use_reentrant=False
+        )
 
 
 class ConcatTable(Sequential):
@@ -101,8 +131,7 @@ class JoinTable(Sequential):
         Args:
             input: tensors with `[N_i, C_i]` features, and one spatial size and batch size.
         """
-        tensors, metadata = zip(*map(unwrap, input), strict=True)
-        return wrap(ops.concat(tensors), metadata[0])
+        return concatenate_feature_planes(input)
 
 
 class AddTable(Sequential):
@@ -123,8 +152,7 @@ class AddTable(Sequential):
         Args:
             input: tensors with `[N_i, C]` features, and one spatial size and batch size.
         """
-        tensors, metadata = zip(*map(unwrap, input), strict=True)
-        return wrap(ops.add(tensors), metadata[0])
+        return add_feature_planes(input)
 
 
 class CAddTable(AddTable):

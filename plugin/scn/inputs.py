@@ -1,7 +1,8 @@
 """Into and out of SparseConvNet's tensors."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sized
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -17,8 +18,6 @@ from sparselight.ops.voxels import reduce_rows
 from ..nn import BatchBuilder
 from ..nn.layer import check_input
 from .tensor import Metadata, Module, PointMap, SparseConvNetTensor, unwrap, wrap
-
-_REDUCTION_OF_MODE = ("first", "first", "last", "sum", "mean")
 
 
 class InputLayer(Module):
@@ -40,27 +39,42 @@ class InputLayer(Module):
     ([[3, 0], [0, 0]], [[3.0], [2.0]])
     """
 
+    _reduction_of_mode: ClassVar[tuple[str, ...]] = ("first", "first", "last", "sum", "mean")
+    device: torch.device | None = None
+
     def __init__(self, dimension: int, spatial_size: Any, mode: int = 3) -> None:
         super().__init__()
         self.dimension = dimension
         self.spatial_size = torch.tensor(per_axis("spatial_size", spatial_size, dimension))
         self.mode = whole_number("mode", mode, 0, 4)
 
+    def to(self, *args: Any, **kwargs: Any) -> Any:
+        """As for any module. Given a device, the layer moves the features of its inputs there.
+
+        Args:
+            *args, **kwargs: those of `torch.nn.Module.to`.
+        """
+        device = args[0] if args else kwargs.get("device")
+        if isinstance(device, str | int | torch.device):
+            self.device = torch.device(device)
+        return super().to(*args, **kwargs)
+
     @eager
-    def forward(self, input: Sequence[Any]) -> SparseConvNetTensor:
+    def forward(self, input: Any) -> SparseConvNetTensor:
         """Merge `P` points into `N` sites with `[N, C]` features.
 
         Args:
             input: `[coords, features]` or `[coords, features, batch_size]`. `coords` is
                 `[P, dimension]` for one sample, or `[P, dimension + 1]` with the sample index
                 last; fractions are cut off. `features` is `[P, C]`. The batch has at least
-                `batch_size` samples.
+                `batch_size` samples. An `InputLayerInput` serves too.
         """
-        if not isinstance(input, Sequence) or len(input) not in (2, 3):
+        if _count_parts(input) not in (2, 3):
             raise TypeError("expected [coords, features] or [coords, features, batch_size]")
         points, features = input[0], input[1]
         least_samples = input[2] if len(input) == 3 else 0
         check_features(features)
+        features = features.to(self.device)
         if points.shape not in [(len(features), self.dimension + extra) for extra in (0, 1)]:
             raise ValueError(
                 f"expected {len(features)} rows of {self.dimension} coordinates, and then perhaps "
@@ -77,7 +91,7 @@ class InputLayer(Module):
             sites, rows = Sites.of(coords, *grid), torch.arange(len(coords), device=coords.device)
         else:
             sites, rows = Sites.merging(coords, box, grid, keep_order=True)
-        reduction = _REDUCTION_OF_MODE[self.mode]
+        reduction = self._reduction_of_mode[self.mode]
         x = on_sites(reduce_rows(features, rows, sites.count, reduction), sites, None)
         if self.mode in (1, 2):
             # Only the point that was kept gets its site's features back from OutputLayer.
@@ -119,6 +133,82 @@ class OutputLayer(Module):
         if sites is not metadata.points.sites:
             features = take_rows(features, find_rows(x, metadata.points.sites.coords.to(x.device)))
         return take_rows(features, metadata.points.rows.to(x.device))
+
+
+class BLInputLayer(InputLayer):
+    """As `InputLayer`, for samples that are padded to one length: batch by length.
+
+    `prepare_BLInput` pads them, and `BLOutputLayer` returns to that layout.
+
+    Args:
+        dimension: the number of spatial axes.
+        spatial_size: the grid's size, as one number or one for each axis.
+        mode: what to do with several points on one site. 0 refuses them, 1 keeps the last,
+            2 keeps the first, 3 sums them and 4 averages them. `InputLayer` has 1 and 2 the other
+            way round, as in SparseConvNet.
+
+    >>> from sparselight import scn
+    >>> coords = torch.tensor([[[3], [0]], [[2], [-1]]])
+    >>> scn.BLInputLayer(1, 4)([coords, torch.ones(2, 2, 1)]).get_spatial_locations().tolist()
+    [[3, 0], [0, 0], [2, 1]]
+    """
+
+    _reduction_of_mode = ("first", "last", "first", "sum", "mean")
+
+    @eager
+    def forward(self, input: Any) -> SparseConvNetTensor:
+        """Merge the points of `B` samples into `N` sites with `[N, C]` features.
+
+        Args:
+            input: `[coords, features]`, of shapes `[B, L, dimension]` and `[B, L, C]`. A point
+                whose first coordinate is negative is padding.
+        """
+        if _count_parts(input) != 2:
+            raise TypeError("expected [coords, features]")
+        points, features = input[0], input[1]
+        if features.dim() != 3 or points.shape != (*features.shape[:2], self.dimension):
+            raise ValueError(
+                f"expected coords [B, L, {self.dimension}] and features [B, L, C]; "
+                f"got shapes {list(points.shape)} and {list(features.shape)}"
+            )
+        samples, length, _ = features.shape
+        # Fractions are cut towards zero, so only -1 and below count as negative.
+        is_point = ~(points[:, :, 0].float() <= -1)
+        coords = torch.cat([points[is_point], is_point.nonzero()[:, :1]], 1)
+        x = super().forward([coords, features[is_point.to(features.device)], samples])
+        sites, rows, _ = x.metadata.points
+        padded_rows = rows.new_full((samples * length,), -1)
+        padded_rows[is_point.flatten().to(rows.device)] = rows
+        x.metadata = replace(x.metadata, points=PointMap(sites, padded_rows, (samples, length)))
+        return x
+
+
+class BLOutputLayer(OutputLayer):
+    """Gives each point that went into `BLInputLayer` the features of its site.
+
+    Padding gets zeros. In modes 1 and 2, so does a point that was not kept.
+
+    Args:
+        dimension: the number of spatial axes. It is stored, and has no effect.
+
+    >>> from sparselight import scn
+    >>> x = scn.BLInputLayer(1, 4)([torch.tensor([[[3], [3], [-1]]]), torch.ones(1, 3, 1)])
+    >>> scn.BLOutputLayer(1)(x).tolist()
+    [[[2.0], [2.0], [0.0]]]
+    """
+
+    @eager
+    def forward(self, input: SparseConvNetTensor) -> Tensor:
+        """A dense `[B, L, C]` tensor.
+
+        Args:
+            input: `[N, C]` features that derive from a `BLInputLayer` and have its spatial size.
+        """
+        points = unwrap(input)[1].points
+        if points is None or points.padded_shape is None:
+            raise ValueError("expected a tensor that came from a BLInputLayer")
+        per_point = super().forward(input)
+        return per_point.view(*points.padded_shape, per_point.shape[1])
 
 
 class InputBatch(SparseConvNetTensor):
@@ -192,6 +282,13 @@ class InputBatch(SparseConvNetTensor):
         whole_number("size", size, 2, 3)
         self.batch_size()
 
+    # SparseConvNet's older spellings. Those that end in `_` skip the bounds check there.
+    addSample = add_sample
+    setLocation = setLocation_ = set_location_ = set_location
+    setLocations = setLocations_ = set_locations_ = set_locations
+    addSampleFromTensor = add_sample_from_tensor
+    precomputeMetadata = precompute_metadata
+
     def __getattr__(self, name: str) -> Any:
         """Build `features` and `metadata` when they are first read after an edit."""
         if name not in ("features", "metadata"):
@@ -260,3 +357,8 @@ class DenseToSparse(Module):
             input: a dense `[batch, C, *spatial_size]` tensor.
         """
         return wrap(SparseTensor.from_dense(input))
+
+
+def _count_parts(input: object) -> int:
+    """The length of a list, or of a script's own class that acts as one; otherwise 0."""
+    return len(input) if isinstance(input, Sized) and not isinstance(input, Tensor | Mapping) else 0

@@ -11,8 +11,9 @@ from sparselight.ops.dispatch import eager
 from sparselight.ops.geometry import whole_number
 
 from ..nn.layer import check_input
+from .containers import Sequential
 from .counters import count
-from .tensor import Module, SparseConvNetTensor
+from .tensor import Module, SparseConvNetTensor, unwrap, wrap
 
 
 class Pointwise(Module):
@@ -241,6 +242,40 @@ class SELU(Pointwise):
     """Applies torch's `selu`, an ELU scaled by fixed constants, to the `[N, C]` features."""
 
     _map = staticmethod(functional.selu)
+
+
+def BatchNormELU(nPlanes: int, eps: float = 1e-4, momentum: float = 0.9) -> Sequential:
+    """Build `Sequential(BatchNormalization, ELU)`, for `[N, nPlanes]` features.
+
+    Args:
+        nPlanes: the number of channels.
+        eps: added to the variance.
+        momentum: the share that the running statistics keep in an update. As in SparseConvNet,
+            the default is lower than that of the other norms.
+    """
+    return Sequential(BatchNormalization(nPlanes, eps, momentum), ELU())
+
+
+class AddCoords(Module):
+    """Appends each site's coordinates to its features, scaled so that the grid spans -1 to 1.
+
+    >>> from sparselight import scn
+    >>> scn.AddCoords()(scn.DenseToSparse(1)(torch.tensor([[[7.0, 0.0, 9.0]]]))).features.tolist()
+    [[7.0, -1.0], [9.0, 1.0]]
+    """
+
+    @eager
+    def forward(self, input: SparseConvNetTensor) -> SparseConvNetTensor:
+        """`[N, C + dimension]` features on the same sites. An axis of size 1 gives 0.
+
+        Args:
+            input: `[N, C]` features.
+        """
+        x, metadata = unwrap(input)
+        last = torch.tensor(x.spatial_size, device=x.device) - 1
+        wide = torch.promote_types(x.features.dtype, torch.float32)
+        scaled = (2 * x.coords[:, 1:] - last).to(wide) / last.clamp(min=1)
+        return wrap(x.with_features(torch.cat([x.features, scaled.to(x.features)], 1)), metadata)
 
 
 class Identity(Module):

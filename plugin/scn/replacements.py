@@ -5,26 +5,24 @@ from collections.abc import Iterable
 from ..utils.missing_names import missing_name
 
 _REPLACEMENTS = {
-    "ClassificationTrainValidate": "`sparselight train`, or sparselight.tasks.Classification",
-    "checkpoint_save checkpoint_restore is_power2": "torch.save and torch.load",
-    "BLInputLayer BLOutputLayer": "InputLayer and OutputLayer, with a sample column",
-    "InputLayerInput Metadata": "InputLayer or InputBatch",
+    "Metadata": "InputLayer or InputBatch",
     "Sparsify SparsifyFCS": "sparselight.nn.Prune",
-    "TransposeConvolution": "FullConvolution",
+    "FullConvolutionalNetIntegratedLinear": "FullyConvolutionalNet and a linear layer",
     "DeepCNet": "the config network=deepcnet",
     "SparseDenseNet": "the config network=densenet",
     "DenseNetBlock": "sparselight.nn.DenseNetBlock",
     "AffineReluTrivialConvolution": "sparselight.nn.AffineReLULinear",
     "BatchNormalizationInTensor": "sparselight.nn.BatchNormInTensor",
-    "BatchNormELU": "BatchNormalization followed by ELU",
     "MeanOnlyBNLeakyReLU": "BatchNormLeakyReLU",
     "SparseGroupNorm": "sparselight.nn.GroupNorm",
     "RandomizedStrideConvolution": "Convolution",
     "RandomizedStrideMaxPooling": "MaxPooling",
-    "PermutohedralSubmanifoldConvolution ShapeContext": "SubmanifoldConvolution",
-    "add_feature_planes": "AddTable",
-    "concatenate_feature_planes": "JoinTable",
-    "toLongTensor": "torch.tensor",
+    "PermutohedralSubmanifoldConvolution permutohedral_basis": "SubmanifoldConvolution",
+    "ShapeContext MultiscaleShapeContext": "SubmanifoldConvolution",
+    "spectral_norm": "torch.nn.utils.parametrizations.spectral_norm",
+    "checkpoint101": "CheckpointedSequential",
+    "voxelize_pointcloud": "sparselight.voxelize",
+    "threadDatasetIterator": "torch.utils.data.DataLoader",
 }
 
 

@@ -219,6 +219,7 @@ class FullConvolution(Convolution):
 
     It takes `[N, nIn]` features to `[M, nOut]` on sorted sites, and an axis of size `n` to
     `(n - 1) * filter_stride + filter_size`. Later layers cannot return to the sites before it.
+    `TransposeConvolution` is another name for this class.
 
     Args:
         dimension: the number of spatial axes.
@@ -240,6 +241,9 @@ class FullConvolution(Convolution):
     def _route(self, x: SparseTensor, metadata: Metadata) -> tuple[Route, Metadata]:
         route = route_up(x, self.geometry, output_padding=(0,) * self.dimension)
         return route, Metadata((route.sites,), metadata.points)
+
+
+TransposeConvolution = FullConvolution
 
 
 class Pooling(Windowed):

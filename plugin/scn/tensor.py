@@ -18,7 +18,8 @@ class PointMap(NamedTuple):
     """Where `InputLayer` put each point, so that `OutputLayer` can read the points back."""
 
     sites: Sites
-    rows: Tensor  # each input point's site; -1 for a duplicate that was not kept
+    rows: Tensor  # each input point's site; -1 for padding, or a duplicate that was not kept
+    padded_shape: tuple[int, int] | None = None  # samples and length, after `BLInputLayer`
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,14 @@ class Metadata:
         if sites is self.ancestors[-1]:
             return self
         return replace(self, ancestors=(*self.ancestors, sites))
+
+    def getSpatialLocations(self, spatial_size: Any) -> Tensor:
+        """`get_spatial_locations` of the tensor of this size. Models call it on the metadata."""
+        return SparseConvNetTensor(None, self, spatial_size).get_spatial_locations()
+
+    def getBatchSize(self, spatial_size: Any) -> int:
+        """`batch_size` of the tensor of this size."""
+        return SparseConvNetTensor(None, self, spatial_size).batch_size()
 
 
 class SparseConvNetTensor:
@@ -101,6 +110,17 @@ class SparseConvNetTensor:
             *args, **kwargs: those of `Tensor.to`, such as a device or a dtype.
         """
         self.features = self.features.to(*args, **kwargs)
+        return self
+
+    def type(self, t: Any = None) -> Any:
+        """Convert this tensor's features and return it; or without `t`, name their type.
+
+        Args:
+            t: what `Tensor.type` takes, such as `"torch.DoubleTensor"` or a dtype.
+        """
+        if t is None:
+            return self.features.type()
+        self.features = self.features.type(t)
         return self
 
     def cuda(self) -> "SparseConvNetTensor":

@@ -231,8 +231,8 @@ def test_a_model_survives_copies_autocast_and_compilation():
 
 
 def test_other_names_say_what_to_use():
-    with pytest.raises(AttributeError, match="use `sparselight train`"):
-        _ = scn.ClassificationTrainValidate
+    with pytest.raises(AttributeError, match="use sparselight.nn.Prune"):
+        _ = scn.Sparsify
     with pytest.raises(AttributeError, match="did you mean 'MaxPooling'"):
         _ = scn.MaxPoolling
     with pytest.raises(ValueError, match="unknown entry 'AP'"):
