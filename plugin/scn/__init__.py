@@ -71,6 +71,7 @@ from .spatial import (
     ValidConvolution,
 )
 from .tensor import SparseConvNetTensor
+from .training import ClassificationTrainValidate
 
 __all__ = [
     "ELU",
@@ -88,6 +89,7 @@ __all__ = [
     "BatchwiseDropout",
     "CAddTable",
     "CheckpointedSequential",
+    "ClassificationTrainValidate",
     "ConcatTable",
     "Convolution",
     "Deconvolution",
