@@ -8,6 +8,7 @@ from torch import Tensor
 from . import fused_kernels
 from .checks import check_norm, require_shape
 from .coordinates import require_tensor
+from .cpu.weight_layout import is_permuted
 from .custom_op import custom_op
 from .dispatch import BACKENDS
 from .interface import NO_NORM, Norm
@@ -101,7 +102,14 @@ def convolution(
     )
 
 
-@custom_op(lambda features, grad, weight, *_: weight.new_empty(weight.shape))
+def _fake_weight_grad(features: Tensor, grad: Tensor, weight: Tensor, *others: Any) -> Tensor:
+    _plan, _reverse, _groups, _transposed, _is_own_reverse, backend, *_norm = others
+    if backend == "cpu" and is_permuted(weight.shape, weight.stride()):
+        return weight.new_empty_strided(weight.shape, weight.stride())
+    return weight.new_empty(weight.shape)
+
+
+@custom_op(_fake_weight_grad)
 def convolution_weight_grad(
     features: Tensor,
     grad: Tensor,

@@ -4,6 +4,7 @@ from ..interface import NO_NORM, Norm
 from ..precision import cast, widen
 from .library import call
 from .memory import new_result
+from .weight_layout import volume_and_steps
 
 _NOT_PACKED = 0
 
@@ -38,11 +39,14 @@ def convolve_and_finish(
     shape = weight.shape
     source_rows, inputs = features.shape
     outputs = shape[1] * groups if transposed else shape[0]
-    output, volume = new_result(features, rows, outputs), shape[2:].numel()
+    output = new_result(features, rows, outputs)
+    volume, steps = volume_and_steps(shape, weight.stride())
+    if steps is not None:
+        weight = weight.as_strided((shape.numel(),), (1,))
     call(
         "convolve",
-        *(features.itemsize, plan, features, source_rows, inputs, weight, _NOT_PACKED, volume),
-        *(bias, residual, slope, output, rows, outputs, groups, transposed, mirrored),
+        *(features.itemsize, plan, features, source_rows, inputs, weight, steps, _NOT_PACKED),
+        *(volume, bias, residual, slope, output, rows, outputs, groups, transposed, mirrored),
     )
     return output
 
@@ -78,10 +82,14 @@ def _weight_grad(
     settings: tuple[int, bool, bool],
     grad_norm: Norm | None = None,
 ) -> Tensor:
-    result = features.new_empty(weight.shape)
+    volume, steps = volume_and_steps(weight.shape, weight.stride())
+    if steps is None:
+        result = features.new_empty(weight.shape)
+    else:  # in the weight's own order, so that autograd need not copy it either
+        result = features.new_empty_strided(weight.shape, weight.stride())
     call(
         "weight_grad",
         *(features.itemsize, plan, features, *features.shape, grad, *grad.shape),
-        *(result, weight.shape[2:].numel(), *settings, *(grad_norm or NO_NORM)),
+        *(result, steps, volume, *settings, *(grad_norm or NO_NORM)),
     )
     return result

@@ -7,7 +7,7 @@ Each entry point also takes a last `int` of threads, and returns a status.
 | `int`, `double` | A number | `int64_t`, `double` |
 | `real*` | A tensor of the float type that is `element_bytes` wide | `void*` |
 | `int64*`, `int32*`, `any*` | A tensor of that type | A pointer |
-| `table` | `bytes` from `int64_array` | A pointer |
+| `table` | `bytes` from `int64_array`, or None for `steps` | A pointer |
 | `plan` | A plan's tensor | Its address, then its size in bytes |
 | `pending` | A `Pending` | `Pending*` |
 
@@ -54,13 +54,13 @@ SIGNATURES = {
     ),
     "convolve": (
         "int element_bytes, plan plan, real* features, int source_rows, int inputs, real* weight, "
-        "int packed_size, int volume, real*? bias, real*? residual, double slope, real*! output, "
-        "int target_rows, int outputs, int groups, int transposed, int mirrored"
+        "table steps, int packed_size, int volume, real*? bias, real*? residual, double slope, "
+        "real*! output, int target_rows, int outputs, int groups, int transposed, int mirrored"
     ),
     "weight_grad": (
         "int element_bytes, plan plan, real* features, int source_rows, int inputs, real* grad, "
-        "int target_rows, int outputs, real*! result, int volume, int groups, int transposed, "
-        f"int mirrored, real*? mean, real*? variance, {_ANY_NORM}"
+        "int target_rows, int outputs, real*! result, table steps, int volume, int groups, "
+        f"int transposed, int mirrored, real*? mean, real*? variance, {_ANY_NORM}"
     ),
     "run_chain": (
         "int element_bytes, int64* coords, int64*? order, int rows, int columns, real* features, "

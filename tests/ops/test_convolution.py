@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -46,6 +48,27 @@ def test_submanifold_matches_dense(name, grid, channels, dtype, threads, has_bia
         y = ops.submanifold_conv(x, weight, bias, **options)
         assert torch.equal(y.coords, x.coords)
         assert_same_function(y.features, at_sites(dense, x.coords), [x.features, weight, bias])
+
+
+@pytest.mark.parametrize("name", COMPILED_ENGINES)
+@given(grids(), widths(), st.booleans(), st.booleans(), st.randoms(use_true_random=False))
+def test_a_weights_order_in_memory_changes_no_bit(
+    name, grid, channels, transposed, has_gaps, random
+):
+    size, density, window = grid
+    x = random_sparse(size, channels[0], density)
+    weight, _ = parameters(channels, window["kernel_size"], torch.float32, False, transposed)
+    order = random.sample(range(weight.dim()), weight.dim())
+    stored = weight.detach().permute(order).contiguous()
+    stored = torch.stack([stored, -stored], -1)[..., 0] if has_gaps else stored
+    view = stored.requires_grad_().movedim(list(range(weight.dim())), order)
+    convolve = partial(ops.conv_transpose, generative=True) if transposed else ops.submanifold_conv
+    results = []
+    with engine(name):
+        for given_weight in (weight, view):
+            y = convolve(x, given_weight, groups=channels[2]).features
+            results.append([y, *torch.autograd.grad(y.square().sum(), [x.features, given_weight])])
+    assert all(map(torch.equal, *results))
 
 
 @every_engine

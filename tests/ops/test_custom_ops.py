@@ -14,6 +14,7 @@ OPERATORS = {
     "transposed": lambda x, w, b: ops.conv_transpose(ops.conv(x, w, b, 2), w, b, 2),
     "generative": lambda x, w, b: ops.conv_transpose(x, w, b, 2, generative=True),
     "depthwise": lambda x, w, b: ops.submanifold_conv(x, w[:, :1], b, groups=2),
+    "permuted": lambda x, w, b: ops.submanifold_conv(x, w.permute(1, 0, 3, 2), b),
     "max_pool": lambda x, w, b: ops.max_pool(x, 3, 2),
     "tied_max_pool": lambda x, w, b: ops.max_pool(x, 3, 2, gradient_to_ties=True),
     "avg_pool": lambda x, w, b: ops.avg_pool(x, 3, 2),

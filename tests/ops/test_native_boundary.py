@@ -19,7 +19,7 @@ KIND_OF = {
     "int64_t": {"int"},
     "double": {"double"},
     "void*": {"real*", "any*"},
-    "int64_t*": {"int64*"},
+    "int64_t*": {"table", "int64*"},
     "int32_t*": {"int32*"},
     "Key*": {"table", "int64*"},
     "Axis*": {"table"},

@@ -20,10 +20,10 @@ extern "C" int sl_window_plan(const int64_t* source_coords, const int64_t* sourc
                               Pending* result, int64_t threads);
 extern "C" int sl_convolve(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
                            const void* features, int64_t source_rows, int64_t inputs,
-                           const void* weight, int64_t packed_size, int64_t volume,
-                           const void* bias, const void* residual, double slope, void* output,
-                           int64_t target_rows, int64_t outputs, int64_t groups, int64_t transposed,
-                           int64_t mirrored, int64_t threads);
+                           const void* weight, const int64_t* steps, int64_t packed_size,
+                           int64_t volume, const void* bias, const void* residual, double slope,
+                           void* output, int64_t target_rows, int64_t outputs, int64_t groups,
+                           int64_t transposed, int64_t mirrored, int64_t threads);
 extern "C" int sl_max_pool(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
                            const void* features, int64_t source_rows, int64_t channels,
                            int64_t floor_at_zero, void* output, int32_t* winners,
@@ -127,9 +127,9 @@ struct State {
     } else {
       const T* bias = link.bias == kNone ? nullptr : parameters + link.bias;
       require(sl_convolve(sizeof(T), plan.memory.data(), plan.bytes, features, source_rows,
-                          channels, parameters + link.weight, link.packed_size, link.volume, bias,
-                          nullptr, parameters[link.slope], output.data(), rows, link.outputs,
-                          link.groups, false, false, threads));
+                          channels, parameters + link.weight, nullptr, link.packed_size,
+                          link.volume, bias, nullptr, parameters[link.slope], output.data(), rows,
+                          link.outputs, link.groups, false, false, threads));
     }
     own_features = std::move(output);
     features = own_features.data();

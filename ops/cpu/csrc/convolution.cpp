@@ -234,24 +234,25 @@ SL_EXPORT int sl_pack_weight(int64_t element_bytes, const void* weight, int64_t 
                              Pending* result, int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
-    const WeightLayout<T> layout(inputs, outputs, groups, volume, transposed);
+    const WeightLayout<T> layout(inputs, outputs, groups, volume, transposed, nullptr);
     result->defer(layout.packed_size * sizeof(T), [=](void* memory) {
       layout.pack(static_cast<const T*>(weight), static_cast<T*>(memory), threads);
     });
   });
 }
 
-// `packed_size` is 0 for a weight in torch's layout, or else the length of sl_pack_weight's result.
+// `packed_size` is 0 for a weight that `steps` describes, or else the length of sl_pack_weight's
+// result.
 SL_EXPORT int sl_convolve(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
                           const void* features, int64_t source_rows, int64_t inputs,
-                          const void* weight, int64_t packed_size, int64_t volume, const void* bias,
-                          const void* residual, double slope, void* output, int64_t target_rows,
-                          int64_t outputs, int64_t groups, int64_t transposed, int64_t mirrored,
-                          int64_t threads) {
+                          const void* weight, const int64_t* steps, int64_t packed_size,
+                          int64_t volume, const void* bias, const void* residual, double slope,
+                          void* output, int64_t target_rows, int64_t outputs, int64_t groups,
+                          int64_t transposed, int64_t mirrored, int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
     const Plan plan(plan_memory, plan_bytes, source_rows, target_rows);
-    const WeightLayout<T> layout(inputs, outputs, groups, volume, transposed);
+    const WeightLayout<T> layout(inputs, outputs, groups, volume, transposed, steps);
     if (plan.volume != volume || (packed_size != 0 && packed_size != layout.packed_size)) {
       throw std::invalid_argument("weight");
     }

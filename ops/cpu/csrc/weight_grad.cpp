@@ -223,8 +223,8 @@ struct WeightGrad {
     }
   }
 
-  void compute(int64_t groups, bool transposed, int64_t threads) const {
-    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed);
+  void compute(int64_t groups, bool transposed, const int64_t* steps, int64_t threads) const {
+    const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed, steps);
     const int64_t panels = layout.panels.size();
     // Panels share a partial sum, so wide layers need fewer copies of the weights.
     const int64_t chunks =
@@ -265,8 +265,9 @@ struct WeightGrad {
 SL_EXPORT int sl_weight_grad(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
                              const void* features, int64_t source_rows, int64_t inputs,
                              const void* grad, int64_t target_rows, int64_t outputs, void* result,
-                             int64_t volume, int64_t groups, int64_t transposed, int64_t mirrored,
-                             SL_NORM_ARGUMENTS, int64_t threads) {
+                             const int64_t* steps, int64_t volume, int64_t groups,
+                             int64_t transposed, int64_t mirrored, SL_NORM_ARGUMENTS,
+                             int64_t threads) {
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
     const Plan plan(plan_memory, plan_bytes, source_rows, target_rows);
@@ -278,7 +279,7 @@ SL_EXPORT int sl_weight_grad(int64_t element_bytes, void* plan_memory, int64_t p
         plan,    static_cast<const T*>(features), inputs,        static_cast<const T*>(grad),
         outputs, static_cast<T*>(result),         mirrored != 0, norm};
     threads = threads_for(plan.pairs * (inputs + outputs), threads);
-    gradient.compute(groups, transposed, threads);
+    gradient.compute(groups, transposed, steps, threads);
   });
 }
 

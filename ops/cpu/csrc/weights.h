@@ -1,4 +1,4 @@
-// Where a convolution's weights lie in torch's layout and in the kernels' packed one.
+// Where a convolution's weights lie in the caller's layout and in the kernels' packed one.
 #pragma once
 
 #include <array>
@@ -21,7 +21,7 @@ struct Panel {
   int64_t first_output;  // column in the output features
   int64_t columns;
   int64_t vectors;
-  int64_t weight_start;  // of its first input and output channel, in torch's layout
+  int64_t weight_start;  // of its first input and output channel, in the caller's layout
   int64_t packed_start;  // of its [volume][depth][vectors * lanes] block
 };
 
@@ -32,23 +32,31 @@ struct WeightLayout {
   bool is_depthwise;
   int64_t input_step;
   int64_t output_step;
+  const int64_t* offset_places;  // null if the offsets lie next to each other, in order
   bool has_padding;
   int64_t packed_size = 0;
   std::vector<Panel> panels;
 
-  // Torch keeps [out, in / groups, volume], or [in, out / groups, volume] if transposed.
-  WeightLayout(int64_t inputs, int64_t outputs, int64_t groups, int64_t offsets, bool transposed)
+  // Torch keeps [out, in / groups, volume], or [in, out / groups, volume] if transposed. For those
+  // axes in another order, `steps` has the strides of the first two, then each offset's place.
+  WeightLayout(int64_t inputs, int64_t outputs, int64_t groups, int64_t offsets, bool transposed,
+               const int64_t* steps)
       : volume(offsets),
         depth(inputs / groups),
-        is_depthwise(groups > 1 && groups == inputs && groups == outputs) {
+        is_depthwise(groups > 1 && groups == inputs && groups == outputs),
+        offset_places(steps == nullptr ? nullptr : steps + 2) {
+    const int64_t second_size = (transposed ? outputs : inputs) / groups;
+    const int64_t first_step = steps == nullptr ? second_size * volume : steps[0];
+    const int64_t second_step = steps == nullptr ? volume : steps[1];
     // Depthwise is laid out as one group of depth 1, whose columns each read their own input.
     if (is_depthwise) {
       groups = 1;
     }
     const int64_t width = outputs / groups;
     has_padding = width % kLanes<T> != 0;
-    input_step = transposed ? width * volume : volume;
-    output_step = transposed ? volume : depth * volume;
+    input_step = transposed ? first_step : second_step;
+    output_step = transposed && !is_depthwise ? second_step : first_step;
+    const int64_t group_step = (transposed ? depth : width) * first_step;
     const int64_t vectors = divide_up(width, kLanes<T>);
     const int64_t count = divide_up(vectors, kPanelVectors);
     for (int64_t group = 0; group < groups; ++group) {
@@ -58,7 +66,7 @@ struct WeightLayout {
         const int64_t padded = share * kLanes<T>;
         panels.push_back({is_depthwise ? column : group * depth, group * width + column,
                           std::min(padded, width - column), share,
-                          group * depth * width * volume + column * output_step, packed_size});
+                          group * group_step + column * output_step, packed_size});
         packed_size += volume * depth * padded;
         column += padded;
       }
@@ -80,22 +88,23 @@ struct WeightLayout {
                           : std::array<int64_t, 2>{1, -width};
   }
 
-  // Calls body(packed index, index in torch's layout) for each weight.
+  // Calls body(packed index, index in the caller's layout) for each weight.
   template <class Body>
   void for_each_weight(int64_t threads, Body body) const {
-    parallel_for(panels.size() * depth, threads_for(packed_size, threads),
-                 [&](int64_t item, int64_t) {
-                   const Panel& panel = panels[item / depth];
-                   const int64_t input = item % depth;
-                   const auto shifts = shift(panel, input);
-                   for (int64_t offset = 0; offset < volume; ++offset) {
-                     const int64_t packed = packed_index(panel, offset, input);
-                     const int64_t plain = panel.weight_start + input * input_step + offset;
-                     for (int64_t column = 0; column < panel.columns; ++column) {
-                       body(packed + column + shifts[column & 1], plain + column * output_step);
-                     }
-                   }
-                 });
+    parallel_for(
+        panels.size() * depth, threads_for(packed_size, threads), [&](int64_t item, int64_t) {
+          const Panel& panel = panels[item / depth];
+          const int64_t input = item % depth;
+          const auto shifts = shift(panel, input);
+          for (int64_t offset = 0; offset < volume; ++offset) {
+            const int64_t packed = packed_index(panel, offset, input);
+            const int64_t place = offset_places == nullptr ? offset : offset_places[offset];
+            const int64_t plain = panel.weight_start + input * input_step + place;
+            for (int64_t column = 0; column < panel.columns; ++column) {
+              body(packed + column + shifts[column & 1], plain + column * output_step);
+            }
+          }
+        });
   }
 
   void pack(const T* weight, T* packed, int64_t threads) const {
