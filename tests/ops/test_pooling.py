@@ -115,3 +115,34 @@ def test_max_pool_keeps_nan_and_minus_infinity():
     x = sparse([[0, 0], [0, 1], [0, 2], [0, 4], [0, 5]], [torch.nan, 1, -torch.inf, 1, torch.nan])
     expected = torch.tensor([[torch.nan], [-torch.inf], [torch.nan]])
     torch.testing.assert_close(ops.max_pool(x, 2).features, expected, equal_nan=True)
+
+
+@every_engine
+@given(grids(), st.sampled_from(["sum_pool", "avg_pool", "max_pool"]))
+def test_pools_at_given_sites_match_dense(name, grid, kind):
+    size, density, window = grid
+    x = random_sparse(size, 1, density, dtype=torch.float64)
+    options = {key: window[key] for key in ("stride", "padding", "dilation")}
+    ones = torch.ones(1, 1, *window["kernel_size"], dtype=torch.float64)
+    conv = dense_function("conv", len(size))
+    dense, counts = conv(densify(x), ones, **options), conv(occupancy(x), ones, **options)
+    if kind == "avg_pool":
+        dense = dense / counts.clamp(min=1)
+    elif kind == "max_pool":
+        grid = padded(densify(x, -torch.inf), window["padding"], -torch.inf)
+        maxima = dense_function("max_pool", len(size))(grid, **{**window, "padding": 0})
+        dense = maxima.where(counts > 0, 0)
+    target = random_sparse(dense.shape[2:], 1, 0.6)
+    with engine(name):
+        y = getattr(ops, kind)(x, **window, target=target)
+        assert torch.equal(y.coords, target.coords)
+        assert_same_function(y.features, at_sites(dense, target.coords), [x.features])
+
+
+@every_engine
+def test_dilated_unpooling_and_global_sums(name):
+    x = sparse([[0, 0], [0, 1], [0, 2], [2, 2]], [1, 10, 100, 7], spatial_size=4)
+    with engine(name):
+        pooled = ops.sum_pool(x, 2, 1, dilation=2)
+        assert ops.unpool(pooled, 2, 1, dilation=2).features.flatten().tolist() == [101, 10, 101, 7]
+        assert ops.global_sum_pool(x).flatten().tolist() == [111, 0, 7]

@@ -5,7 +5,6 @@ from torch.nn import functional
 import sparselight as sl
 from helpers import assert_close, assert_same_function, at_sites, densify, occupancy, random_sparse
 from sparselight import nn, ops
-from sparselight.ops import take_rows
 
 pytestmark = pytest.mark.usefixtures("each_backend")
 
@@ -56,4 +55,25 @@ def test_taking_rows_is_indexing_with_zeros_for_the_missing(sources, count, miss
     features = torch.randn(sources, 3, dtype=torch.float64, requires_grad=True)
     rows = torch.randint(max(sources, 1), (count,)).masked_fill(torch.rand(count) < missing, -1)
     then_zeros = functional.pad(features, (0, 0, 0, 1))
-    assert_same_function(take_rows(features, rows), then_zeros[rows], [features])
+    assert_same_function(ops.take_rows(features, rows), then_zeros[rows], [features])
+
+
+def test_finding_rows_agrees_with_a_dictionary():
+    x = random_sparse((6, 7), 1, 0.4)
+    wanted = torch.randint(-2, 9, (400, 3), dtype=torch.int32)
+    row_of = {tuple(site): row for row, site in enumerate(x.coords.tolist())}
+    expected = [row_of.get(tuple(site), -1) for site in wanted.tolist()]
+    assert ops.find_rows(x, wanted).tolist() == expected
+    with pytest.raises(ValueError, match="expected coords with 3 columns"):
+        ops.find_rows(x, wanted[:, :2])
+    with pytest.raises(ValueError, match="rows must be from -1 to 1, but row 1 is 2"):
+        ops.take_rows(torch.ones(2, 1), torch.tensor([0, 2]))
+
+
+def test_voxels_can_keep_the_order_of_their_first_points():
+    points, weight = torch.randint(-4, 4, (200, 2)), torch.randn(1, 1, 3, 3)
+    x, inverse = sl.voxelize(points, torch.ones(200, 1), 1, reduce="sum", keep_order=True)
+    assert x.coords[:, 1:].tolist() == [*map(list, dict.fromkeys(map(tuple, points.tolist())))]
+    assert torch.equal(x.coords[inverse, 1:], points)
+    checked = sl.SparseTensor(x.features, x.coords)
+    assert_close(*(ops.submanifold_conv(y, weight).features for y in (x, checked)))

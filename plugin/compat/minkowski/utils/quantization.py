@@ -87,7 +87,8 @@ def _cells_of(coordinates: Any, size: Any) -> Tensor:
             np.asarray(size) if is_array else torch.as_tensor(size).float().to(coordinates.device)
         )
     scaled = coordinates if size is None else coordinates / size
-    cells: Tensor = scaled.detach() if isinstance(scaled, Tensor) else torch.tensor(scaled.copy())
+    # Torch refuses an array with a negative stride, such as a flipped one.
+    cells = torch.as_tensor(scaled if torch.is_tensor(scaled) else scaled.copy()).detach()
     return cells.floor() if cells.is_floating_point() else cells
 
 
