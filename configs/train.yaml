@@ -19,7 +19,8 @@ test: true  # turn off while choosing a recipe
 compile: false  # run the network through torch.compile
 resume: null  # a run folder to continue
 model: null  # a saved model to start from
-trust: false  # let that file import the modules that it names
+weights: null  # another library's checkpoint to start from, for network=compat
+trust: false  # let those files import the modules that they name
 imports: []  # modules that register layers, losses and the like
 project: null  # your folder of configs and code; --config-dir sets it
 choices: {}  # the chosen file of each group, filled in for the record

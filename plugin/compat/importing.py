@@ -43,21 +43,30 @@ def install(*libraries: str) -> None:
     Raises:
         RuntimeError: if one of the real libraries has been imported already.
     """
-    names = [library_name(name) for name in libraries or LIBRARIES]
-    for name in names:
-        root, stand_in = LIBRARIES[name]
-        loaded = sys.modules.get(root)
-        if loaded is not None and loaded.__name__ != stand_in:
-            raise RuntimeError(
-                f"{root} has been imported already, as {loaded!r}; "
-                "call sparselight.compat.install() before anything imports it"
-            )
+    names = [_library_name(name) for name in libraries or LIBRARIES]
+    if taken := [LIBRARIES[name].root for name in names if _is_taken(name)]:
+        raise RuntimeError(
+            f"{taken[0]} has been imported already, as {sys.modules[taken[0]]!r}; "
+            "call sparselight.compat.install() before anything imports it"
+        )
     for name in names:
         _FINDER.serve(LIBRARIES[name])
         _pass_on(str(Path(__file__).parent / "importable" / name))
 
 
-def library_name(name: object) -> str:
+def install_where_free() -> None:
+    """Install the stand-in of each library that has not been imported."""
+    for name in LIBRARIES:
+        if not _is_taken(name):
+            install(name)
+
+
+def _is_taken(name: str) -> bool:
+    root, stand_in = LIBRARIES[name]
+    return getattr(sys.modules.get(root), "__name__", stand_in) != stand_in
+
+
+def _library_name(name: object) -> str:
     """The key in `LIBRARIES` of a library, which may also be given by the name that is imported."""
     for key, library in LIBRARIES.items():
         if name in (key, library.root):

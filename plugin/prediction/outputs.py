@@ -36,6 +36,10 @@ def features_before_head(network: nn.Module, per_point: bool) -> Callable[[Any],
         head = [child for child in head.children() if list(child.parameters())][-1]
     if head is network:
         raise ConfigError("embed needs a network that is a sequence of layers")
+    if hasattr(head, "load_weights"):  # a whole model, whose input would be given back
+        raise ConfigError(
+            "embed cannot find the head in another library's model; use network.after"
+        )
 
     def features(inputs: Any) -> Any:
         taken = []

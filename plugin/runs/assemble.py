@@ -116,6 +116,8 @@ def make_task(config: RunConfig, datamodule: LightningDataModule) -> LightningMo
     outputs = output_names(config, data)
     network = make_network(config, data, outputs)
     kept_decoder = _start_from_model(network, config, data, outputs) if config.model else None
+    if config.weights and not config.resume:
+        _start_from_weights(network, config.weights, config.trust)
     optimizer = prepare("optimizer", config.optimizer)
     with checking("optimizer"):
         optimizer(network.parameters())
@@ -174,6 +176,22 @@ def _start_from_model(
     if not fitting.keys() & dict(network.named_parameters()).keys():
         raise ConfigError(f"model: no weight of {config.model} fits the network")
     fresh = network.load_state_dict(fitting, strict=False).missing_keys
-    if layers := list(dict.fromkeys(key.rpartition(".")[0] for key in fresh)):
-        log.warning(f"These layers start afresh, not from {config.model}: {', '.join(layers)}")
+    _tell_fresh(fresh, str(config.model))
     return decoder or None
+
+
+def _start_from_weights(network: nn.Module, path: str, trust: bool) -> None:
+    """The spec does not name this file, so that a saved model does not need it."""
+    adapters: list[Any] = [part for part in network.modules() if hasattr(part, "load_weights")]
+    if len(adapters) != 1:
+        raise ConfigError(
+            "weights is for a network with one Adapter, as network=compat; "
+            "a model of ours is given as model="
+        )
+    _tell_fresh(adapters[0].load_weights(path, trust=trust), path)
+
+
+def _tell_fresh(keys: list[str], source: str) -> None:
+    if layers := ", ".join(dict.fromkeys(key.rpartition(".")[0] for key in keys)):
+        log = logging.getLogger("sparselight")
+        log.warning(f"These layers start afresh, not from {source}: {layers}")

@@ -63,6 +63,7 @@ class RunConfig:
     model: str | None = None
     project: str | None = None
     trust: bool = False
+    weights: str | None = None
 
     @staticmethod
     def of(plain: Mapping[str, Any]) -> "RunConfig":
@@ -88,7 +89,9 @@ class RunConfig:
             arguments = checked_arguments(key, section, given.get(key, {}))
             given[key] = section(**arguments)
         given["data"] = _anchored_data(given["data"])
-        return RunConfig(**given | {"model": _anchored(given.get("model"))})
+        if "model" in given and "weights" in given:
+            raise ConfigError("give model or weights to start from, not both")
+        return RunConfig(**given | {key: _anchored(given.get(key)) for key in ("model", "weights")})
 
     def to_plain(self) -> dict[str, Any]:
         plain = asdict(self)
@@ -100,7 +103,7 @@ KEYS = (*(entry.name for entry in fields(RunConfig)), "freeze")
 _PLAIN_TYPES: dict[str, Any] = {
     **{entry.name: get_origin(entry.type) or entry.type for entry in fields(RunConfig)},
     **dict.fromkeys(("monitor", "inspect", "recipe"), dict),
-    **dict.fromkeys(("resume", "model", "project"), str),
+    **dict.fromkeys(("resume", "model", "weights", "project"), str),
     "freeze": list,
 }
 

@@ -14,7 +14,9 @@ from sparselight.network.structures import STRUCTURES
 
 ROOT = Path(__file__).parents[2]
 # The VAE gives no logits, and is trained with its task.
-FAMILIES = sorted({p.stem for p in (ROOT / "configs/network").glob("*.yaml")} - {"base", "vae"})
+FAMILIES = sorted(
+    {p.stem for p in (ROOT / "configs/network").glob("*.yaml")} - {"base", "compat", "vae"}
+)
 PER_SITE = ("unet", "fcn", "minkunet14", "minkunet18", "minkunet34")
 
 

@@ -1,0 +1,20 @@
+# A model that was written for spconv, MinkowskiEngine or SparseConvNet; see docs/migrating.md.
+model: ???  # its class, or a function that makes it, as in models.minkunet.MinkUNet14A
+arguments: {}  # for that class. The usual names of the widths and of the dimension are filled in
+inputs: null  # the arguments of its call; by default, the library's sparse tensor
+output: null  # the key or index of the tensor in its result
+grid_size: null  # by default, the data's
+alignment: 64  # a multiple of its greatest stride
+after: null  # layers of ours, such as a head for a backbone
+
+layers:
+  - _target_: sparselight.compat.Adapter
+    name: adapter
+    model: $model
+    arguments: $arguments
+    inputs: $inputs
+    output: $output
+    num_classes: $num_classes
+    grid_size: $grid_size
+    alignment: $alignment
+  - $after
