@@ -1,0 +1,110 @@
+"""The sites that the rows of a tensor lie on. In spconv, several rows may lie on one site."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sparselight import ops
+from sparselight.ops import SparseTensor
+
+__all__ = ["Repeats", "Sites"]
+
+
+class Repeats(NamedTuple):
+    """How rows share sites."""
+
+    # Each site is a sample of this tensor and holds its rows, so a global pool merges the rows
+    # of a site and a broadcast copies to them.
+    groups: SparseTensor
+    first_rows: Tensor  # of each site
+
+
+class Sites(NamedTuple):
+    """Distinct sites, with the kernel maps that are cached on them. They never change."""
+
+    template: SparseTensor  # its features are a placeholder
+    repeats: Repeats | None = None  # None if each row has a site of its own
+
+    @staticmethod
+    def of_indices(indices: Tensor, spatial_shape: tuple[int, ...], batch_size: int) -> "Sites":
+        """Check a model's indices, and find the rows that repeat."""
+        if indices.is_floating_point():
+            raise TypeError(f"indices must be int32, got {indices.dtype}")
+        # A fault other than a repeated row is found again below.
+        with suppress(ValueError):
+            return Sites(SparseTensor(_placeholder(indices), indices, spatial_shape, batch_size))
+        try:
+            # What is cached during inference may be saved for a gradient later.
+            with torch.inference_mode(False):
+                return _with_repeats(indices, spatial_shape, batch_size)
+        except ValueError as error:
+            raise ValueError(
+                f"the indices do not fit spatial_shape={list(spatial_shape)} and "
+                f"batch_size={batch_size}: {error}"
+            ) from None
+
+    @staticmethod
+    def of_output(output: SparseTensor) -> "Sites":
+        """The sites of an operator's result, without its features and their graph."""
+        return Sites(output.with_features(_placeholder(output.coords)))
+
+    @property
+    def row_count(self) -> int:
+        return (self.template if self.repeats is None else self.repeats.groups).coords.shape[0]
+
+    def row_coords(self) -> Tensor:
+        """`[rows, 1 + D]` int64."""
+        if self.repeats is None:
+            return self.template.coords
+        return self.template.coords[self.repeats.groups.coords[:, 0]]
+
+    def find_first_rows(self, coords: Tensor) -> Tensor:
+        """The first row at each coordinate, or -1 where there is none."""
+        found = ops.find_rows(self.template, coords)
+        if self.repeats is None:
+            return found
+        return self.repeats.first_rows[found].where(found >= 0, -1)
+
+    def sum_rows(self, features: Tensor) -> SparseTensor:
+        """Put rows on their sites, adding those that share one."""
+        if self.repeats is not None:
+            features = ops.global_sum_pool(self.repeats.groups.with_features(features))
+        return self.template.with_features(features)
+
+    def max_rows(self, features: Tensor) -> SparseTensor:
+        """As `sum_rows`, with the maximum. Each row that equals it gets the whole gradient."""
+        if self.repeats is None:
+            return self.template.with_features(features)
+        values = features.detach()
+        maxima = ops.global_max_pool(self.repeats.groups.with_features(values))
+        is_maximum = (values == self.copy_to_rows(maxima)) & values.isfinite()
+        zeros_with_gradient = (features - values).where(is_maximum, 0)
+        return self.template.with_features(maxima + self.sum_rows(zeros_with_gradient).features)
+
+    def copy_to_rows(self, features: Tensor) -> Tensor:
+        """Give each row the features of its site."""
+        if self.repeats is None:
+            return features
+        return ops.broadcast(features, self.repeats.groups).features
+
+
+def _with_repeats(indices: Tensor, spatial_shape: tuple[int, ...], batch_size: int) -> Sites:
+    rows = torch.arange(len(indices), device=indices.device)
+    first, site_of_row = ops.voxelize(
+        indices[:, 1:],
+        rows[:, None].double(),
+        voxel_size=1,
+        batch=indices[:, 0],
+        reduce="first",
+        spatial_size=spatial_shape,
+        batch_size=batch_size,
+    )
+    groups = SparseTensor(_placeholder(rows), torch.stack([site_of_row, rows], dim=1))
+    return Sites(Sites.of_output(first).template, Repeats(groups, first.features[:, 0].long()))
+
+
+def _placeholder(rows: Tensor) -> Tensor:
+    """One channel of features for these rows, which takes no memory."""
+    return rows.new_zeros((), dtype=torch.float32).expand(rows.shape[0], 1)
