@@ -10,7 +10,7 @@ CLANG_FORMATTED := $(shell find ops tests -name '*.cpp' -o -name '*.h' -o -name 
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 IN_TYPES = PYTHONPATH="build/types:$(SITE)" $(BIN)/python -S -c
 
-.PHONY: setup train test test-launchers test-sanitized test-wheel lint typecheck format bench
+.PHONY: setup train test test-launchers test-sanitized test-spconv test-wheel lint typecheck format bench
 .DELETE_ON_ERROR:
 
 setup: .venv/installed
@@ -47,6 +47,21 @@ test-sanitized: setup
 	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	$(BIN)/python -m pytest -n 2 --kernels build/sanitized -m 'not large' tests/ops
+
+# The stand-in against spconv's own CPU build, which has wheels for only some platforms. It gets a
+# folder of its own, without the copies of NumPy and SymPy that would hide those that torch uses.
+build/spconv: | $(BIN)/python
+	rm -rf $@.partial
+	$(BIN)/pip install --quiet --only-binary :all: --target $@.partial spconv==2.3.8
+	rm -rf $@.partial/numpy* $@.partial/sympy*
+	mv $@.partial $@
+
+test-spconv: setup
+	@if $(MAKE) --no-print-directory build/spconv; then \
+		PYTHONPATH=build/spconv $(BIN)/python -m pytest tests/compat/test_spconv_oracle.py $(ARGS); \
+	else \
+		echo "spconv 2.3.8 does not install here, so the stand-in is not compared with it"; \
+	fi
 
 test-wheel: setup
 	$(BIN)/python -m pytest tests/check_wheel.py
