@@ -162,6 +162,23 @@ def interpolation(ME, random):
 
 
 @scenario
+def functions_on_rows(ME, random):
+    matrix, values = normal(random, 30, 2).abs().requires_grad_(), normal(random, 50)
+    rows, columns = (torch.from_numpy(random.randint(n, size=50)) for n in (20, 30))
+    size = torch.Size([20, 30])
+    outputs = [
+        ME.MinkowskiSPMMFunction().apply(rows, columns, values, size, matrix),
+        ME.MinkowskiSPMMAverageFunction().apply(rows, columns, size, matrix),
+        ME.MinkowskiDirectMaxPoolingFunction().apply(columns, rows, matrix, 20),
+    ]
+    grads = [torch.autograd.grad(output.square().sum(), matrix)[0] for output in outputs]
+    field = ME.TensorField(normal(random, 120, 2), points(random, 2))
+    manager, key = field.coordinate_manager, field.sparse(2).coordinate_key
+    sites, places = manager.field_to_sparse_map(field.coordinate_key, key)
+    return [*outputs, *grads, sites[places.argsort()]]
+
+
+@scenario
 def arithmetic_on_other_sites(ME, random):
     x, first = tensor(ME, random, 2)
     y, second = tensor(ME, random, 2, manager=x.coordinate_manager)

@@ -205,7 +205,7 @@ def pruned(x):
 
 
 MISTAKES = {
-    "has no spmm; use torch.sparse.mm": lambda x: ME.spmm,
+    "has no CoordsManager; use CoordinateManager": lambda x: ME.CoordsManager,
     "did you mean 'MinkowskiConvolution'": lambda x: ME.MinkowskiConvolutio,
     "has no summary": lambda x: ME.utils.summary,
     "CUSTOM": lambda x: ME.KernelGenerator(3, region_type=ME.RegionType.CUSTOM, dimension=2),

@@ -10,7 +10,15 @@ from .convolution import (
     MinkowskiConvolution,
     MinkowskiConvolutionBase,
     MinkowskiConvolutionTranspose,
+    MinkowskiDepthwiseConvolution,
     MinkowskiGenerativeConvolutionTranspose,
+)
+from .functions import (
+    MinkowskiDirectMaxPoolingFunction,
+    MinkowskiInterpolationFunction,
+    MinkowskiSPMMAverageFunction,
+    MinkowskiSPMMFunction,
+    spmm,
 )
 from .kernels import KernelGenerator
 from .keys import CoordinateMapKey
@@ -129,6 +137,8 @@ __all__ = [
     "MinkowskiConvolution",
     "MinkowskiConvolutionBase",
     "MinkowskiConvolutionTranspose",
+    "MinkowskiDepthwiseConvolution",
+    "MinkowskiDirectMaxPoolingFunction",
     "MinkowskiDropout",
     "MinkowskiELU",
     "MinkowskiFunctional",
@@ -144,6 +154,7 @@ __all__ = [
     "MinkowskiHardtanh",
     "MinkowskiInstanceNorm",
     "MinkowskiInterpolation",
+    "MinkowskiInterpolationFunction",
     "MinkowskiLeakyReLU",
     "MinkowskiLinear",
     "MinkowskiLogSigmoid",
@@ -160,6 +171,8 @@ __all__ = [
     "MinkowskiReLU",
     "MinkowskiReLU6",
     "MinkowskiSELU",
+    "MinkowskiSPMMAverageFunction",
+    "MinkowskiSPMMFunction",
     "MinkowskiSiLU",
     "MinkowskiSigmoid",
     "MinkowskiSinusoidal",
@@ -199,6 +212,7 @@ __all__ = [
     "set_gpu_allocator",
     "set_sparse_tensor_operation_mode",
     "sparse_tensor_operation_mode",
+    "spmm",
     "to_sparse",
     "to_sparse_all",
     "utils",
@@ -209,10 +223,7 @@ _REPLACEMENTS = {
     "MinkowskiConvolutionFunction MinkowskiConvolutionTransposeFunction "
     "MinkowskiLocalPoolingFunction MinkowskiLocalPoolingTransposeFunction "
     "MinkowskiGlobalPoolingFunction MinkowskiBroadcastFunction MinkowskiInstanceNormFunction "
-    "MinkowskiPruningFunction MinkowskiUnionFunction "
-    "MinkowskiInterpolationFunction": "the layer of that name",
-    "spmm MinkowskiSPMMFunction MinkowskiSPMMAverageFunction": "torch.sparse.mm",
-    "MinkowskiDirectMaxPoolingFunction": "torch.scatter_reduce",
+    "MinkowskiPruningFunction MinkowskiUnionFunction": "the layer of that name",
     "MinkowskiAvgUnpooling": "MinkowskiPoolingTranspose",
     "CoordsManager": "CoordinateManager",
     "print_diagnostics cuda_version cudart_version get_gpu_memory_info": "`sparselight doctor`",

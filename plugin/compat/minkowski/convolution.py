@@ -232,3 +232,7 @@ class MinkowskiChannelwiseConvolution(Weighted):
             return input._on(key, features)
         features = (self._gather(input, key)[0] * self.kernel).sum(1)
         return input._on(key, features if self.bias is None else features + self.bias)
+
+
+# Its name in the fork of MinkowskiEngine that ConvNeXt V2 is written for.
+MinkowskiDepthwiseConvolution = MinkowskiChannelwiseConvolution

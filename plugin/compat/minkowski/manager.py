@@ -1,8 +1,6 @@
-"""The sets of sites of one batch, by key."""
+"""MinkowskiEngine's interface to the sites of one batch."""
 
-import itertools
-import operator
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,17 +8,14 @@ from torch import Tensor
 
 from sparselight import ops
 
-from .kernels import KernelGenerator, offsets_of
+from .kernels import KernelGenerator
 from .keys import CoordinateMapKey
 from .options import RegionType
+from .site_sets import SiteSets
 from .sites import (
-    corners_around,
     distinct_sites,
     first_rows,
     pairs_of,
-    placeholder,
-    rounded_down,
-    shifted,
 )
 
 Key = CoordinateMapKey
@@ -50,10 +45,7 @@ class CoordinateManager:
     ) -> None:
         (self.D,) = ops.per_axis("D", D, 1)
         self.minkowski_algorithm = minkowski_algorithm
-        self._sites: dict[Key, ops.SparseTensor] = {}
-        self._fields: dict[Key, Tensor] = {}
-        self._by_sample: dict[tuple[Key, bool], ops.SparseTensor] = {}
-        self._neighbours: dict[tuple[Any, ...], Tensor] = {}
+        self.sets = SiteSets(self.D)
 
     def insert_and_map(
         self, coordinates: Tensor, tensor_stride: Any = 1, string_id: str = ""
@@ -68,9 +60,9 @@ class CoordinateManager:
         Returns:
             The key, and a pair: the first row of each site, and the site of each row.
         """
-        self._check(coordinates)
+        self.sets.check(coordinates)
         sites, inverse = distinct_sites(coordinates, keep_order=True)
-        key = self._add(sites, self._per_axis(tensor_stride), string_id)
+        key = self.sets.add(sites, self._per_axis(tensor_stride), string_id)
         return key, (first_rows(inverse, len(sites.coords)), inverse)
 
     def insert_field(self, coordinates: Tensor, tensor_stride: Any, string_id: str = "") -> Key:
@@ -80,10 +72,8 @@ class CoordinateManager:
             coordinates: `[P, 1 + D]` real numbers, the sample first.
             tensor_stride, string_id: as in `insert_and_map`.
         """
-        self._check(coordinates)
-        key = _unused_key(self._per_axis(tensor_stride), string_id, self._fields)
-        self._fields[key] = coordinates if coordinates.is_floating_point() else coordinates.float()
-        return key
+        self.sets.check(coordinates)
+        return self.sets.add_field(coordinates, self._per_axis(tensor_stride), string_id)
 
     def stride(self, coordinate_map_key: Key, stride: Any, string_id: str = "") -> Key:
         """The key of a set's sites rounded down to a coarser stride. They are made if need be.
@@ -93,24 +83,11 @@ class CoordinateManager:
             stride: the factor on its tensor stride, as one number or one for each axis.
             string_id: the new key's text; by default, that of the finer set.
         """
-        fine_stride, own_id = coordinate_map_key.get_key()
-        coarse_stride = list(map(operator.mul, fine_stride, self._per_axis(stride)))
-        key = Key(coarse_stride, string_id or own_id)
-        if key not in self._sites:
-            coarse = rounded_down(self._sites_of(coordinate_map_key).coords, coarse_stride)
-            self._sites[key], _ = distinct_sites(coarse)
-        return key
+        return self.sets.strided(coordinate_map_key, self._per_axis(stride), string_id)
 
     def origin(self) -> Key:
         """The key of a global pool's output, which has a site for each sample, in their order."""
-        key = Key([0] * self.D)
-        if key not in self._sites:
-            everything = [*(sites.coords for sites in self._sites.values()), *self._fields.values()]
-            if not everything:
-                raise ValueError("the coordinate manager has no coordinates yet")
-            samples = torch.cat([coordinates[:, 0].long() for coordinates in everything]).unique()
-            self._sites[key], _ = distinct_sites(_at_origin(samples, self.D))
-        return key
+        return self.sets.origin()
 
     def size(self, coordinate_map_key: Key) -> int:
         """The number of sites in a set.
@@ -118,7 +95,7 @@ class CoordinateManager:
         Args:
             coordinate_map_key: the set.
         """
-        return len(self._sites_of(coordinate_map_key).coords)
+        return len(self.sets.sites_of(coordinate_map_key).coords)
 
     def number_of_unique_batch_indices(self) -> int:
         """The number of samples that have a site."""
@@ -130,7 +107,7 @@ class CoordinateManager:
         Args:
             coords_key_or_tensor_strides: its key, or a tensor stride for the first such set.
         """
-        return self._sites_of(self._key_of(coords_key_or_tensor_strides)).coords.int()
+        return self.sets.sites_of(self._key_of(coords_key_or_tensor_strides)).coords.int()
 
     def get_coordinate_field(self, coords_key_or_tensor_strides: Key) -> Tensor:
         """A copy of a `TensorField`'s points.
@@ -138,7 +115,7 @@ class CoordinateManager:
         Args:
             coords_key_or_tensor_strides: their key.
         """
-        return self._points_of(coords_key_or_tensor_strides).clone()
+        return self.sets.points_of(coords_key_or_tensor_strides).clone()
 
     def origin_map(self, key: Key) -> tuple[Tensor, list[Tensor]]:
         """The indices of the batch's samples, and a set's rows for each index from 0 to the last.
@@ -146,7 +123,7 @@ class CoordinateManager:
         Args:
             key: the set.
         """
-        return self._rows_by_sample(self._sites_of(key).coords)
+        return self._rows_by_sample(self.sets.sites_of(key).coords)
 
     def origin_field_map(self, key: Key) -> tuple[Tensor, list[Tensor]]:
         """As `origin_map`, for a `TensorField`.
@@ -154,7 +131,7 @@ class CoordinateManager:
         Args:
             key: its points.
         """
-        return self._rows_by_sample(self._points_of(key))
+        return self._rows_by_sample(self.sets.points_of(key))
 
     def stride_map(self, in_key: Key, stride_key: Key) -> tuple[Tensor, Tensor]:
         """The rows of a finer set, and the row of the coarser site that each is rounded down to.
@@ -162,8 +139,16 @@ class CoordinateManager:
         Args:
             in_key, stride_key: the finer set and the coarser one.
         """
-        coarse, fine = pairs_of(self._cells_of(self._sites_of(in_key).coords, stride_key))
+        coarse, fine = pairs_of(self.sets.cells_of(self.sets.sites_of(in_key).coords, stride_key))
         return fine, coarse
+
+    def field_to_sparse_map(self, field_map_key: Key, sparse_map_key: Key) -> tuple[Tensor, Tensor]:
+        """The rows of the sites that a field's points are rounded down to, and those points' rows.
+
+        Args:
+            field_map_key, sparse_map_key: the points and the set of sites.
+        """
+        return pairs_of(self.sets.cells_of(self.sets.points_of(field_map_key), sparse_map_key))
 
     def kernel_map(
         self,
@@ -194,7 +179,7 @@ class CoordinateManager:
             if is_transpose:
                 return {0: torch.stack(self.stride_map(out_key, in_key)[::-1]).int()}
             return {0: torch.stack(self.stride_map(in_key, out_key)).int()}
-        taps = self._neighbour_rows(in_key, out_key, kernel, is_transpose).unbind(1)
+        taps = self.sets.neighbour_rows(in_key, out_key, kernel, is_transpose).unbind(1)
         pairs = [torch.stack(pairs_of(rows)).int() for rows in taps]
         return {tap: pair for tap, pair in enumerate(pairs) if pair.numel()}
 
@@ -207,10 +192,10 @@ class CoordinateManager:
             in_keys: the sets.
             out_key: is set to the union's key, which has the least of their tensor strides.
         """
-        parts = [self._sites_of(key).coords for key in in_keys]
+        parts = [self.sets.sites_of(key).coords for key in in_keys]
         sites, inverse = distinct_sites(torch.cat(parts), keep_order=True)
         strides = zip(*(key.get_tensor_stride() for key in in_keys), strict=True)
-        out_key.set_key(*self._add(sites, list(map(min, strides)), "merge").get_key())
+        out_key.set_key(*self.sets.add(sites, list(map(min, strides)), "merge").get_key())
         return [torch.stack(pairs_of(rows)[::-1]) for rows in inverse.split(list(map(len, parts)))]
 
     def interpolation_map_weight(self, key: Key, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -220,96 +205,15 @@ class CoordinateManager:
             key: the set of sites.
             samples: `[P, 1 + D]` real points, the sample first.
         """
-        rows, weights = self._corner_rows(key, samples)
+        rows, weights = self.sets.corner_rows(key, samples)
         site_rows, places = pairs_of(rows.flatten())
         return site_rows.int(), (places // rows.shape[1]).int(), weights.flatten()[places]
 
     def __repr__(self) -> str:
-        sets = ", ".join(f"{key.get_key()}: {self.size(key)} sites" for key in self._sites)
-        return f"CoordinateManager({sets})"
-
-    # The rest serves the layers of this package.
-
-    def _sites_of(self, key: Key) -> ops.SparseTensor:
-        if key not in self._sites:
-            raise ValueError(f"{key} is not in this {self}")
-        return self._sites[key]
-
-    def _points_of(self, key: Key) -> Tensor:
-        if key not in self._fields:
-            raise ValueError(f"{key} is not that of a TensorField in this coordinate manager")
-        return self._fields[key]
-
-    def _add(self, sites: ops.SparseTensor, tensor_stride: Sequence[int], string_id: str) -> Key:
-        key = _unused_key(tensor_stride, string_id, self._sites)
-        self._sites[key] = sites
-        return key
-
-    def _output_key(self, key: Key, kernel: KernelGenerator, is_transpose: bool) -> Key:
-        """The sites that a layer writes when its caller names none."""
-        if not is_transpose and not kernel.expand_coordinates:
-            return self.stride(key, kernel.kernel_stride)
-        own_stride = key.get_tensor_stride()
-        if not is_transpose:
-            stride = list(map(operator.mul, own_stride, kernel.kernel_stride))
-            reached = shifted(self._sites_of(key).coords, offsets_of(kernel, own_stride))
-            reached = reached[(reached == rounded_down(reached, stride)).all(1)]
-        else:
-            if any(map(operator.mod, own_stride, kernel.kernel_stride)):
-                raise ValueError(
-                    f"the stride {kernel.kernel_stride} of a transposed layer must divide "
-                    f"its input's tensor_stride {own_stride}"
-                )
-            stride = list(map(operator.floordiv, own_stride, kernel.kernel_stride))
-            if Key(stride) in self._sites and not kernel.expand_coordinates:
-                return Key(stride)
-            reached = shifted(self._sites_of(key).coords, offsets_of(kernel, stride))
-        return self._add(distinct_sites(reached)[0], stride, "")
-
-    def _neighbour_rows(
-        self, in_key: Key, out_key: Key, kernel: KernelGenerator, is_transpose: bool
-    ) -> Tensor:
-        """`[output sites, taps]`: the input row that each tap reads, or -1."""
-        offsets = offsets_of(kernel, (out_key if is_transpose else in_key).get_tensor_stride())
-        if is_transpose:
-            offsets = [tuple(-shift for shift in offset) for offset in offsets]
-        name = (in_key, out_key, *offsets)
-        if name not in self._neighbours:
-            with torch.inference_mode(False):  # a later pass may save the rows for its gradient
-                wanted = shifted(self._sites_of(out_key).coords, offsets)
-                rows = ops.find_rows(self._sites_of(in_key), wanted)
-                self._neighbours[name] = rows.view(-1, len(offsets))
-        return self._neighbours[name]
-
-    def _cells_of(self, coordinates: Tensor, key: Key) -> Tensor:
-        """The row of the site that each point is rounded down to, or -1."""
-        cells = rounded_down(coordinates, key.get_tensor_stride())
-        return ops.find_rows(self._sites_of(key), cells)
-
-    def _corner_rows(self, key: Key, points: Tensor) -> tuple[Tensor, Tensor]:
-        """`[P, 2**D]` each: the rows of the corners of the points' cells, or -1; their weights."""
-        self._check(points)
-        corners, weights = corners_around(points, key.get_tensor_stride())
-        return ops.find_rows(self._sites_of(key), corners).view(weights.shape), weights
-
-    def _samples_of(self, key: Key, is_field: bool) -> ops.SparseTensor:
-        """The rows of a set or a field along one axis, in samples numbered as `origin`'s rows."""
-        if (key, is_field) not in self._by_sample:
-            coordinates = self._points_of(key) if is_field else self._sites_of(key).coords
-            samples = self._cells_of(coordinates, self.origin())
-            if (samples < 0).any():
-                raise ValueError(
-                    "the tensor has a sample that its coordinate manager lacked at the first "
-                    "global pool; use a new manager for each batch"
-                )
-            coords = torch.stack([samples, torch.arange(len(samples), device=samples.device)], 1)
-            self._by_sample[key, is_field] = ops.SparseTensor(
-                placeholder(coords), coords, batch_size=self.number_of_unique_batch_indices()
-            )
-        return self._by_sample[key, is_field]
+        return f"CoordinateManager({self.sets})"
 
     def _rows_by_sample(self, coordinates: Tensor) -> tuple[Tensor, list[Tensor]]:
-        indices = self._sites_of(self.origin()).coords[:, 0].clone()
+        indices = self.sets.sites_of(self.origin()).coords[:, 0].clone()
         samples = coordinates[:, 0].long()
         counts = samples.bincount(minlength=max(indices.tolist(), default=-1) + 1).tolist()
         return indices, list(samples.argsort(stable=True).split(counts)) if counts else []
@@ -318,25 +222,9 @@ class CoordinateManager:
         if isinstance(key_or_stride, Key):
             return key_or_stride
         stride = self._per_axis(key_or_stride)
-        return next((key for key in self._sites if key.get_tensor_stride() == stride), Key(stride))
+        return next(
+            (key for key in self.sets.sites if key.get_tensor_stride() == stride), Key(stride)
+        )
 
     def _per_axis(self, stride: Any) -> list[int]:
         return list(ops.per_axis("a stride", stride, self.D, least=0))
-
-    def _check(self, coordinates: Tensor) -> None:
-        if not isinstance(coordinates, Tensor):
-            raise TypeError(f"coordinates must be a torch.Tensor, got {type(coordinates).__name__}")
-        if coordinates.shape[1:] != (1 + self.D,):
-            raise ValueError(
-                f"coordinates must have the sample index and {self.D} more columns, "
-                f"got shape {list(coordinates.shape)}"
-            )
-
-
-def _unused_key(tensor_stride: Sequence[int], string_id: str, taken: Container[Key]) -> Key:
-    texts = itertools.chain([string_id], (f"{string_id}-{n}" for n in itertools.count(1)))
-    return next(key for text in texts if (key := Key(tensor_stride, text)) not in taken)
-
-
-def _at_origin(samples: Tensor, dim: int) -> Tensor:
-    return torch.nn.functional.pad(samples[:, None], (0, dim))

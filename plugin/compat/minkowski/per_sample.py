@@ -112,7 +112,7 @@ def by_sample(input: Rows) -> ops.SparseTensor:
     """The features in a tensor whose samples are the rows of a global pool's output."""
     if not isinstance(input, TensorField):
         require_sparse(input)
-    rows = input.coordinate_manager._samples_of(
+    rows = input.coordinate_manager.sets.samples_of(
         input.coordinate_key, isinstance(input, TensorField)
     )
     return rows.with_features(input.F)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from sparselight import ops
 
+from .functions import MinkowskiInterpolationFunction
 from .keys import CoordinateMapKey
 from .rows import check_same_manager
 from .sites import placeholder
@@ -27,7 +28,7 @@ class MinkowskiPruning(MinkowskiModuleBase):
         x, _ = operands(input, input.coordinate_map_key)
         kept = ops.prune(x, mask.to(input.device))
         sites = kept.with_features(placeholder(kept.coords))
-        key = input.coordinate_manager._add(sites, input.tensor_stride, "pruned")
+        key = input.coordinate_manager.sets.add(sites, input.tensor_stride, "pruned")
         return input._on(key, kept.features)
 
 
@@ -74,11 +75,11 @@ class MinkowskiInterpolation(MinkowskiModuleBase):
             tfield: `[P, 1 + D]` real points, the sample first.
         """
         require_sparse(input)
-        features = input.features_at_coordinates(tfield)
         if not (self.return_kernel_map or self.return_weights):
-            return features
-        manager, key = input.coordinate_manager, input.coordinate_map_key
-        site_rows, point_rows, weights = manager.interpolation_map_weight(key, tfield)
+            return input.features_at_coordinates(tfield)
+        features, site_rows, point_rows, weights = MinkowskiInterpolationFunction.apply(
+            input.F, tfield, input.coordinate_map_key, input.coordinate_manager
+        )
         results: list[Any] = [features]
         if self.return_kernel_map:
             results.append((site_rows, point_rows))

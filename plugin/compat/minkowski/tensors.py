@@ -170,7 +170,7 @@ class SparseTensor(Rows):
         Args:
             query_coordinates: `[P, 1 + D]` real points, the sample first. They get no gradient.
         """
-        rows, weights = self._manager._corner_rows(self.coordinate_map_key, query_coordinates)
+        rows, weights = self._manager.sets.corner_rows(self.coordinate_map_key, query_coordinates)
         result = self._F.new_zeros(len(rows), self._F.shape[1])
         for corner_rows, weight in zip(rows.T, weights.T.to(self.dtype), strict=True):
             result = result.addcmul(weight[:, None], ops.take_rows(self._F, corner_rows))
@@ -297,7 +297,7 @@ class TensorField(Rows):
         manager, key = self._manager, coordinate_map_key
         if key is None:
             stride = ops.per_axis("tensor_stride", tensor_stride, self.D)
-            cells = rounded_down(manager._points_of(self.coordinate_key), stride)
+            cells = rounded_down(manager.sets.points_of(self.coordinate_key), stride)
             key, (_, rows) = manager.insert_and_map(cells, stride)
             mode = quantization_mode or self.quantization_mode
             features = _merged(self._F, rows, manager.size(key), mode)
@@ -323,8 +323,8 @@ class TensorField(Rows):
         Args:
             sparse_tensor_map_key: a set of sites in the field's manager, of any stride.
         """
-        points = self._manager._points_of(self.coordinate_field_map_key)
-        return self._manager._cells_of(points, sparse_tensor_map_key)
+        points = self._manager.sets.points_of(self.coordinate_field_map_key)
+        return self._manager.sets.cells_of(points, sparse_tensor_map_key)
 
     def _fetch_coordinates(self) -> Tensor:
         return self._manager.get_coordinate_field(self.coordinate_field_map_key)

@@ -39,7 +39,7 @@ class Windowed(MinkowskiModuleBase):
         manager = input.coordinate_manager
         if coordinates is None:
             key = input.coordinate_map_key
-            return manager._output_key(key, self.kernel_generator, self.is_transpose)
+            return manager.sets.output_key(key, self.kernel_generator, self.is_transpose)
         if isinstance(coordinates, SparseTensor):
             check_same_manager(input, coordinates)
             return coordinates.coordinate_map_key
@@ -53,7 +53,7 @@ class Windowed(MinkowskiModuleBase):
 
     def _gather(self, input: SparseTensor, key: CoordinateMapKey) -> tuple[Tensor, Tensor]:
         """For a kernel that is no box: `[M, taps, C]` features, and whether each tap has a site."""
-        rows = input.coordinate_manager._neighbour_rows(
+        rows = input.coordinate_manager.sets.neighbour_rows(
             input.coordinate_map_key, key, self.kernel_generator, self.is_transpose
         )
         return ops.take_rows(input.F, rows.flatten()).unflatten(0, rows.shape), rows >= 0
@@ -62,5 +62,5 @@ class Windowed(MinkowskiModuleBase):
 def operands(input: SparseTensor, key: CoordinateMapKey) -> tuple[ops.SparseTensor, ...]:
     """The input as our operators take it, and their `target`."""
     manager = input.coordinate_manager
-    x = manager._sites_of(input.coordinate_map_key).with_features(input.F)
-    return x, manager._sites_of(key)
+    x = manager.sets.sites_of(input.coordinate_map_key).with_features(input.F)
+    return x, manager.sets.sites_of(key)

@@ -93,9 +93,9 @@ def _cells_of(coordinates: Any, size: Any) -> Tensor:
 
 
 def _agreed_labels(labels: Any, kept: Tensor, inverse: Tensor, ignore_label: int) -> Tensor:
-    labels = torch.as_tensor(labels).to(kept.device, torch.int64).reshape(len(inverse))
-    agreed = labels[kept]
-    return agreed.index_fill(0, inverse[labels != agreed[inverse]], ignore_label)
+    own = torch.as_tensor(labels).to(kept.device, torch.int64).reshape(len(inverse))
+    agreed = own[kept]
+    return agreed.index_fill(0, inverse[own != agreed[inverse]], ignore_label)
 
 
 def ravel_hash_vec(arr: NDArray[Any]) -> NDArray[np.uint64]:
