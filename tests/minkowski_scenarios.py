@@ -231,6 +231,19 @@ def given_sites(ME, random):
 
 
 @scenario
+def sites_off_their_strides_grid(ME, random):
+    features = normal(random, 120, 2).requires_grad_()
+    x = ME.SparseTensor(features, points(random, 2).floor().int(), tensor_stride=2)
+    network = torch.nn.Sequential(
+        ME.MinkowskiConvolution(2, 3, 3, dimension=2),
+        ME.MinkowskiConvolution(3, 3, 2, stride=2, dimension=2),
+        ME.MinkowskiConvolutionTranspose(3, 2, 3, stride=2, dimension=2),
+        ME.MinkowskiSumPooling(2, stride=30, dimension=2),
+    )
+    return outcome(filled(random, network)(x), features, *network.parameters())
+
+
+@scenario
 def unpooling_cells(ME, random):
     x, features = tensor(ME, random, 2)
     coarse = ME.MinkowskiAvgPooling(3, 3, dimension=2)(x)

@@ -190,7 +190,7 @@ def _library_of(model: nn.Module) -> str:
     if len(found) != 1:
         raise ValueError(
             f"{type(model).__name__} must have the layers of one stand-in, but has those of "
-            f"{' and '.join(found) or 'none'}; call sparselight.compat.install() before importing it"
+            f"{' and '.join(found) or 'none'}; call sparselight.compat.install() before its import"
         )
     return found[0]
 

@@ -13,7 +13,7 @@ from .kernels import KernelGenerator, kernel_of, window_of
 from .keys import CoordinateMapKey
 from .options import ConvolutionMode, RegionType
 from .tensors import SparseTensor, require_sparse
-from .windowed import Coordinates, Windowed, operands
+from .windowed import Coordinates, Windowed
 
 
 class Weighted(Windowed):
@@ -55,11 +55,12 @@ class Weighted(Windowed):
         self, input: SparseTensor, key: CoordinateMapKey, kernel: Tensor, groups: int = 1
     ) -> Tensor:
         """`kernel` is `[taps, in_channels / groups, out_channels]`."""
-        size, padding, dilation = window_of(self.kernel_generator, self._finer_stride(input, key))
+        window = window_of(self.kernel_generator)
         # Reversing all axes gives torch's `[out, in, *size]`, as a view.
-        weight = kernel.unflatten(0, size[::-1]).permute(*range(self.dimension + 1, -1, -1))
-        x, target = operands(input, key)
-        settings = (self._flat_bias(), 1, padding, dilation, groups)
+        weight = kernel.unflatten(0, window.kernel_size[::-1])
+        weight = weight.permute(*range(self.dimension + 1, -1, -1))
+        x, target, stride, padding, dilation = self._operands(input, key, window)
+        settings = (self._flat_bias(), stride, padding, dilation, groups)
         if self.is_transpose:
             return ops.conv_transpose(x, weight.transpose(0, 1), *settings, target=target).features
         return ops.conv(x, weight, *settings, target=target).features

@@ -1,4 +1,4 @@
-"""Operations on bare features. MinkowskiEngine has them as autograd functions, called by `apply`."""
+"""Operations on bare features, which MinkowskiEngine has as autograd functions with an `apply`."""
 
 from collections.abc import Sequence
 

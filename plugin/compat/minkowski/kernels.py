@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ Size = tuple[int, ...]
 
 
 class Window(NamedTuple):
-    """A box-shaped kernel as our operators take it, with a stride of 1 in the finest grid."""
+    """A box-shaped kernel as our operators take it."""
 
     kernel_size: Size
     padding: Size
@@ -96,17 +97,23 @@ def describe(kernel: KernelGenerator) -> str:
     )
 
 
-def window_of(kernel: KernelGenerator, tensor_stride: Sequence[int]) -> Window:
-    """The kernel's bounding box, over sites that are `tensor_stride` apart."""
-    sizes = kernel.kernel_size
-    steps = [d * stride for d, stride in zip(kernel.kernel_dilation, tensor_stride, strict=True)]
-    padding = [size // 2 * step if size % 2 else 0 for size, step in zip(sizes, steps, strict=True)]
-    return Window(tuple(sizes), tuple(padding), tuple(steps))
+def window_of(kernel: KernelGenerator) -> Window:
+    """The kernel's bounding box, in steps of the tensor stride."""
+    axes = zip(kernel.kernel_size, kernel.kernel_dilation, strict=True)
+    padding = [size // 2 * step if size % 2 else 0 for size, step in axes]
+    return Window(tuple(kernel.kernel_size), tuple(padding), tuple(kernel.kernel_dilation))
+
+
+def stretched(window: Window, tensor_stride: Sequence[int]) -> Window:
+    """The window in the units of the finest grid."""
+    padding = tuple(map(operator.mul, window.padding, tensor_stride))
+    dilation = tuple(map(operator.mul, window.dilation, tensor_stride))
+    return Window(window.kernel_size, padding, dilation)
 
 
 def offsets_of(kernel: KernelGenerator, tensor_stride: Sequence[int]) -> list[Size]:
     """Where each tap lies from its site, in the order of the weights, after a 0 for the sample."""
-    window = window_of(kernel, tensor_stride)
+    window = stretched(window_of(kernel), tensor_stride)
     lines = [
         [tap * step - padding for tap in range(size)]
         for size, padding, step in zip(*window, strict=True)

@@ -12,7 +12,7 @@ from .kernels import KernelGenerator, Window, kernel_of, window_of
 from .keys import CoordinateMapKey
 from .options import PoolingMode, RegionType
 from .tensors import SparseTensor
-from .windowed import Coordinates, Windowed, operands
+from .windowed import Coordinates, Windowed
 
 _BOX_POOLS: dict[PoolingMode, Any] = {
     PoolingMode.LOCAL_SUM_POOLING: ops.sum_pool,
@@ -58,9 +58,9 @@ class LocalPooling(Windowed):
         if window is None:
             return input._on(key, self._reduce(*self._gather(input, key)))
         pool = ops.unpool if self.is_transpose else _BOX_POOLS[self.pooling_mode]
-        size, padding, dilation = window
-        x, target = operands(input, key)
-        return input._on(key, pool(x, size, 1, padding, dilation=dilation, target=target).features)
+        x, target, stride, padding, dilation = self._operands(input, key, window)
+        pooled = pool(x, window.kernel_size, stride, padding, dilation=dilation, target=target)
+        return input._on(key, pooled.features)
 
     def _output_key(self, input: SparseTensor, coordinates: Any) -> CoordinateMapKey:
         if self.kernel_generator.expand_coordinates and not self.is_transpose:
@@ -69,12 +69,12 @@ class LocalPooling(Windowed):
 
     def _window(self, input: SparseTensor, key: CoordinateMapKey) -> Window | None:
         """None for a kernel that is no box."""
-        kernel, fine = self.kernel_generator, self._finer_stride(input, key)
+        kernel = self.kernel_generator
         if kernel.kernel_size == kernel.kernel_stride:
-            coarse = input.tensor_stride if self.is_transpose else key.get_tensor_stride()
+            fine, coarse = self._strides(input, key)
             cell = tuple(max(1, size) for size in map(operator.floordiv, coarse, fine))
-            return Window(cell, (0,) * self.dimension, tuple(fine))
-        return window_of(kernel, fine) if kernel.region_type == RegionType.HYPER_CUBE else None
+            return Window(cell, (0,) * self.dimension, (1,) * self.dimension)
+        return window_of(kernel) if kernel.region_type == RegionType.HYPER_CUBE else None
 
     def _reduce(self, taps: Tensor, is_active: Tensor) -> Tensor:
         counts = is_active.sum(1, keepdim=True)

@@ -11,7 +11,7 @@ from .keys import CoordinateMapKey
 from .rows import check_same_manager
 from .sites import placeholder
 from .tensors import SparseTensor, require_sparse
-from .windowed import MinkowskiModuleBase, operands
+from .windowed import MinkowskiModuleBase
 
 
 class MinkowskiPruning(MinkowskiModuleBase):
@@ -25,10 +25,11 @@ class MinkowskiPruning(MinkowskiModuleBase):
             mask: `[N]` booleans, true for the rows to keep.
         """
         require_sparse(input)
-        x, _ = operands(input, input.coordinate_map_key)
+        sets = input.coordinate_manager.sets
+        x = sets.sites_of(input.coordinate_map_key).with_features(input.F)
         kept = ops.prune(x, mask.to(input.device))
         sites = kept.with_features(placeholder(kept.coords))
-        key = input.coordinate_manager.sets.add(sites, input.tensor_stride, "pruned")
+        key = sets.add(sites, input.tensor_stride, "pruned")
         return input._on(key, kept.features)
 
 

@@ -13,21 +13,21 @@ from sparselight import ops
 
 from .kernels import KernelGenerator, offsets_of
 from .keys import CoordinateMapKey as Key
-from .sites import corners_around, distinct_sites, placeholder, rounded_down, shifted
+from .sites import SiteSet, corners_around, distinct_sites, placeholder, rounded_down, shifted
 
 
 class SiteSets:
-    """What a `CoordinateManager` holds. Each set is one of our tensors, without real features."""
+    """What a `CoordinateManager` holds."""
 
     def __init__(self, dim: int) -> None:
         self.dim = dim
-        self.sites: dict[Key, ops.SparseTensor] = {}
+        self.sites: dict[Key, SiteSet] = {}
         self._fields: dict[Key, Tensor] = {}
         self._by_sample: dict[tuple[Key, bool], ops.SparseTensor] = {}
         self._neighbours: dict[tuple[Any, ...], Tensor] = {}
 
     def __str__(self) -> str:
-        return ", ".join(f"{key.get_key()}: {len(x.coords)} sites" for key, x in self.sites.items())
+        return ", ".join(str(key.get_key()) for key in self.sites)
 
     def check(self, coordinates: Tensor) -> None:
         if not isinstance(coordinates, Tensor):
@@ -38,10 +38,13 @@ class SiteSets:
                 f"got shape {list(coordinates.shape)}"
             )
 
-    def sites_of(self, key: Key) -> ops.SparseTensor:
+    def set_of(self, key: Key) -> SiteSet:
         if key not in self.sites:
             raise ValueError(f"{key} is not in this coordinate manager, which has {self}")
         return self.sites[key]
+
+    def sites_of(self, key: Key) -> ops.SparseTensor:
+        return self.set_of(key).in_units
 
     def points_of(self, key: Key) -> Tensor:
         if key not in self._fields:
@@ -50,7 +53,7 @@ class SiteSets:
 
     def add(self, sites: ops.SparseTensor, tensor_stride: Sequence[int], string_id: str) -> Key:
         key = _unused_key(tensor_stride, string_id, self.sites)
-        self.sites[key] = sites
+        self.sites[key] = SiteSet(tensor_stride, in_units=sites)
         return key
 
     def add_field(self, points: Tensor, tensor_stride: Sequence[int], string_id: str) -> Key:
@@ -64,19 +67,21 @@ class SiteSets:
         coarse_stride = list(map(operator.mul, fine_stride, stride))
         key = Key(coarse_stride, string_id or own_id)
         if key not in self.sites:
-            coarse = rounded_down(self.sites_of(fine_key).coords, coarse_stride)
-            self.sites[key], _ = distinct_sites(coarse)
+            self.sites[key] = self.set_of(fine_key).coarser(stride)
         return key
 
     def origin(self) -> Key:
         """A site at the origin of each sample, in their order."""
         key = Key([0] * self.dim)
         if key not in self.sites:
-            everything = [*(sites.coords for sites in self.sites.values()), *self._fields.values()]
+            everything = [
+                *(self.sites_of(own).coords for own in self.sites),
+                *self._fields.values(),
+            ]
             if not everything:
                 raise ValueError("the coordinate manager has no coordinates yet")
             samples = torch.cat([coordinates[:, 0].long() for coordinates in everything]).unique()
-            self.sites[key], _ = distinct_sites(pad(samples[:, None], (0, self.dim)))
+            self.add(distinct_sites(pad(samples[:, None], (0, self.dim)))[0], [0] * self.dim, "")
         return key
 
     def output_key(self, key: Key, kernel: KernelGenerator, is_transpose: bool) -> Key:
@@ -138,7 +143,7 @@ class SiteSets:
                 )
             coords = torch.stack([samples, torch.arange(len(samples), device=samples.device)], 1)
             self._by_sample[key, is_field] = ops.SparseTensor(
-                placeholder(coords), coords, batch_size=len(self.sites[self.origin()].coords)
+                placeholder(coords), coords, batch_size=len(self.sites_of(self.origin()).coords)
             )
         return self._by_sample[key, is_field]
 

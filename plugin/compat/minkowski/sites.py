@@ -1,11 +1,16 @@
 """Sets of sites as MinkowskiEngine has them, and the work on them that needs no manager.
 
-Coordinates stay in the finest grid's units at every scale. A layer is therefore one of our
-operators with a stride of 1, dilated by the tensor stride, and told its output sites.
+Coordinates are in the finest grid's units at every scale, and an output's sites do not depend on
+the kernel. So a layer is one of our operators that is told its output sites.
 """
 
 import itertools
+import math
+import operator
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -15,6 +20,56 @@ from sparselight import ops
 
 # Our operators want all sets of a batch to agree on its size, which a manager is never told.
 _ANY_BATCH_SIZE = 2**31 - 1
+_MOST_POOLED_CELLS = 512  # a pool with a larger window finds coarser sites more slowly than a sort
+
+
+class SiteSet:
+    """Sites with a tensor stride, as tensors of ours whose features are placeholders.
+
+    It is given one of its two forms, which have the same rows, and makes the other when asked.
+    """
+
+    def __init__(
+        self,
+        tensor_stride: Sequence[int],
+        *,
+        in_units: ops.SparseTensor | None = None,
+        in_cells: ops.SparseTensor | None = None,
+    ) -> None:
+        self.tensor_stride = list(tensor_stride)
+        self._in_units, self._in_cells = in_units, in_cells
+        if set(tensor_stride) == {1}:
+            self._in_units = self._in_cells = in_units or in_cells
+
+    @cached_property
+    def in_units(self) -> ops.SparseTensor:
+        """With MinkowskiEngine's coordinates."""
+        if self._in_cells is None or self._in_units is not None:
+            return cast(ops.SparseTensor, self._in_units)
+        cells = self._in_cells.coords
+        return _on(cells * cells.new_tensor([1, *self.tensor_stride]))
+
+    @cached_property
+    def in_cells(self) -> ops.SparseTensor | None:
+        """With those divided by the stride, if it divides them. Its maps are found faster."""
+        if self._in_cells is not None or 0 in self.tensor_stride:
+            return self._in_cells
+        coords = self.in_units.coords
+        steps = coords.new_tensor([1, *self.tensor_stride])
+        return None if (coords % steps).any() else _on(coords // steps)
+
+    def coarser(self, factor: Sequence[int]) -> "SiteSet":
+        """The sites rounded down to `factor` times the stride."""
+        stride = list(map(operator.mul, self.tensor_stride, factor))
+        if self.in_cells is not None and 0 < math.prod(factor) <= _MOST_POOLED_CELLS:
+            # The pool's kernel map is cached, and serves a layer with the same window.
+            return SiteSet(stride, in_cells=ops.sum_pool(self.in_cells, factor))
+        sites, _ = distinct_sites(rounded_down(self.in_units.coords, stride))
+        return SiteSet(stride, in_units=sites)
+
+
+def _on(coordinates: Tensor) -> ops.SparseTensor:
+    return ops.SparseTensor(placeholder(coordinates), coordinates, batch_size=_ANY_BATCH_SIZE)
 
 
 def whole_coordinates(coordinates: Tensor) -> Tensor:
@@ -31,6 +86,10 @@ def distinct_sites(
 
     Its features are a placeholder: `with_features` puts real ones on the same sites.
     """
+    if keep_order:
+        # Most inputs are distinct integers already. Any other fault is found again below.
+        with suppress(ValueError):
+            return _on(coordinates), torch.arange(len(coordinates), device=coordinates.device)
     return ops.voxelize(
         coordinates[:, 1:],
         placeholder(coordinates),
@@ -48,8 +107,10 @@ def placeholder(coordinates: Tensor) -> Tensor:
 
 
 def first_rows(inverse: Tensor, count: int) -> Tensor:
-    """For each of `count` sites, the first row that `inverse` sends to it."""
+    """The first row of each of `count` sites, which `inverse` numbers in those rows' order."""
     rows = torch.arange(len(inverse), device=inverse.device)
+    if count == len(inverse):
+        return rows
     return rows.new_zeros(count).scatter_reduce_(0, inverse, rows, "amin", include_self=False)
 
 
