@@ -68,6 +68,16 @@ def test_the_default_run_reaches_its_accuracy(scripts, tmp_path):
     assert "tensorboard --logdir" in printed
 
 
+def test_a_new_process_finds_the_installed_stand_ins(scripts, tmp_path):
+    child = "import MinkowskiEngine, sparseconvnet, spconv; print(spconv.__file__)"
+    script = (
+        f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}], check=True)"
+    )
+    (tmp_path / "job.py").write_text(script)
+    printed = run(scripts / "python", "-m", "sparselight.compat", "job.py", cwd=tmp_path)
+    assert printed.startswith(str(scripts.parent))
+
+
 def test_a_users_project_extends_the_installed_package(scripts, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     run(

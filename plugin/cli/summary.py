@@ -36,9 +36,16 @@ def run(arguments: Sequence[str]) -> int:
         network(inputs)
     header = ("layer", "type", "channels", "parameters", "sites", "multiply-adds", "if dense")
     print(format_table([header, *_rows(network, costs, samples)], 2))
-    share = costs.multiply_adds / max(costs.dense_multiply_adds, 1)
-    print(f"\nPer sample, on a batch of {samples}: {share:.1%} of the dense multiply-adds.")
+    dense = _dense_total(costs)
+    share = f": {costs.multiply_adds / dense:.1%} of the dense multiply-adds" if dense else ""
+    print(f"\nPer sample, on a batch of {samples}{share}.")
     return 0
+
+
+def _dense_total(costs: Costs) -> int:
+    """0 if some layer's is unknown."""
+    is_known = all(cost.dense_multiply_adds for cost in costs.layers.values() if cost.multiply_adds)
+    return costs.dense_multiply_adds if is_known else 0
 
 
 def _rows(network: nn.Module, costs: Costs, samples: int) -> Iterator[tuple[str, ...]]:
@@ -54,7 +61,7 @@ def _rows(network: nn.Module, costs: Costs, samples: int) -> Iterator[tuple[str,
         if isinstance(layer, BatchNorm) or not list(layer.children()):
             counts = per_sample(cost.sites, cost.multiply_adds, cost.dense_multiply_adds)
             yield name, type(layer).__name__, str(cost.channels), _parameters(layer), *counts
-    totals = per_sample(0, costs.multiply_adds, costs.dense_multiply_adds)
+    totals = per_sample(0, costs.multiply_adds, _dense_total(costs))
     yield "total", "", "", _parameters(network), *totals
 
 

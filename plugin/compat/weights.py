@@ -24,7 +24,7 @@ def load_weights(model: nn.Module, path: Path, trust: bool) -> list[str]:
     state = {key.removeprefix(prefix): saved[key] for key in saved if key.startswith(prefix)}
     if unexpected := [key for key in state if key not in own]:
         raise ModelFileError(f"the model has no place for {_some(unexpected)} of {path}")
-    resized = [key for key, tensor in state.items() if tensor.shape != own[key].shape]
+    resized = [key for key in own if key in state and state[key].shape != own[key].shape]
     for key in resized:
         if state[key].numel() == own[key].numel():
             raise ModelFileError(

@@ -25,7 +25,7 @@ class LayerCost:
     Attributes:
         multiply_adds: those that its convolution or linear map needed.
         dense_multiply_adds: what it would need if every site were active. An unbounded grid counts
-            as the sites' bounding box.
+            as the sites' bounding box. It stays 0 for a convolution that is not of `sl.nn`.
         hidden_states: the output values of its convolution or linear map.
         sites: the sites or dense cells of its outputs. A dense vector has one a sample.
         channels: the width of its last output.
@@ -104,7 +104,7 @@ class _Counter(Tracker):
         return output
 
     def left(self, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
-        features = output.features if isinstance(output, SparseTensor) else output
+        features = getattr(output, "features", output)  # the stand-ins' tensors have them too
         if not isinstance(features, Tensor) or features.dim() < 2:
             return
         cost = self.costs.layers[self.layer]

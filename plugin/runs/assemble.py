@@ -116,7 +116,7 @@ def make_task(config: RunConfig, datamodule: LightningDataModule) -> LightningMo
     outputs = output_names(config, data)
     network = make_network(config, data, outputs)
     kept_decoder = _start_from_model(network, config, data, outputs) if config.model else None
-    if config.weights and not config.resume:
+    if config.weights:
         _start_from_weights(network, config.weights, config.trust)
     optimizer = prepare("optimizer", config.optimizer)
     with checking("optimizer"):
