@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..models import ModelFileError
 
 _MOST_NAMED = 3
+_UNREADABLE = (pickle.PickleError, SafetensorError, RuntimeError, EOFError, LookupError, ValueError)
 
 
 def load_weights(model: nn.Module, path: Path, trust: bool) -> list[str]:
@@ -42,7 +43,9 @@ def _read(path: Path, trust: bool) -> Any:
         return torch.load(path, map_location="cpu", weights_only=not trust)
     except OSError as error:
         raise ModelFileError(f"cannot open the weights {path}: {error}") from error
-    except (pickle.PickleError, SafetensorError, RuntimeError, EOFError, LookupError) as error:
+    except (ImportError, AttributeError) as error:
+        raise ModelFileError(f"{path} holds an object whose code is missing: {error}") from error
+    except _UNREADABLE as error:
         advice = "" if trust else ", or holds objects that only trust=true loads"
         raise ModelFileError(f"{path} is truncated or not a checkpoint{advice}") from error
 

@@ -36,6 +36,8 @@ class Metadata:
     def at_size(self, size: Size | None, device: torch.device) -> "Metadata":
         """The metadata of the latest sites of this size."""
         ancestors = self.ancestors
+        if ancestors[-1].grid.spatial_size == size and ancestors[-1].coords.device == device:
+            return self
         while ancestors and ancestors[-1].grid.spatial_size != size:
             ancestors = ancestors[:-1]
         if not ancestors and size not in self.scales:
