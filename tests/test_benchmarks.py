@@ -19,6 +19,17 @@ def test_the_plain_baseline_agrees_with_ours(case, monkeypatch):
     assert timing.agree(work["sparselight"](), work["plain"](), tolerance=5e-3)
 
 
+def test_the_stand_ins_twins_agree_with_ours(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent)
+    from benchmarks import scenes, stand_ins, timing
+
+    coords = scenes.generate(40)
+    features = torch.randn(len(coords), 6)
+    models = stand_ins.models_of("narrow", with_spconv=False)
+    ours, *twins = (model(features, coords).detach() for model in models.values())
+    assert timing.agree(twins, [ours] * 3)
+
+
 def test_the_large_scans_are_tiled_without_overlap(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent)
     from benchmarks.large_scans import write_tiled

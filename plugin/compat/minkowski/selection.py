@@ -6,10 +6,10 @@ from torch import Tensor
 
 from sparselight import ops
 
+from ..placeholder import placeholder
 from .functions import MinkowskiInterpolationFunction
 from .keys import CoordinateMapKey
 from .rows import check_same_manager
-from .sites import placeholder
 from .tensors import SparseTensor, require_sparse
 from .windowed import MinkowskiModuleBase
 

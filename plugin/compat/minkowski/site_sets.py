@@ -11,9 +11,10 @@ from torch.nn.functional import pad
 
 from sparselight import ops
 
+from ..placeholder import placeholder
 from .kernels import KernelGenerator, offsets_of
 from .keys import CoordinateMapKey as Key
-from .sites import SiteSet, corners_around, distinct_sites, placeholder, rounded_down, shifted
+from .sites import SiteSet, corners_around, distinct_sites, rounded_down, shifted
 
 
 class SiteSets:

@@ -18,6 +18,8 @@ from torch.nn.functional import pad
 
 from sparselight import ops
 
+from ..placeholder import placeholder
+
 # Our operators want all sets of a batch to agree on its size, which a manager is never told.
 _ANY_BATCH_SIZE = 2**31 - 1
 _MOST_POOLED_CELLS = 512  # a pool with a larger window finds coarser sites more slowly than a sort
@@ -99,11 +101,6 @@ def distinct_sites(
         batch_size=_ANY_BATCH_SIZE,
         keep_order=keep_order,
     )
-
-
-def placeholder(coordinates: Tensor) -> Tensor:
-    """One channel for each row, in no memory."""
-    return coordinates.new_zeros(1, 1, dtype=torch.float32).expand(len(coordinates), 1)
 
 
 def first_rows(inverse: Tensor, count: int) -> Tensor:

@@ -9,6 +9,8 @@ from torch import Tensor
 from sparselight import ops
 from sparselight.ops import SparseTensor
 
+from ..placeholder import placeholder
+
 __all__ = ["Repeats", "Sites"]
 
 
@@ -34,7 +36,7 @@ class Sites(NamedTuple):
             raise TypeError(f"indices must be int32, got {indices.dtype}")
         # A fault other than a repeated row is found again below.
         with suppress(ValueError):
-            return Sites(SparseTensor(_placeholder(indices), indices, spatial_shape, batch_size))
+            return Sites(SparseTensor(placeholder(indices), indices, spatial_shape, batch_size))
         try:
             # What is cached during inference may be saved for a gradient later.
             with torch.inference_mode(False):
@@ -48,7 +50,7 @@ class Sites(NamedTuple):
     @staticmethod
     def of_output(output: SparseTensor) -> "Sites":
         """The sites of an operator's result, without its features and their graph."""
-        return Sites(output.with_features(_placeholder(output.coords)))
+        return Sites(output.with_features(placeholder(output.coords)))
 
     @property
     def row_count(self) -> int:
@@ -101,10 +103,5 @@ def _with_repeats(indices: Tensor, spatial_shape: tuple[int, ...], batch_size: i
         spatial_size=spatial_shape,
         batch_size=batch_size,
     )
-    groups = SparseTensor(_placeholder(rows), torch.stack([site_of_row, rows], dim=1))
+    groups = SparseTensor(placeholder(rows), torch.stack([site_of_row, rows], dim=1))
     return Sites(Sites.of_output(first).template, Repeats(groups, first.features[:, 0].long()))
-
-
-def _placeholder(rows: Tensor) -> Tensor:
-    """One channel of features for these rows, which takes no memory."""
-    return rows.new_zeros((), dtype=torch.float32).expand(rows.shape[0], 1)
