@@ -1,6 +1,7 @@
 """Finding a model's state in a checkpoint from elsewhere."""
 
 import pickle
+import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,15 @@ from torch import Tensor, nn
 from ..models import ModelFileError
 
 _MOST_NAMED = 3
-_UNREADABLE = (pickle.PickleError, SafetensorError, RuntimeError, EOFError, LookupError, ValueError)
+_UNREADABLE = (
+    pickle.PickleError,
+    struct.error,
+    SafetensorError,
+    RuntimeError,
+    EOFError,
+    LookupError,
+    ValueError,
+)
 
 
 def load_weights(model: nn.Module, path: Path, trust: bool) -> list[str]:

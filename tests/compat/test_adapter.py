@@ -207,6 +207,17 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path, message, saved
     assert torch.equal(adapter.model[2].linear.weight, before)
 
 
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_a_truncated_checkpoint_is_explained(tmp_path, is_zip):
+    adapter, path = small_adapter(2), tmp_path / "theirs.pth"
+    torch.save(adapter.model.state_dict(), path, _use_new_zipfile_serialization=is_zip)
+    whole = path.read_bytes()
+    for length in range(0, len(whole), 23):
+        path.write_bytes(whole[:length])
+        with pytest.raises(sl.ModelFileError, match="theirs.pth"):
+            adapter.load_weights(path)
+
+
 @pytest.mark.parametrize(
     "words",
     [
