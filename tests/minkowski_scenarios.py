@@ -318,8 +318,9 @@ def the_managers_maps(ME, random):
         return both.unique(dim=0)
 
     results = [manager.size(coarse), as_coordinates(manager.stride_map(fine, coarse), fine, coarse)]
+    _, no_offsets, _ = ME.KernelGenerator(3, dimension=2).get_kernel([1, 1], False)
     for source, target, options in (
-        (fine, fine, {"kernel_size": [3, 2], "dilation": 2}),
+        (fine, fine, {"kernel_size": [3, 2], "dilation": 2, "region_offset": no_offsets}),
         (fine, fine, {"kernel_size": 5, "region_type": ME.RegionType.HYPER_CROSS}),
         (fine, coarse, {"kernel_size": 2, "stride": 2, "is_pool": True}),
         (coarse, fine, {"kernel_size": 3, "stride": 2, "is_transpose": True}),

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
+
 from sparselight.ops import per_axis
 
 from .options import RegionType
@@ -65,12 +67,23 @@ class KernelGenerator:
         self.kernel_stride = list(per_axis("stride", stride, dimension))
         self.kernel_dilation = list(per_axis("dilation", dilation, dimension))
         self.expand_coordinates = expand_coordinates
+        self.region_offsets = torch.empty(0, dtype=torch.int32)
         if self.region_type == RegionType.HYPER_CUBE:
             self.kernel_volume = math.prod(self.kernel_size)
         elif all(size % 2 for size in self.kernel_size):
             self.kernel_volume = 1 + sum(size - 1 for size in self.kernel_size)
         else:
             raise ValueError(f"a HYPER_CROSS needs odd sizes, got {self.kernel_size}")
+
+    def get_kernel(
+        self, tensor_stride: Any, is_transpose: bool
+    ) -> tuple[RegionType, torch.Tensor, int]:
+        """The region's type, its empty offsets and its volume, as `kernel_map` wants them.
+
+        Args:
+            tensor_stride, is_transpose: they would place a custom region, and so have no effect.
+        """
+        return self.region_type, self.region_offsets, self.kernel_volume
 
     def __repr__(self) -> str:
         return f"KernelGenerator({describe(self)})"
