@@ -8,8 +8,7 @@ from sparselight import ops
 
 from .keys import CoordinateMapKey
 from .manager import CoordinateManager
-from .sites import merge_rows
-from .tensors import SparseTensor
+from .sites import active_corners, blend_corners, merge_rows
 
 
 def spmm(
@@ -102,6 +101,5 @@ class MinkowskiInterpolationFunction:
             input_features, in_coordinate_map_key, coordinate_manager: the tensor.
             tfield: `[P, 1 + D]` real points, the sample first.
         """
-        key, manager = in_coordinate_map_key, coordinate_manager
-        x = SparseTensor(input_features, coordinate_map_key=key, coordinate_manager=manager)
-        return x.features_at_coordinates(tfield), *manager.interpolation_map_weight(key, tfield)
+        corners = coordinate_manager.sets.corner_rows(in_coordinate_map_key, tfield)
+        return blend_corners(input_features, *corners), *active_corners(*corners)

@@ -13,6 +13,7 @@ from .keys import CoordinateMapKey
 from .options import RegionType
 from .site_sets import SiteSets
 from .sites import (
+    active_corners,
     distinct_sites,
     first_rows,
     pairs_of,
@@ -205,9 +206,7 @@ class CoordinateManager:
             key: the set of sites.
             samples: `[P, 1 + D]` real points, the sample first.
         """
-        rows, weights = self.sets.corner_rows(key, samples)
-        site_rows, places = pairs_of(rows.flatten())
-        return site_rows.int(), (places // rows.shape[1]).int(), weights.flatten()[places]
+        return active_corners(*self.sets.corner_rows(key, samples))
 
     def __repr__(self) -> str:
         return f"CoordinateManager({self.sets})"

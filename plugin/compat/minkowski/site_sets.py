@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 
 from sparselight import ops
 
-from ..placeholder import placeholder
+from ..placeholder import rows_in_groups
 from .kernels import KernelGenerator, offsets_of
 from .keys import CoordinateMapKey as Key
 from .sites import SiteSet, corners_around, distinct_sites, rounded_down, shifted
@@ -142,10 +142,8 @@ class SiteSets:
                     "the tensor has a sample that its coordinate manager lacked at the first "
                     "global pool; use a new manager for each batch"
                 )
-            coords = torch.stack([samples, torch.arange(len(samples), device=samples.device)], 1)
-            self._by_sample[key, is_field] = ops.SparseTensor(
-                placeholder(coords), coords, batch_size=len(self.sites_of(self.origin()).coords)
-            )
+            count = len(self.sites_of(self.origin()).coords)
+            self._by_sample[key, is_field] = rows_in_groups(samples, count)
         return self._by_sample[key, is_field]
 
 

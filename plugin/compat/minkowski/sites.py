@@ -143,3 +143,17 @@ def pairs_of(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The entries of `rows` that are not -1, and their places."""
     places = (rows >= 0).nonzero()[:, 0]
     return rows[places], places
+
+
+def blend_corners(features: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """Each point's weighted sum of features, from `[P, corners]` rows (or -1) and weights."""
+    result = features.new_zeros(len(rows), features.shape[1])
+    for corner_rows, weight in zip(rows.T, weights.T.to(features.dtype), strict=True):
+        result = result.addcmul(weight[:, None], ops.take_rows(features, corner_rows))
+    return result
+
+
+def active_corners(rows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For each of those corners that has a site: the site's row, the point's, and the weight."""
+    site_rows, places = pairs_of(rows.flatten())
+    return site_rows.int(), (places // rows.shape[1]).int(), weights.flatten()[places]

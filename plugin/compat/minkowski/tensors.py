@@ -1,5 +1,6 @@
 """Features on sites, and features on real-valued points. Each converts to the other."""
 
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from .keys import CoordinateMapKey
 from .manager import CoordinateManager
 from .options import SparseTensorQuantizationMode as Mode
 from .rows import Arithmetic, Rows, check_same_manager
-from .sites import corners_around, first_rows, merge_rows, rounded_down
+from .sites import blend_corners, corners_around, first_rows, merge_rows, rounded_down
 
 _REDUCTIONS = {
     Mode.RANDOM_SUBSAMPLE: "first",
@@ -78,10 +79,11 @@ class SparseTensor(Rows):
         """The same as `coordinate_map_key`."""
         return self.coordinate_map_key
 
-    @property
+    @cached_property
     def decomposition_permutations(self) -> list[Tensor]:
         """The rows of each sample, from sample 0 to the last."""
-        return self._manager.origin_map(self.coordinate_map_key)[1]
+        with torch.inference_mode(False):  # a later pass may save the rows for its gradient
+            return self._manager.origin_map(self.coordinate_map_key)[1]
 
     def dense(
         self, shape: Any = None, min_coordinate: Any = None, contract_stride: bool = True
@@ -170,11 +172,8 @@ class SparseTensor(Rows):
         Args:
             query_coordinates: `[P, 1 + D]` real points, the sample first. They get no gradient.
         """
-        rows, weights = self._manager.sets.corner_rows(self.coordinate_map_key, query_coordinates)
-        result = self._F.new_zeros(len(rows), self._F.shape[1])
-        for corner_rows, weight in zip(rows.T, weights.T.to(self.dtype), strict=True):
-            result = result.addcmul(weight[:, None], ops.take_rows(self._F, corner_rows))
-        return result
+        corners = self._manager.sets.corner_rows(self.coordinate_map_key, query_coordinates)
+        return blend_corners(self._F, *corners)
 
     def interpolate(self, X: "TensorField") -> "TensorField":
         """`features_at_coordinates` on the points of a field.
@@ -276,10 +275,11 @@ class TensorField(Rows):
         """The same as `coordinate_field_map_key`."""
         return self.coordinate_field_map_key
 
-    @property
+    @cached_property
     def decomposition_permutations(self) -> list[Tensor]:
         """The rows of each sample, from sample 0 to the last."""
-        return self._manager.origin_field_map(self.coordinate_field_map_key)[1]
+        with torch.inference_mode(False):  # a later pass may save the rows for its gradient
+            return self._manager.origin_field_map(self.coordinate_field_map_key)[1]
 
     def sparse(
         self,

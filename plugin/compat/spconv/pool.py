@@ -8,6 +8,7 @@ from torch import Tensor
 from sparselight import ops
 from sparselight.ops import SparseTensor
 
+from ..placeholder import rows_in_groups
 from .core import PerAxis, SparseConvTensor, side_of
 from .enums import ConvAlgo
 from .missing import refusing_other_names
@@ -111,9 +112,8 @@ def _by_sample(x: SparseConvTensor) -> SparseTensor:
     sites = side_of(x).sites
     if sites.repeats is None:
         return sites.template.with_features(x.features)
-    samples = sites.row_coords()[:, 0]
-    coords = torch.stack([samples, torch.arange(len(samples), device=samples.device)], dim=1)
-    return SparseTensor(x.features, coords, batch_size=sites.template.batch_size)
+    by_sample = rows_in_groups(sites.row_coords()[:, 0], sites.template.batch_size)
+    return by_sample.with_features(x.features)
 
 
 class _OfFixedAxes(_Pool):

@@ -9,7 +9,7 @@ from torch import Tensor
 from sparselight import ops
 from sparselight.ops import SparseTensor
 
-from ..placeholder import placeholder
+from ..placeholder import placeholder, rows_in_groups
 
 __all__ = ["Repeats", "Sites"]
 
@@ -103,5 +103,5 @@ def _with_repeats(indices: Tensor, spatial_shape: tuple[int, ...], batch_size: i
         spatial_size=spatial_shape,
         batch_size=batch_size,
     )
-    groups = SparseTensor(placeholder(rows), torch.stack([site_of_row, rows], dim=1))
+    groups = rows_in_groups(site_of_row)
     return Sites(Sites.of_output(first).template, Repeats(groups, first.features[:, 0].long()))
