@@ -1,7 +1,5 @@
 """Finding a model's state in a checkpoint from elsewhere."""
 
-import pickle
-import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,17 +10,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from ..models import ModelFileError
+from ..models.checkpoints import TORCH_LOAD_ERRORS
 
 _MOST_NAMED = 3
-_UNREADABLE = (
-    pickle.PickleError,
-    struct.error,
-    SafetensorError,
-    RuntimeError,
-    EOFError,
-    LookupError,
-    ValueError,
-)
 
 
 def load_weights(model: nn.Module, path: Path, trust: bool) -> list[str]:
@@ -54,7 +44,7 @@ def _read(path: Path, trust: bool) -> Any:
         raise ModelFileError(f"cannot open the weights {path}: {error}") from error
     except (ImportError, AttributeError) as error:
         raise ModelFileError(f"{path} holds an object whose code is missing: {error}") from error
-    except _UNREADABLE as error:
+    except (SafetensorError, *TORCH_LOAD_ERRORS) as error:
         advice = "" if trust else ", or holds objects that only trust=true loads"
         raise ModelFileError(f"{path} is truncated or not a checkpoint{advice}") from error
 

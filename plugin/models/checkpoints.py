@@ -1,6 +1,7 @@
 """Resumable `.ckpt` files: what is kept in them, and getting a model out of them."""
 
 import pickle
+import struct
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,15 @@ from .storage import Description, ModelFileError, check_version, write_model
 
 FORMAT_VERSION = 1
 KEY = "sparselight"
+# What `torch.load` raises for a file that is cut short, not its own, or unsafe.
+TORCH_LOAD_ERRORS = (
+    RuntimeError,
+    EOFError,
+    LookupError,
+    ValueError,
+    pickle.PickleError,
+    struct.error,
+)
 
 _WRAPPERS = (nn.parallel.DistributedDataParallel, nn.DataParallel)
 
@@ -58,7 +68,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except FileNotFoundError:
         raise ModelFileError(f"{path} does not exist") from None
-    except (OSError, RuntimeError, EOFError, LookupError, ValueError, pickle.PickleError) as error:
+    except (OSError, *TORCH_LOAD_ERRORS) as error:
         raise ModelFileError(
             f"{path} is truncated, is not a checkpoint, or holds objects that are unsafe to load"
         ) from error

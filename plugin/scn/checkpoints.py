@@ -1,7 +1,6 @@
 """Numbered files of weights, for scripts that have a training loop of their own."""
 
 import io
-import pickle
 import re
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import torch
 from torch import nn
 
 from ..models import ModelFileError
+from ..models.checkpoints import TORCH_LOAD_ERRORS
 from ..utils import nested
 from ..utils.files import write_bytes
 
@@ -83,10 +83,10 @@ def load_safely(path: Path) -> Any:
     with path.open("rb") as file:
         try:
             return torch.load(file, map_location="cpu", weights_only=True)
-        except (OSError, RuntimeError, EOFError, LookupError, ValueError, pickle.PickleError) as e:
+        except (OSError, *TORCH_LOAD_ERRORS) as error:
             raise ModelFileError(
                 f"{path} is truncated, is not torch's, or holds objects that are unsafe to load"
-            ) from e
+            ) from error
 
 
 def _numbered_file(exp_name: str, name2: str, epoch: int) -> Path:

@@ -165,3 +165,13 @@ def test_numbered_checkpoints(tmp_path, capsys):
     (tmp_path / kept[3]).write_bytes((tmp_path / kept[3]).read_bytes()[:100])
     with pytest.raises(ModelFileError, match="truncated"):
         scn.checkpoint_restore(model, name, "net", False)
+
+
+def test_a_truncated_file_of_torchs_older_format_is_explained(tmp_path):
+    model, path = torch.nn.Linear(2, 2), tmp_path / "run-000000001-net.pth"
+    torch.save(model.state_dict(), path, _use_new_zipfile_serialization=False)
+    whole = path.read_bytes()
+    for length in range(0, len(whole), 7):
+        path.write_bytes(whole[:length])
+        with pytest.raises(ModelFileError, match="truncated"):
+            scn.checkpoint_restore(model, str(tmp_path / "run"), "net", use_cuda=False)
