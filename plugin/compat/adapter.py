@@ -59,6 +59,7 @@ class Adapter(nn.Module):
     """
 
     takes = ("sparse",)
+    _is_adapter = True  # for `is_adapter`, whose callers lie below this package
 
     def __init__(
         self,
@@ -97,9 +98,10 @@ class Adapter(nn.Module):
 
         size = None if spatial_size is None else per_axis("spatial_size", spatial_size, dim)
         trial = self._try(in_channels, dim, self._size or size)
-        is_sparse = isinstance(trial, SparseTensor)
-        self._row_shape = (trial.features if isinstance(trial, SparseTensor) else trial).shape[1:]
-        self.gives = "sparse" if is_sparse else "vector" if len(self._row_shape) == 1 else "grid"
+        if isinstance(trial, SparseTensor):
+            self.gives, self._row_shape = "sparse", trial.features.shape[1:]
+        else:
+            self.gives, self._row_shape = "vector" if trial.dim() == 2 else "grid", trial.shape[1:]
         self.out_channels = self._row_shape[0]
 
     def forward(self, x: SparseTensor) -> SparseTensor | Tensor:

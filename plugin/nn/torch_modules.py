@@ -25,6 +25,11 @@ def uncompiled(module: nn.Module) -> nn.Module:
     return dict(module.named_children()).get(COMPILED_CHILD, module)
 
 
+def is_adapter(module: nn.Module) -> bool:
+    """Whether it is a `sparselight.compat.Adapter`, which holds another library's whole model."""
+    return hasattr(type(module), "_is_adapter")
+
+
 def is_hooked_or_patched(module: nn.Module, *, forward_only: bool = False) -> bool:
     """Whether calling `module` may do more than its class's `forward`.
 

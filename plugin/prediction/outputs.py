@@ -10,6 +10,7 @@ from sparselight.ops import SparseTensor, global_avg_pool
 from sparselight.ops.selection import gather_rows
 
 from ..nn import VAE, Sequential
+from ..nn.torch_modules import is_adapter
 from ..utils.errors import ConfigError
 
 
@@ -36,7 +37,7 @@ def features_before_head(network: nn.Module, per_point: bool) -> Callable[[Any],
         head = [child for child in head.children() if list(child.parameters())][-1]
     if head is network:
         raise ConfigError("embed needs a network that is a sequence of layers")
-    if hasattr(head, "load_weights"):  # a whole model, whose input would be given back
+    if is_adapter(head):  # a whole model, whose input would be given back
         raise ConfigError(
             "embed cannot find the head in another library's model; use network.after"
         )

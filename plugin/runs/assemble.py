@@ -21,6 +21,7 @@ from ..models.plain_state import plain
 from ..models.storage import read_model
 from ..network import build_network
 from ..network.layers import import_target
+from ..nn.torch_modules import is_adapter
 from ..prediction.decoders import DECODERS
 from ..recipe import Recipe
 from ..tasks import DataView, Sums, Task
@@ -182,7 +183,7 @@ def _start_from_model(
 
 def _start_from_weights(network: nn.Module, path: str, trust: bool) -> None:
     """The spec does not name this file, so that a saved model does not need it."""
-    adapters: list[Any] = [part for part in network.modules() if hasattr(part, "load_weights")]
+    adapters: list[Any] = list(filter(is_adapter, network.modules()))
     if len(adapters) != 1:
         raise ConfigError(
             "weights is for a network with one Adapter, as network=compat; "

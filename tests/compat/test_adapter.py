@@ -21,8 +21,12 @@ import MinkowskiEngine as ME
 import sparseconvnet as scn
 import spconv.pytorch as spconv
 
+class Net(torch.nn.Sequential):
+    def load_weights(self, path):  # published models often have one, which is not the adapter's
+        raise NotImplementedError
+
 def minkowski(in_channels, out_channels, D, width=4):
-    return torch.nn.Sequential(
+    return Net(
         ME.MinkowskiConvolution(in_channels, width, 3, 2, dimension=D),
         ME.MinkowskiBatchNorm(width),
         ME.MinkowskiGlobalMaxPooling(),
