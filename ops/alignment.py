@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .box import Box
 from .sites import Parent, Sites, check_same_batch
+from .traced.sites import TracedSites
 
 # What a SparseTensor holds: its features, its sites, and the sites it was downsampled from.
 Parts = tuple[Tensor, Sites, Parent | None]
@@ -29,13 +30,7 @@ def align(operands: Sequence[Parts]) -> Sequence[Parts]:
     for sites, parent in zip(all_sites[1:], parents[1:], strict=True):
         _check_same_grid(first, parents[0], sites, parent)
 
-    box = functools.reduce(Box.union, (sites.indexed.box for sites in all_sites)).checked()
-    all_coords = torch.cat([sites.coords for sites in all_sites])
-    merged, merged_rows = Sites.merging(all_coords, box, first.grid)
-    if merged.count == first.count:
-        # The first operand has every site, so use its rows, and with them its cached kernel maps.
-        row_in_first = merged_rows[: first.count].argsort()
-        merged, merged_rows = first, row_in_first[merged_rows]
+    merged, merged_rows = _union(first, all_sites[1:])
     rows_by_operand = merged_rows.split([sites.count for sites in all_sites])
     return [
         (features if sites is merged else _spread(features, rows, merged.count), merged, parents[0])
@@ -50,6 +45,20 @@ def add_by_coordinate(operands: Sequence[Parts]) -> Parts:
     if len(set(widths)) > 1:
         raise ValueError(f"tensors to add must have equally many channels, got {widths}")
     return functools.reduce(operator.add, all_features), all_sites[0], parents[0]
+
+
+def _union(first: Sites, others: Sequence[Sites]) -> tuple[Sites, Tensor]:
+    """The union, and the place in it of each row of `first` and then of the others."""
+    if isinstance(first, TracedSites):
+        return first.union(others)
+    box = functools.reduce(Box.union, (sites.indexed.box for sites in (first, *others))).checked()
+    all_coords = torch.cat([sites.coords for sites in (first, *others)])
+    merged, merged_rows = Sites.merging(all_coords, box, first.grid)
+    if merged.count != first.count:
+        return merged, merged_rows
+    # The first operand has every site, so use its rows, and with them its cached kernel maps.
+    row_in_first = merged_rows[: first.count].argsort()
+    return first, row_in_first[merged_rows]
 
 
 def _spread(features: Tensor, rows: Tensor, count: int) -> Tensor:

@@ -88,21 +88,27 @@ def reach_of(
     size: Size | None, box: Box, geometry: Geometry, output_padding: Size | None
 ) -> tuple[Size | None, Box, int]:
     """The size of the new grid, the box of its sites, and the most that one site can reach."""
-    transposed, new_size = output_padding is not None, None
-    if size is not None:
-        if output_padding is None:
-            new_size = geometry.coarse_size(size)
-        else:
-            new_size = tuple(map(operator.add, geometry.fine_size(size), output_padding))
-        if min(new_size) < 1:
-            raise ValueError(
-                f"a window with {geometry} takes the spatial size from {format_size(size)} "
-                f"to {format_size(new_size)}; use a larger grid, padding, or fewer strided layers"
-            )
+    transposed, new_size = output_padding is not None, size_after(size, geometry, output_padding)
     box = (box.finer(geometry) if transposed else box.coarser(geometry)).clipped(new_size).checked()
     if max(*box.high, -min(box.low)) > MAX_COORDINATE:
         raise ValueError(f"a window with {geometry} passes the limit on a coordinate, 2**44")
     return new_size, box, 0 if box.is_empty else fan_out_of(geometry, transposed)
+
+
+def size_after(size: Size | None, geometry: Geometry, output_padding: Size | None) -> Size | None:
+    """Of the grid that a convolution writes; with `output_padding`, a transposed one."""
+    if size is None:
+        return None
+    if output_padding is None:
+        new_size = geometry.coarse_size(size)
+    else:
+        new_size = tuple(map(operator.add, geometry.fine_size(size), output_padding))
+    if min(new_size) < 1:
+        raise ValueError(
+            f"a window with {geometry} takes the spatial size from {format_size(size)} "
+            f"to {format_size(new_size)}; use a larger grid, padding, or fewer strided layers"
+        )
+    return new_size
 
 
 @lru_cache(maxsize=256)

@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
-from .convolution_op import convolution
+from .convolution_op import check_parameters, convolution
 from .coordinates import require_tensor
 from .dispatch import eager_unless_planned, run
 from .geometry import MAX_DIM, Geometry, PerAxis, Size, per_axis, whole_number
 from .precision import cast
 from .resampling import Route, route_down, route_in_place, route_up
 from .tensor import SparseTensor, on_sites
+from .traced.maps import WindowMap
 
 
 @eager_unless_planned
@@ -155,6 +156,10 @@ def convolve(
             f"a weight of shape {list(weight.shape)} does not fit {kernel_map.volume} offsets"
         )
     groups = whole_number("groups", groups)
+    if type(kernel_map) is WindowMap:
+        check_parameters(features, weight, bias, groups, transposed)
+        output = kernel_map.convolve(features, weight, bias, groups, transposed)
+        return on_sites(output, route.sites, route.parent)
 
     def compute(backend: str, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return convolution(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.compiler import is_exporting
 
 from .box import MAX_COORDINATE, MAX_SITES, Box
 from .checks import require_shape
@@ -37,23 +38,29 @@ def first_row(wrong: Tensor, values: Tensor) -> str:
 
 def as_coords(coords: Tensor) -> Tensor:
     """A contiguous int64 copy, so that the caller cannot change the sites under their caches."""
-    require_tensor("coords", coords)
     refuse_recording()
+    check_form(coords)
+    if coords.shape[0] > MAX_SITES:
+        raise ValueError(f"got {len(coords):,} sites; the limit is {MAX_SITES:,}")
+    return coords.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
+
+
+def check_form(coords: Tensor) -> None:
+    """Raise unless `coords` is a matrix of integers with a column for each of 1 to 10 axes."""
+    require_tensor("coords", coords)
     if coords.dim() != 2 or not 2 <= coords.shape[1] <= 1 + MAX_DIM:
         raise ValueError(
             f"coords must have shape [N, 1 + D], the sample index and then 1 to {MAX_DIM} axes; "
             f"got {list(coords.shape)}"
         )
     if coords.is_floating_point() or coords.is_complex() or coords.dtype == torch.bool:
-        fractional = coords.frac() != 0 if coords.is_floating_point() else coords.new_zeros(0)
-        example = f" ({first_row(fractional, coords)})" if fractional.any() else ""
+        example = ""
+        if coords.is_floating_point() and not is_exporting() and coords.frac().any():
+            example = f" ({first_row(coords.frac() != 0, coords)})"
         raise ValueError(
             f"coords must be integers, got {coords.dtype}{example}; "
             "sparselight.voxelize puts real-valued points on a grid"
         )
-    if coords.shape[0] > MAX_SITES:
-        raise ValueError(f"got {len(coords):,} sites; the limit is {MAX_SITES:,}")
-    return coords.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
 
 
 def measure(coords: Tensor, spatial_size: Any, batch_size: int | None) -> tuple[Box, Grid]:

@@ -4,6 +4,7 @@ import math
 from typing import Any, TypeVar
 
 from torch import Tensor
+from torch.compiler import is_exporting
 
 from .checks import require_shape
 from .coordinates import require_tensor
@@ -62,6 +63,8 @@ def _respond(x: Tensor, response: Response) -> Tensor:
             f"expected floats with a channel axis, got shape {list(x.shape)} and {x.dtype}"
         )
     stacked = x.reshape(*shape[:2], math.prod(shape[2:]))
+    if is_exporting():
+        return BACKENDS["reference"].local_response(stacked, response).view(x.shape)
     result = run(
         "local_response_norm", lambda name, x: _local_response(x, *response, name), stacked
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_exporting
 
 from . import cuda, fused_kernels, synchronized
 from .checks import check_norm, require_shape
@@ -14,6 +15,7 @@ from .finishing import Running, update_running
 from .interface import Norm
 from .precision import cast, wide_type
 from .tensor import check_features
+from .traced.normalization import traced_batch_norm
 from .transforms import (
     UnsupportedTransform,
     is_watched_by_torch,
@@ -68,6 +70,10 @@ def batch_norm(
     if not eps > 0:
         raise ValueError(f"eps must be above 0, got {eps}")
     refuse_transformed((features, running_mean, running_var, weight, bias))
+    if is_exporting() and training == (running_mean is None):  # so nothing is to be updated
+        return traced_batch_norm(
+            features, running_mean, running_var, weight, bias, eps, negative_slope
+        )
     wide = wide_type(features.dtype)
     if training:
         if features.shape[0]:

@@ -15,6 +15,7 @@ from .kernel_map import KernelMap
 from .precision import cast, wide_type, widen
 from .resampling import route_down, route_up
 from .tensor import SparseTensor, check_features, on_sites, unpack
+from .traced.maps import TracedMap
 
 
 @eager_unless_planned
@@ -183,7 +184,7 @@ def broadcast(per_sample: Tensor, x: SparseTensor) -> SparseTensor:
     """
     _, sites, parent = unpack(x)
     check_features(per_sample)
-    if (len(per_sample), per_sample.device) != (x.batch_size, x.device):
+    if (per_sample.shape[0], per_sample.device) != (x.batch_size, x.device):
         raise ValueError(
             f"expected a row for each of {x.batch_size} samples on {x.device}, "
             f"got {len(per_sample)} on {per_sample.device}"
@@ -256,6 +257,8 @@ _geometry_of_numbers = lru_cache(maxsize=64)(Geometry.of)
 
 def sum_along(features: Tensor, kernel_map: KernelMap, reverse: bool) -> Tensor:
     """For each target row of the map, the sum of its source rows; the other way if `reverse`."""
+    if isinstance(kernel_map, TracedMap):
+        return kernel_map.sum(features, reverse)
 
     def compute(backend: str, features: Tensor) -> Tensor:
         plan = kernel_map.plan(backend, reverse)
@@ -281,6 +284,8 @@ def max_along(
     gradient_to_ties: bool = False,
 ) -> Tensor:
     """As `sum_along`, with the maximum in place of the sum. The options are those of `max_pool`."""
+    if isinstance(kernel_map, TracedMap):
+        return kernel_map.max(features, reverse, floor_at_zero)
 
     def compute(backend: str, features: Tensor) -> Tensor:
         plan = kernel_map.plan(backend, reverse)

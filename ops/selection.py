@@ -12,6 +12,7 @@ from .kernel_map import KernelMap
 from .pooling import sum_along
 from .sites import Sites
 from .tensor import SparseTensor, check_features, on_sites, unpack
+from .traced.sites import TracedSites
 from .voxels import VoxelSize, in_voxels, with_samples
 
 
@@ -40,6 +41,9 @@ def prune(x: SparseTensor, keep: Tensor) -> SparseTensor:
             f"keep must be {sites.count} booleans on {x.device}, one for each site; "
             f"got shape {list(keep.shape)}, {keep.dtype}, on {keep.device}"
         )
+    if isinstance(sites, TracedSites):
+        rows = keep.nonzero()[:, 0]
+        return on_sites(features.index_select(0, rows), sites.some(rows), parent)
     coords, order, box = sites.indexed
     with torch.inference_mode(False):
         rows = keep.nonzero()[:, 0]

@@ -24,9 +24,13 @@ class Sites:
 
     def __init__(self, indexed: IndexedCoords, grid: Grid, origin: Tensor | None = None) -> None:
         self.indexed = indexed
-        self.coords = indexed.coords
+        self._start(indexed.coords, grid, origin)
+
+    def _start(self, coords: Tensor, grid: Grid, origin: Tensor | None) -> None:
+        """Begin with empty caches."""
+        self.coords = coords
         self.grid = grid
-        self.count, columns = indexed.coords.shape
+        self.count, columns = coords.shape
         self.dim = columns - 1
         self.is_planned = False  # by `sparselight.plan`, so that the compiler may read the caches
         self.planned_for: dict[int, bool] = {}  # by the id of each container that starts here
@@ -45,6 +49,14 @@ class Sites:
             coords = as_coords(coords)
             box, grid = measure(coords, spatial_size, batch_size)
             return Sites(IndexedCoords(coords, row_order(coords, box), box), grid)
+
+    @staticmethod
+    def of_cells(
+        coords: Tensor, spatial_size: Any, batch_size: int | None, keep_order: bool
+    ) -> tuple["Sites", Tensor]:
+        """Check a caller's coordinates, which may repeat, and give what `merging` does."""
+        coords = as_coords(coords)
+        return Sites.merging(coords, *measure(coords, spatial_size, batch_size), keep_order)
 
     @staticmethod
     def merging(
@@ -125,8 +137,10 @@ class Sites:
     def _new_map(
         self, maps: dict[Geometry, KernelMap], coarse: "Sites", geometry: Geometry
     ) -> KernelMap:
-        kernel_map = KernelMap.of_windows(self.indexed, coarse.indexed, geometry)
-        return maps.setdefault(geometry, kernel_map)
+        return maps.setdefault(geometry, self._window_map(coarse, geometry))
+
+    def _window_map(self, coarse: "Sites", geometry: Geometry) -> KernelMap:
+        return KernelMap.of_windows(self.indexed, coarse.indexed, geometry)
 
     @eager
     def _reached(self, geometry: Geometry, output_padding: Size | None) -> "Sites":

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_exporting
 
 from .alignment import Parts, add_by_coordinate
 from .box import COORDS_CHANGED
@@ -12,6 +13,7 @@ from .dispatch import eager, eager_unless_planned
 from .geometry import MAX_DIM, PerAxis, Size, format_size, per_axis
 from .precision import FLOAT_TYPES
 from .sites import Parent, Sites
+from .traced.sites import TracedSites
 
 
 class SparseTensor:
@@ -47,7 +49,8 @@ class SparseTensor:
         spatial_size: PerAxis | None = None,
         batch_size: int | None = None,
     ) -> None:
-        self._sites = Sites.of(coords, spatial_size, batch_size)
+        kind = TracedSites if is_exporting() else Sites
+        self._sites = kind.of(coords, spatial_size, batch_size)
         self._features = _checked(features, self._sites)
         self._parent = None
 
@@ -184,6 +187,8 @@ class SparseTensor:
         >>> x.to_dense(), x.to_dense(3)
         (tensor([[[0., 5.]]]), tensor([[[0., 5., 0.]]]))
         """
+        if type(self._sites) is TracedSites:
+            return self._sites.to_dense(self._features, spatial_size)
         positions = self.coords[:, 1:]
         if self.spatial_size is not None and _is_same_size(spatial_size, self.spatial_size):
             size = self.spatial_size

@@ -97,3 +97,13 @@ def in_checkpoint() -> bool:
 def let_size_vary(tensor: Tensor, axis: int) -> None:
     """Tell `torch.compile` not to specialise on this size. This loads the compiler."""
     torch._dynamo.maybe_mark_dynamic(tensor, axis)
+
+
+def promise_at_most(count: int, most: int) -> None:
+    """Tell `torch.export` the bound of a size that depends on values. Its graph then checks it."""
+    torch._check(count <= most)
+
+
+def assert_in_graph(holds: Tensor, message: str) -> None:
+    """Raise unless a boolean tensor is true. `torch.export` records this, and reads no value."""
+    torch._assert_async(holds, message)

@@ -1,16 +1,21 @@
 """From points to sites."""
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.compiler import is_exporting
 
 from .box import MAX_COORDINATE
-from .coordinates import as_coords, first_row, measure, require_tensor
+from .coordinates import first_row, require_tensor
 from .dispatch import eager
 from .geometry import MAX_DIM, PerAxis
 from .kernel_map import KernelMap
 from .pooling import max_along, mean_along, sum_along
 from .sites import Sites
 from .tensor import SparseTensor, check_features, on_sites
+from .traced.checks import checked
+from .traced.maps import IndexMap
+from .traced.sites import TracedSites
 from .transforms import refuse_recording
 
 REDUCTIONS = ("mean", "sum", "max", "min", "first", "last")
@@ -51,48 +56,48 @@ def voxelize(
     >>> x.coords.tolist(), inverse.tolist()
     ([[0, 0], [0, 1]], [1, 0, 0])
     """
-    cells = in_voxels(points, voxel_size).detach().floor_().long()
-    coords = as_coords(with_samples(cells, batch))
+    coords = with_samples(in_voxels(points, voxel_size).detach().floor_().long(), batch)
     if batch is None and batch_size is None:
         batch_size = 1
     if reduce not in REDUCTIONS:
         raise ValueError(f"unknown reduce {reduce!r}; expected one of {', '.join(REDUCTIONS)}")
     check_features(features)
-    if (len(features), features.device) != (len(coords), coords.device):
+    if (features.shape[0], features.device) != (coords.shape[0], coords.device):
         raise ValueError(
             f"got {len(features)} rows of features on {features.device} "
             f"for {len(coords)} points on {coords.device}"
         )
-    sites, inverse = Sites.merging(coords, *measure(coords, spatial_size, batch_size), keep_order)
+    kind = TracedSites if is_exporting() else Sites
+    sites, inverse = kind.of_cells(coords, spatial_size, batch_size, keep_order)
     return on_sites(reduce_rows(features, inverse, sites.count, reduce), sites, None), inverse
 
 
 def in_voxels(points: Tensor, voxel_size: VoxelSize) -> Tensor:
     """`points / voxel_size` in float64, checked."""
     require_tensor("points", points)
-    refuse_recording()
     if points.dim() != 2 or not 1 <= points.shape[1] <= MAX_DIM:
         raise ValueError(
             f"points must have shape [P, D] with D from 1 to {MAX_DIM}, got {list(points.shape)}"
         )
-    size = torch.as_tensor(voxel_size, dtype=torch.float64, device="cpu")
-    if size.shape not in ((), points.shape[1:]) or not ((size > 0) & size.isfinite()).all():
+    size = np.array(voxel_size.tolist() if isinstance(voxel_size, Tensor) else voxel_size, float)
+    if size.shape not in ((), points.shape[1:]) or not ((size > 0) & np.isfinite(size)).all():
         raise ValueError(
             f"voxel_size must be one positive number or {points.shape[1]}, got {size.tolist()}"
         )
-    scaled = points.double() / size.to(points.device)
+    scaled = points.double() / torch.tensor(size, device=points.device)
+    rule = "points must be finite and within the limit of 2**44 voxels from the origin"
+    if is_exporting():
+        return checked(scaled, ~(scaled.abs() < float(MAX_COORDINATE)), rule)
+    refuse_recording()
     if len(scaled) and not scaled.abs().max() < MAX_COORDINATE:
-        raise ValueError(
-            "points must be finite and within the limit of 2**44 voxels from the origin, but "
-            + first_row(~(scaled.abs() < MAX_COORDINATE), points)
-        )
+        raise ValueError(f"{rule}, but {first_row(~(scaled.abs() < MAX_COORDINATE), points)}")
     return scaled
 
 
 def with_samples(cells: Tensor, batch: Tensor | None) -> Tensor:
     """Put each point's sample index before its cell."""
     if batch is None:
-        batch = cells.new_zeros(len(cells))
+        batch = cells.new_zeros(cells.shape[0])
     require_tensor("batch", batch)
     if batch.shape != cells.shape[:1] or batch.is_floating_point() or batch.device != cells.device:
         raise ValueError(
@@ -105,11 +110,11 @@ def with_samples(cells: Tensor, batch: Tensor | None) -> Tensor:
 def reduce_rows(features: Tensor, inverse: Tensor, sites: int, reduce: str) -> Tensor:
     """Merge each row `i` of `features` into row `inverse[i]` of a result with `sites` rows."""
     if reduce in ("first", "last"):
-        rows = torch.arange(len(inverse), device=inverse.device)
+        rows = torch.arange(inverse.shape[0], device=inverse.device)
         pick = "amin" if reduce == "first" else "amax"
         kept = rows.new_empty(sites).scatter_reduce_(0, inverse, rows, pick, include_self=False)
         return features.index_select(0, kept)
-    members = KernelMap.of_index(inverse, sites)
+    members = (IndexMap if is_exporting() else KernelMap.of_index)(inverse, sites)
     if reduce == "min":
         return -max_along(-features, members, True)
     return {"mean": mean_along, "sum": sum_along, "max": max_along}[reduce](features, members, True)

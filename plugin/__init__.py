@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from . import nn
     from . import utils as utils
     from .datamodules import register_data, register_encoder, register_format, register_transform
+    from .export import ExportError, export_onnx, export_program
     from .inspection import BackendMismatch, compare_backends, count_costs, time_layers
     from .models import ModelFileError, load_model, optimize_for_inference
     from .network import NetworkError, build_network, register_layer
@@ -30,6 +31,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BackendMismatch",
+    "ExportError",
     "ModelFileError",
     "NetworkError",
     "Predictor",
@@ -38,6 +40,8 @@ __all__ = [
     "build_network",
     "compare_backends",
     "count_costs",
+    "export_onnx",
+    "export_program",
     "load_model",
     "nn",
     "ops",
@@ -58,6 +62,7 @@ __all__ = [
 _PACKAGES = ("inspection", "models", "network", "nn", "ops", "utils")
 _NAMES_IN = {
     "datamodules": ("register_data", "register_encoder", "register_format", "register_transform"),
+    "export": ("ExportError", "export_onnx", "export_program"),
     "inspection": ("BackendMismatch", "compare_backends", "count_costs", "time_layers"),
     "models": ("ModelFileError", "load_model", "optimize_for_inference"),
     "network": ("NetworkError", "build_network", "register_layer"),

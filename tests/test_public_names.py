@@ -15,6 +15,7 @@ NEWER = [
     f"sparselight.{name}"
     for name in (
         "prediction",
+        "export",
         "compat",
         "compat.minkowski",
         "compat.minkowski.utils",

@@ -10,7 +10,7 @@ from ..samples import Array
 
 Curve = Callable[[Array], Array]
 
-_KNOTS = 64
+KNOTS = 64
 
 
 def is_ranked(name: str) -> bool:
@@ -32,7 +32,7 @@ def sensor_free_curve(name: str, probe: Array) -> Curve | None:
     if not is_ranked(name):
         return None
     ordered = np.sort(probe)
-    knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, _KNOTS).astype(int)])
+    knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, KNOTS).astype(int)])
     # Equal values share the middle of their ranks.
     ends = np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")
     curve: Curve = partial(_interpolated, knots, ends / (2 * len(ordered)))

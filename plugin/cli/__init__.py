@@ -20,7 +20,7 @@ COMMANDS = {
     "train": "train a network, as in: sparselight train network=resnet optimizer.lr=0.05",
     "evaluate": "score a saved model",
     "predict": "predict labels or values with a saved model",
-    "export": "turn checkpoints into a model file",
+    "export": "write a model as ONNX, or checkpoints as a model file",
     "report": "rank runs and sweeps, by their mean over seeds and folds",
     "summary": "print a network's layers, as in: sparselight summary network=unet",
     "doctor": "print the versions and devices in use, and check each backend",

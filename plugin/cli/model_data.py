@@ -1,4 +1,4 @@
-"""The model and the data that `evaluate` and `predict` are given."""
+"""The model and the data that a command is given."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ from typing import Any
 from sparselight.datamodules.encoding import restore_data
 from sparselight.datamodules.registries import KINDS
 
-from ..models.storage import read_model
+from ..models.storage import Description, read_model
 from ..utils.errors import ConfigError, checking
 from ..utils.project import import_user_code, modules_in_use
 from .arguments import Arguments
@@ -16,13 +16,18 @@ from .arguments import Arguments
 KEYS = ("model", "data", "split", "votes", "output", "device", "imports", "trust")
 
 
-def data_maker(arguments: Arguments) -> Callable[..., Any]:
-    """Import the user's code, and give a function from the model's recorded values to the data."""
-    description = read_model(arguments.path("model"))[1]
-    imports, project = arguments.values.get("imports", []), arguments.project
+def import_parts(arguments: Arguments, model: Path) -> Description:
+    """Import the user's code that the model needs, and give what its file says."""
+    description = read_model(model)[1]
+    imports, project = arguments.listed("imports"), arguments.project
     own = modules_in_use(project, description["modules"] or []) if project else []
     import_user_code([*imports, *own], project)
+    return description
 
+
+def data_maker(arguments: Arguments) -> Callable[..., Any]:
+    """Import the user's code, and give a function from the model's recorded values to the data."""
+    description, project = import_parts(arguments, arguments.path("model")), arguments.project
     overrides = dict(arguments.data)
     if votes := arguments.count("votes"):
         overrides["votes"] = votes

@@ -83,7 +83,7 @@ class Unflatten(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         """Reshape the vectors `x` into grids."""
-        return x.reshape(len(x), self.out_channels, *self.output_size)
+        return x.reshape(x.shape[0], self.out_channels, *self.output_size)
 
 
 class Flatten(Layer):

@@ -13,6 +13,8 @@ from sparselight.ops.interface import Norm
 from sparselight.ops.local_response import checked_response
 from sparselight.ops.normalization import batch_moments, fixed_moments, tracked_moments
 from sparselight.ops.precision import wide_type, widen
+from sparselight.ops.tensor import sites_of
+from sparselight.ops.traced.sites import TracedSites
 
 from .layer import Layer, Value, check_input, features_of, map_features
 from .torch_batch_norm import count_batch, normalize_with
@@ -75,6 +77,8 @@ class BatchNorm(Layer):
             x: the input.
             negative_slope: replaces the layer's own for this call. `Sequential` fuses with it.
         """
+        if self.training and type(x) is SparseTensor and type(sites_of(x)) is TracedSites:
+            raise ValueError("torch.export needs the running statistics; call eval() first")
         slope = self.negative_slope if negative_slope is None else negative_slope
         normalize = partial(normalize_with, self.norm, slope=slope, synchronized=self.synchronized)
         return map_features(x, normalize)
@@ -222,7 +226,7 @@ class BatchNormInTensor(Layer):
             into, y = ops.union([into, y])
         narrow = features_of(y)
         if into is None:
-            wide = narrow.new_zeros(len(narrow), self.out_channels, *narrow.shape[2:])
+            wide = narrow.new_zeros(narrow.shape[0], self.out_channels, *narrow.shape[2:])
         else:
             wide = features_of(into)
             check_input(wide, self.out_channels)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_dynamo_compiling, is_exporting
 
 from sparselight.ops import SparseTensor
 from sparselight.ops.dispatch import is_observed
@@ -30,8 +30,8 @@ def run_container(container: Any, add_steps: Callable[[Any, Lowering], None], x:
 
 
 def is_watched() -> bool:
-    """Whether hooks or observers want to see each layer or operator by itself."""
-    return has_global_hooks() or is_observed()
+    """Whether hooks, observers or `torch.export` must see each layer or operator by itself."""
+    return has_global_hooks() or is_observed() or is_exporting()
 
 
 def run_steps(steps: Sequence[Step], stack: Stack, by_layer: bool) -> None:

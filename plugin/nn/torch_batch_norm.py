@@ -3,9 +3,11 @@
 from typing import Any
 
 from torch import Tensor, distributed, nn
+from torch.compiler import is_exporting
 from torch.nn import functional
 
 from sparselight import ops
+from sparselight.ops.traced.normalization import traced_batch_norm
 
 from .layer import check_input
 from .torch_modules import has_global_hooks, is_hooked_or_patched
@@ -41,6 +43,9 @@ def apply_batch_norm(
 def normalize_with(norm: Any, features: Tensor, slope: float, synchronized: bool = False) -> Tensor:
     """Batch norm and a leaky ReLU of rows or of a dense grid, with the state of torch's `norm`."""
     check_input(features, norm.num_features)
+    if is_exporting() and not norm.training:
+        state = (norm.running_mean, norm.running_var, norm.weight, norm.bias)
+        return traced_batch_norm(features, *state, norm.eps, slope)
     group = _process_group(norm, synchronized)
     # A lone site has no variance and updates nothing, unless other ranks may add to it.
     momentum = count_batch(norm, group is not None or features.numel() > norm.num_features)

@@ -10,6 +10,8 @@ from torch import Tensor
 
 def constant_like(like: Tensor, values: Sequence[float]) -> Tensor:
     """`like.new_tensor(values)`, which waits for the GPU, made only once. It is read only."""
+    if torch.compiler.is_exporting():  # a recorded tensor is of no use afterwards
+        return like.new_tensor(values)
     return _constant(tuple(np.ravel(values).tolist()), like.dtype, like.device)
 
 

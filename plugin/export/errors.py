@@ -1,0 +1,56 @@
+"""Telling which layer keeps a network from being exported."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch import fx, nn
+
+from ..utils.errors import ConfigError, out_of_memory
+
+
+class ExportError(ConfigError):
+    """A model that cannot be exported. The message names the layer or the setting at fault."""
+
+
+@contextmanager
+def naming_layers(graph: nn.Module) -> Iterator[None]:
+    """Turn a failure to record or translate `graph` into an `ExportError`."""
+    try:
+        yield
+    except Exception as error:
+        if out_of_memory(error):
+            raise
+        # Torch wraps the first error in others, and the innermost frames are in the first.
+        chain: list[BaseException] = [error]
+        while cause := chain[-1].__cause__:
+            chain.append(cause)
+        paths = [path for link in chain for path in _layers_in(link, graph)]
+        where = _describe(graph, paths[-1] if paths else "")
+        raise ExportError(f"cannot export {where}: {_reason(chain[-1])}") from None
+
+
+def _layers_in(error: BaseException, graph: nn.Module) -> Iterator[str]:
+    """The paths of the layers that were running, or whose operators were being translated."""
+    paths = {module: path for path, module in graph.named_modules()}
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        layer, node = frame.f_locals.get("self"), frame.f_locals.get("node")
+        if isinstance(layer, nn.Module) and layer in paths:
+            yield paths[layer]
+        elif isinstance(node, fx.Node):
+            yield from (path for path, _ in node.meta.get("nn_module_stack", {}).values())
+
+
+def _describe(graph: nn.Module, path: str) -> str:
+    if not path.startswith("network."):
+        return "the network"
+    return f"layer {path.removeprefix('network.')}, {type(graph.get_submodule(path)).__name__}"
+
+
+def _reason(error: BaseException) -> str:
+    if type(error).__name__ == "GuardOnDataDependentSymNode":  # torch has no public name for it
+        return (
+            "its Python code depends on the number of sites or on a value, as `if` and `len` do; "
+            "use torch.where, and .shape[0]"
+        )
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

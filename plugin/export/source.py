@@ -1,0 +1,182 @@
+"""A model made ready to be recorded, with what it takes to check the recording."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sparselight.datamodules.inputs import InputShape, shape_of
+from sparselight.datamodules.scans import ScanData
+from sparselight.ops import SparseTensor
+
+from ..models.storage import Description, rebuild
+from ..nn import Flatten, Sequential, ToDense
+from ..prediction import Predictor
+from ..prediction.decoders import ClassDecoder, Decoder, saved_decoder
+from .errors import ExportError, naming_layers
+from .graphs import Graph, Outputs, PointGraph, SiteGraph
+from .preparation import preparation_of
+from .probes import random_sites
+
+Model = str | Path | nn.Module
+Inputs = tuple[Tensor, ...]
+
+FORMAT_VERSION = 1  # of the metadata
+TOLERANCE = 1e-4  # a share of the largest output, or of 1
+
+
+@dataclass(frozen=True)
+class Source:
+    """What is exported.
+
+    Attributes:
+        graph: the module to record.
+        metadata: plain values that describe its inputs and outputs.
+        example: the inputs to record it on.
+        output_names: in their order.
+        probe: other inputs.
+        expected: sparselight's own result for those.
+    """
+
+    graph: Graph
+    metadata: dict[str, Any]
+    example: Inputs
+    output_names: list[str]
+    probe: Inputs
+    expected: Outputs
+
+    @property
+    def dynamic_shapes(self) -> torch.export.ShapesCollection:
+        shapes = torch.export.ShapesCollection()
+        for tensor in self.example:
+            shapes[tensor] = {0: torch.export.Dim.DYNAMIC}
+        return shapes
+
+    def check(self, run: Callable[[Inputs], Mapping[str, Tensor]]) -> float:
+        """The recorded graph's greatest error on the probe. Raises if it is beyond rounding."""
+        try:
+            outputs = run(self.probe)
+        except Exception as error:
+            cause = " ".join(str(error).split())[:300]
+            raise ExportError(f"the exported graph does not run on other sites: {cause}") from error
+        errors = [
+            _error(name, outputs[name].detach(), wanted)
+            for name, wanted in self.expected.items()
+            if wanted.is_floating_point()  # labels may tie
+        ]
+        return max(errors, default=0.0)
+
+
+def source_of(model: Model, prepare: bool, example: SparseTensor | None, trust: bool) -> Source:
+    """The arguments are those of `export_onnx`."""
+    network, description = _opened(model, trust)
+    shape = _input_shape(network, example)
+    if _reads_dense_images(description):
+        network = Sequential(ToDense(), network)
+    decoder = saved_decoder(description, False, trust)
+    generator = np.random.default_rng(0)
+    from_zero = any(isinstance(module, ToDense | Flatten) for module in network.modules())
+    sites, other_sites = (random_sites(generator, shape, s, from_zero) for s in ([0, 1], [0, 2, 3]))
+    per_site = _gives_sites(network, SparseTensor(sites[1], sites[0], shape.spatial_size))
+
+    graph: Graph
+    metadata = _metadata(description, decoder, shape)
+    if prepare:
+        predictor = _predictor(model, trust)
+        preparation = preparation_of(predictor.data, shape.dim)
+        graph = PointGraph(network, decoder, per_site, preparation).eval()
+        first, probe = preparation.random_inputs(generator), preparation.random_inputs(generator)
+        arrays = predictor(**preparation.predictor_arguments(*probe)).arrays
+        expected = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        metadata |= preparation.metadata() | {"rows": "points" if per_site else "samples"}
+    else:
+        graph = SiteGraph(network, decoder, per_site, shape).eval()
+        first, probe = sites, other_sites
+        expected = graph(*probe)
+        metadata |= {"rows": "sites" if per_site else "samples"}
+    return Source(graph, metadata, first, list(graph(*first)), probe, expected)
+
+
+def _opened(model: Model, trust: bool) -> tuple[nn.Module, Description]:
+    """A network of our own to change, and what is known of it."""
+    if isinstance(model, nn.Module):
+        network = copy.deepcopy(model).to("cpu", torch.float32).eval()
+        description = dict.fromkeys(("task", "decoder", "encoding"))
+        description["classes"] = getattr(model, "classes", None)
+        if getattr(model, "to_units", None) is not None:  # its `classes` name real targets
+            description["classes"] = None
+    else:
+        network, description = rebuild(Path(model).expanduser(), trust)
+    return network.requires_grad_(False), description
+
+
+def _input_shape(network: nn.Module, example: SparseTensor | None) -> InputShape:
+    if example is not None:
+        if not isinstance(example, SparseTensor):
+            raise TypeError(f"example must be a SparseTensor, got {type(example).__name__}")
+        return shape_of(example)
+    if (built := getattr(network, "built_from", None)) is None:
+        raise ExportError(
+            "the network was not built from a spec, so its input is not known; "
+            "pass example=, any SparseTensor that it takes"
+        )
+    return InputShape(built["in_channels"], built["dim"], built["spatial_size"])
+
+
+def _reads_dense_images(description: Description) -> bool:
+    settings = (description["encoding"] or {}).get("settings") or {}
+    return settings.get("threshold", 0) is None
+
+
+def _gives_sites(network: nn.Module, x: SparseTensor) -> bool:
+    """Whether the network gives a row for each of its input's sites, and not for each sample."""
+    with naming_layers(nn.ModuleDict({"network": network})):
+        y = network(x)
+    if isinstance(y, Tensor) and y.shape[:1] == (x.batch_size,):
+        return False
+    if isinstance(y, SparseTensor) and torch.equal(*(t.coords.unique(dim=0) for t in (x, y))):
+        return True
+    gives = "other sites" if isinstance(y, SparseTensor) else f"a {type(y).__name__}"
+    raise ExportError(
+        f"cannot export the network, {type(network).__name__}: it must give a row for each sample "
+        f"or for each of its input's sites, but it gives {gives}"
+    )
+
+
+def _predictor(model: Model, trust: bool) -> Predictor:
+    if isinstance(model, nn.Module):
+        raise ExportError("prepare needs the model's file, which says how its input is prepared")
+    predictor = Predictor(Path(model).expanduser(), trust=trust)
+    if isinstance(predictor.data, ScanData):
+        predictor.data.drift = None  # random points are unlike any training scan
+    return predictor
+
+
+def _metadata(
+    description: Description, decoder: Decoder | None, shape: InputShape
+) -> dict[str, Any]:
+    metadata = {"format_version": FORMAT_VERSION, "task": description["task"], **shape._asdict()}
+    if decoder is not None:
+        metadata["classes" if isinstance(decoder, ClassDecoder) else "targets"] = decoder.names
+    if encoding := description["encoding"]:
+        metadata["encoding"] = {key: encoding.get(key) for key in ("kind", "settings")}
+    return metadata
+
+
+def _error(name: str, found: Tensor, wanted: Tensor) -> float:
+    if found.shape == wanted.shape:
+        error = float((found - wanted).abs().max() / wanted.abs().max().clamp(min=1))
+        if error <= TOLERANCE:
+            return error
+        difference = f"differ by {error:.1e}"
+    else:
+        difference = f"have the shape {list(found.shape)}, not {list(wanted.shape)}"
+    raise ExportError(
+        f"the exported graph does not agree with sparselight on other sites: its {name} "
+        f"{difference}. A layer may be random, or keep state between calls"
+    )
