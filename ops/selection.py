@@ -12,6 +12,7 @@ from .kernel_map import KernelMap
 from .pooling import sum_along
 from .sites import Sites
 from .tensor import SparseTensor, check_features, on_sites, unpack
+from .traced.checks import refuse_backends
 from .traced.sites import TracedSites
 from .voxels import VoxelSize, in_voxels, with_samples
 
@@ -125,6 +126,8 @@ def find_rows(x: SparseTensor, coords: Tensor) -> Tensor:
     tensor([ 1, -1])
     """
     _, sites, _ = unpack(x)
+    if isinstance(sites, TracedSites):
+        refuse_backends()
     coords = as_coords(coords)
     if (coords.shape[1], coords.device) != (1 + sites.dim, x.device):
         raise ValueError(

@@ -69,6 +69,7 @@ def refuse_recording() -> None:
         torch_internals.in_dispatch_mode() and torch_internals.in_proxy_or_fake_mode()
     ):
         raise UnsupportedTransform(
-            "making sites or kernel maps under torch.jit.trace, ONNX export or another tracer. "
-            "To trace on fixed sites, run the network on them once, then trace with_features"
+            "making these sites or kernel maps under a tracer. For any sites use torch.export or "
+            "sparselight.export_onnx. To trace on fixed sites, run the network on them once, then "
+            "trace with_features"
         )

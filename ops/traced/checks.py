@@ -1,5 +1,7 @@
 """Making a recorded graph fail on input that it would get wrong."""
 
+from typing import NoReturn
+
 import torch
 from torch import Tensor
 
@@ -29,3 +31,8 @@ def checked(values: Tensor, is_wrong: Tensor, rule: str) -> Tensor:
         metadata_props={RULE_KEY: rule},
     )
     return values + zero
+
+
+def refuse_backends(*_: object) -> NoReturn:
+    """For whatever would hand the sites of a graph to a compiled kernel."""
+    raise NotImplementedError("this operator needs sparselight's kernels, and cannot be exported")

@@ -9,13 +9,13 @@ from torch.nn import functional
 from ..box import MAX_CELLS, MAX_COORDINATE, MAX_SITES
 from ..geometry import Size
 from ..torch_internals import promise_at_most
+from .checks import checked
 
 
 class TracedBox(NamedTuple):
     """A `Box` whose bounds are found when the graph runs. Fields have a value for each column."""
 
     low: Tensor
-    extents: Tensor
     steps: Tensor
 
     @staticmethod
@@ -25,15 +25,12 @@ class TracedBox(NamedTuple):
         extents = (high - low).clamp(min=0) + (
             1 if room is None else coords.new_tensor([n + 1 for n in room])
         )
+        rule = "the sites' bounding box, with any kernel's reach, must have at most 2**62 cells"
+        extents = checked(extents, extents.double().prod() > float(MAX_CELLS), rule)
         steps = [coords.new_ones(1)]
         for extent in extents.split(1)[:0:-1]:
             steps.insert(0, steps[0] * extent)
-        return TracedBox(low, extents, torch.cat(steps))
-
-    @property
-    def fits(self) -> Tensor:
-        """Whether its cells can be numbered."""
-        return self.extents.double().prod() <= float(MAX_CELLS)
+        return TracedBox(low, torch.cat(steps))
 
     def keys(self, coords: Tensor) -> Tensor:
         return self.distances(coords - self.low)

@@ -3,29 +3,24 @@
 import itertools
 import math
 from functools import cached_property
-from typing import Any, NoReturn
 
 from torch import Tensor
 from torch.nn import functional
 
 from ..geometry import Geometry
 from ..kernel_map import KernelMap
-from ..transforms import UnsupportedTransform
+from .checks import refuse_backends
 from .keys import row_numbers, take, with_last_row
 
 # To save memory, a window with more values is gathered in slices along the kernel's first axis.
 _GATHERED_AT_ONCE = 512
 
 
-def _no_plan(_: Any) -> NoReturn:
-    raise UnsupportedTransform("torch.export of this operator")
-
-
 class TracedMap(KernelMap):
     """A map that no backend lays out: it does the operators' work by itself."""
 
     def __init__(self, source_rows: int, target_rows: int, volume: int = 1) -> None:
-        super().__init__(_no_plan, source_rows, target_rows, volume)
+        super().__init__(refuse_backends, source_rows, target_rows, volume)
 
     def sum(self, features: Tensor, reverse: bool) -> Tensor:
         """As `sum_along`."""

@@ -13,8 +13,7 @@ from ..coordinates import Grid, check_form
 from ..geometry import Geometry, Size, per_axis, taps
 from ..kernel_map import KernelMap
 from ..sites import Sites
-from ..transforms import UnsupportedTransform
-from .checks import checked
+from .checks import checked, refuse_backends
 from .keys import (
     TracedBox,
     group,
@@ -92,7 +91,7 @@ class TracedSites(Sites):
 
     @property
     def indexed(self) -> IndexedCoords:  # type: ignore[override]
-        raise UnsupportedTransform("torch.export of this operator")
+        refuse_backends()
 
     @cached_property
     def sample_map(self) -> KernelMap:
@@ -144,8 +143,8 @@ def _on_grid(coords: Tensor, spatial_size: Any, batch_size: Any) -> tuple[Tensor
     is_outside = (samples < 0) | (samples >= batch_size)
     coords = checked(coords, is_outside, "a sample index must be from 0, and below any batch_size")
     if spatial_size is None:
-        rule = "the sites' bounding box must have at most 2**62 cells"
-        return checked(coords, ~TracedBox.around(coords).fits, rule), Grid(None, batch_size)
+        is_far = (coords < -MAX_COORDINATE) | (coords > MAX_COORDINATE)
+        return checked(coords, is_far, "the limit on a coordinate is 2**44"), Grid(None, batch_size)
     size = per_axis("spatial_size", spatial_size, coords.shape[1] - 1, 1, MAX_COORDINATE)
     is_outside = _is_outside(coords, coords.new_tensor(size))
     return checked(coords, is_outside, _ON_GRID), Grid(size, batch_size)

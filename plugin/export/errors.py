@@ -1,8 +1,11 @@
 """Telling which layer keeps a network from being exported."""
 
+import io
+import logging
 import traceback
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 
 from torch import fx, nn
 
@@ -28,6 +31,19 @@ def naming_layers(graph: nn.Module) -> Iterator[None]:
         paths = [path for link in chain for path in _layers_in(link, graph)]
         where = _describe(graph, paths[-1] if paths else "")
         raise ExportError(f"cannot export {where}: {_reason(chain[-1])}") from None
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Torch's exporters warn about their own workings, and print a graph that they give up on."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(disabled)
 
 
 def _layers_in(error: BaseException, graph: nn.Module) -> Iterator[str]:

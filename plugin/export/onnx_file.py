@@ -2,10 +2,6 @@
 
 import importlib.util
 import json
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +14,7 @@ from sparselight.ops.traced.checks import RULE_KEY
 
 from .. import __version__
 from ..utils.files import write_bytes
-from .errors import ExportError, naming_layers
+from .errors import ExportError, naming_layers, quietly
 from .source import Inputs, Model, Source, source_of
 
 OPSET = 18
@@ -63,7 +59,7 @@ def export_onnx(
             f"run: pip install {' '.join(_EXTRA)}"
         )
     source = source_of(model, prepare, example, trust)
-    with _quietly():
+    with quietly():
         data = _translated(source)
     error = source.check(partial(_run, data, source))
     write_bytes(Path(path).expanduser(), data)
@@ -130,16 +126,3 @@ def _run(data: bytes, source: Source, inputs: Inputs) -> dict[str, Tensor]:
     feed = {name: tensor.numpy() for name, tensor in zip(source.graph.inputs, inputs, strict=True)}
     arrays = session.run(source.output_names, feed)
     return dict(zip(source.output_names, map(torch.from_numpy, arrays), strict=True))
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter logs and warns about its own workings, which a user can do nothing about."""
-    disabled = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(disabled)

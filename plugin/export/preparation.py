@@ -51,10 +51,10 @@ def preparation_of(data: DataKind, dim: int) -> Preparation:
         obstacle = f"the transform {type(fixed).__name__}"
     elif type(data.encoder) is StrokeEncoder:
         return _Drawings(data.encoder)
+    elif data.encoder is not None and encoder not in POINT_ENCODERS:
+        obstacle = f"the encoder {encoder.__name__}"
     elif not isinstance(data, CloudData):
         obstacle = f"data={data.kind_name}"
-    elif encoder not in POINT_ENCODERS:
-        obstacle = f"the encoder {encoder.__name__}"
     else:
         return _Clouds(data, dim)
     raise ExportError(

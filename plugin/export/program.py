@@ -9,7 +9,7 @@ from torch.export import ExportedProgram
 from sparselight.ops import SparseTensor
 
 from ..utils.files import replacing
-from .errors import naming_layers
+from .errors import naming_layers, quietly
 from .source import Model, source_of
 
 METADATA_FILE = "sparselight.json"
@@ -37,7 +37,7 @@ def export_program(
         ExportError: as for `export_onnx`.
     """
     source = source_of(model, prepare, example, trust)
-    with naming_layers(source.graph):
+    with quietly(), naming_layers(source.graph):
         program = torch.export.export(
             source.graph, source.example, dynamic_shapes=source.dynamic_shapes
         )

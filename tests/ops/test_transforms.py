@@ -89,7 +89,6 @@ TRACERS = {
     "jit": lambda function, *inputs: torch.jit.trace(function, inputs),
     "make_fx": lambda function, *inputs: make_fx(function)(*inputs),
     "onnx": lambda module, *inputs: torch.onnx.export(module, inputs, io.BytesIO(), dynamo=False),
-    "export": lambda module, *inputs: torch.export.export(module, inputs),
 }
 
 
