@@ -10,7 +10,7 @@ CLANG_FORMATTED := $(shell find ops tests -name '*.cpp' -o -name '*.h' -o -name 
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 IN_TYPES = PYTHONPATH="build/types:$(SITE)" $(BIN)/python -S -c
 
-.PHONY: setup train test test-launchers test-sanitized test-spconv test-wheel lint typecheck format bench
+.PHONY: setup train test test-javascript test-launchers test-sanitized test-spconv test-wheel lint typecheck format bench
 .DELETE_ON_ERROR:
 
 setup: .venv/installed
@@ -62,6 +62,13 @@ test-spconv: setup
 	else \
 		echo "spconv 2.3.8 does not install here, so the stand-in is not compared with it"; \
 	fi
+
+examples/javascript/node_modules: examples/javascript/package.json
+	npm install --prefix examples/javascript --no-package-lock --no-audit --no-fund
+	touch $@
+
+test-javascript: setup examples/javascript/node_modules
+	$(BIN)/python -m pytest tests/export/check_javascript.py
 
 test-wheel: setup
 	$(BIN)/python -m pytest tests/check_wheel.py

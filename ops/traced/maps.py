@@ -126,7 +126,7 @@ def _multiply(rows: Tensor, weight: Tensor, groups: int) -> Tensor:
     """`[n, offsets, channels]` and `[out, offsets * channels / groups]` to `[n, out]`."""
     if groups == 1:
         return functional.linear(rows.flatten(1), weight)
-    by_group = rows.unflatten(2, (groups, -1)).permute(2, 0, 1, 3).flatten(2)
+    by_group: Tensor = rows.unflatten(2, (groups, -1)).permute(2, 0, 1, 3).flatten(2)
     return (by_group @ weight.unflatten(0, (groups, -1)).mT).transpose(0, 1).flatten(1)
 
 

@@ -14,7 +14,8 @@ def random_walks(generator: np.random.Generator, dim: int) -> Array:
     """Cells on both sides of zero that have neighbours, however many axes there are."""
     starts = generator.integers(-_SPREAD // 2, _SPREAD // 2, (_WALKS, 1, dim))
     moves = generator.integers(-1, 2, (_WALKS, generator.integers(20, 40), dim))
-    return (starts + moves.cumsum(1)).reshape(-1, dim)
+    cells: Array = starts + moves.cumsum(1)
+    return cells.reshape(-1, dim)
 
 
 def random_sites(

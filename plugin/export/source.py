@@ -108,8 +108,6 @@ def _opened(model: Model, trust: bool) -> tuple[nn.Module, Description]:
         network = copy.deepcopy(model).to("cpu", torch.float32).eval()
         description = dict.fromkeys(("task", "decoder", "encoding"))
         description["classes"] = getattr(model, "classes", None)
-        if getattr(model, "to_units", None) is not None:  # its `classes` name real targets
-            description["classes"] = None
     else:
         network, description = rebuild(Path(model).expanduser(), trust)
     return network.requires_grad_(False), description
