@@ -10,7 +10,7 @@ CLANG_FORMATTED := $(shell find ops tests -name '*.cpp' -o -name '*.h' -o -name 
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 IN_TYPES = PYTHONPATH="build/types:$(SITE)" $(BIN)/python -S -c
 
-.PHONY: setup train test test-javascript test-launchers test-sanitized test-spconv test-wheel lint typecheck format bench
+.PHONY: setup train test test-exports test-javascript test-launchers test-sanitized test-spconv test-wheel lint typecheck format bench
 .DELETE_ON_ERROR:
 
 setup: .venv/installed
@@ -31,14 +31,14 @@ train: setup
 	$(BIN)/python train.py $(or $(ARGS),experiment=pendigits_quick)
 
 # Test workers share the cores, so threads must sleep while they wait instead of spinning.
-test test-launchers test-sanitized: export OMP_WAIT_POLICY = PASSIVE
+test test-exports test-launchers test-sanitized: export OMP_WAIT_POLICY = PASSIVE
 
 test: setup
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not launcher' $(ARGS)
 
 # Jobs of many processes are slow: each of them imports Lightning anew.
 test-launchers: setup
-	$(BIN)/python -m pytest -n 2 --dist worksteal -m launcher tests/training tests/network
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m launcher tests/training tests/network tests/export
 
 # The operator tests again, on kernels built with AddressSanitizer. Warnings are errors here.
 test-sanitized: setup
@@ -62,6 +62,10 @@ test-spconv: setup
 	else \
 		echo "spconv 2.3.8 does not install here, so the stand-in is not compared with it"; \
 	fi
+
+# Too slow for CI: torch records each packaged network four times.
+test-exports: setup
+	$(BIN)/python -m pytest -n 2 --dist worksteal tests/export/check_full_size.py $(ARGS)
 
 examples/javascript/node_modules: examples/javascript/package.json
 	npm install --prefix examples/javascript --no-package-lock --no-audit --no-fund

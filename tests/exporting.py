@@ -1,6 +1,7 @@
 """What the tests of export share."""
 
 from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
 import onnx
@@ -12,6 +13,10 @@ from helpers import assert_close
 from sparselight.configs import compose
 
 TOLERANCE = 1e-4
+FAMILIES = sorted(
+    {file.stem for file in (Path(__file__).parents[1] / "configs/network").glob("*.yaml")}
+    - {"base", "compat", "vae"}
+)
 
 
 @contextmanager
@@ -55,6 +60,12 @@ def packaged(family, settings="", dim=2, size=None, in_channels=3, **options):
     )
     coords, features = random_sites(900, dim, size, range(6), in_channels, **options)
     return calibrated(network, sl.SparseTensor(features, coords, size))
+
+
+def at_full_size(family, size):
+    """A packaged network and its inputs. A dense grid starts at 0, and must survive its pools."""
+    where = {"low": 8, "side": 24} if family.startswith("dense_") else {"low": -20, "side": 40}
+    return packaged(family, size=size, **where), list(hard_inputs(2, size, **where))[:2]
 
 
 def rows_of(network, coords, features, size=None):

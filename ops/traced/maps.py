@@ -5,15 +5,12 @@ import math
 from functools import cached_property
 
 from torch import Tensor
-from torch.nn import functional
 
 from ..geometry import Geometry
 from ..kernel_map import KernelMap
 from .checks import refuse_backends
 from .keys import row_numbers, take, with_last_row
-
-# To save memory, a window with more values is gathered in slices along the kernel's first axis.
-_GATHERED_AT_ONCE = 512
+from .products import multiply, multiply_gathered
 
 
 class TracedMap(KernelMap):
@@ -89,23 +86,15 @@ class WindowMap(TracedMap):
 
     def _collect(self, features: Tensor, weight: Tensor, groups: int) -> Tensor:
         """Gather each window's rows side by side, and multiply."""
-        padded, weight = with_last_row(features, 0), weight.movedim(1, -1).flatten(1)
-        if self.volume * features.shape[1] <= _GATHERED_AT_ONCE:
-            return _multiply(take(padded, self._table), weight, groups)
-        slices = zip(self._slices, weight.chunk(len(self._slices), 1), strict=True)
-        first, *others = (_multiply(take(padded, table), part, groups) for table, part in slices)
-        return sum(others, first)
+        weight = weight.movedim(1, -1).flatten(1)
+        return multiply_gathered(with_last_row(features, 0), self._table, weight, groups)
 
     def _spread(self, features: Tensor, weight: Tensor, groups: int) -> Tensor:
         """Multiply first, since a fine site meets few of the offsets, and then gather."""
         by_group = weight.flatten(2).unflatten(0, (groups, -1))
-        products = _multiply(features[:, None], by_group.transpose(1, 3).flatten(0, 2), groups)
+        products = multiply(features[:, None], by_group.transpose(1, 3).flatten(0, 2), groups)
         by_cell = products.unflatten(1, (groups, self.volume, -1)).transpose(1, 2).flatten(2)
         return take(with_last_row(by_cell.flatten(0, 1), 0), self._cells).sum(1)
-
-    @cached_property
-    def _slices(self) -> tuple[Tensor, ...]:
-        return self._table.chunk(self._geometry.kernel_size[0], 1)
 
     def _gathered(self, features: Tensor, reverse: bool, absent: float) -> Tensor:
         table = self._cells // self.volume if reverse else self._table
@@ -120,14 +109,6 @@ class WindowMap(TracedMap):
         cells = places.new_full(((self.source_rows + 1) * width,), places.shape[0])
         cells = cells.scatter(0, places, row_numbers(places)).view(self.source_rows + 1, width)
         return cells.narrow(0, 0, self.source_rows)
-
-
-def _multiply(rows: Tensor, weight: Tensor, groups: int) -> Tensor:
-    """`[n, offsets, channels]` and `[out, offsets * channels / groups]` to `[n, out]`."""
-    if groups == 1:
-        return functional.linear(rows.flatten(1), weight)
-    by_group: Tensor = rows.unflatten(2, (groups, -1)).permute(2, 0, 1, 3).flatten(2)
-    return (by_group @ weight.unflatten(0, (groups, -1)).mT).transpose(0, 1).flatten(1)
 
 
 def _slots(geometry: Geometry) -> list[int]:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, redirect_stderr
 
 from torch import fx, nn
 
+from ..nn.torch_modules import is_adapter
 from ..utils.errors import ConfigError, out_of_memory
 
 
@@ -29,8 +30,7 @@ def naming_layers(graph: nn.Module) -> Iterator[None]:
         while cause := chain[-1].__cause__:
             chain.append(cause)
         paths = [path for link in chain for path in _layers_in(link, graph)]
-        where = _describe(graph, paths[-1] if paths else "")
-        raise ExportError(f"cannot export {where}: {_reason(chain[-1])}") from None
+        raise ExportError(_message(graph, paths[-1] if paths else "", chain[-1])) from None
 
 
 @contextmanager
@@ -57,10 +57,13 @@ def _layers_in(error: BaseException, graph: nn.Module) -> Iterator[str]:
             yield from (path for path, _ in node.meta.get("nn_module_stack", {}).values())
 
 
-def _describe(graph: nn.Module, path: str) -> str:
+def _message(graph: nn.Module, path: str, error: BaseException) -> str:
     if not path.startswith("network."):
-        return "the network"
-    return f"layer {path.removeprefix('network.')}, {type(graph.get_submodule(path)).__name__}"
+        return f"cannot export the network: {_reason(error)}"
+    layer = graph.get_submodule(path)
+    name = f"{path.removeprefix('network.')}, {type(layer).__name__}"
+    reason = "it holds another library's model" if is_adapter(layer) else _reason(error)
+    return f"cannot export layer {name}: {reason}"
 
 
 def _reason(error: BaseException) -> str:

@@ -1,7 +1,7 @@
 """The modules that are recorded: functions from named tensors to named tensors."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -18,34 +18,39 @@ from .preparation import Preparation
 Outputs = dict[str, Tensor]
 
 
-class Graph(nn.Module):
-    """A network with the decoding of its outputs.
+@dataclass(frozen=True)
+class GraphDecoder(Decoder):
+    """Gives a graph's outputs: the network's own, and then those of the model's decoder.
 
-    Attributes:
-        inputs: the names of the arguments of `forward`.
-        per_site: whether the network gives a row for each site, and not for each sample.
+    Standardised values are of no use to a caller, so there `values` are the only output.
     """
+
+    decoder: Decoder | None = None
+
+    def decode(self, outputs: Tensor) -> Outputs:
+        decoded = {} if self.decoder is None else self.decoder.decode(outputs)
+        if isinstance(self.decoder, ValueDecoder):
+            return decoded
+        first = "logits" if isinstance(self.decoder, ClassDecoder) else "outputs"
+        return {first: outputs} | decoded
+
+
+class Graph(nn.Module):
+    """A network with the decoding of its outputs. `inputs` name the arguments of `forward`."""
 
     inputs: Sequence[str]
 
-    def __init__(self, network: nn.Module, decoder: Decoder | None, per_site: bool) -> None:
+    def __init__(self, network: nn.Module, decoder: GraphDecoder) -> None:
         super().__init__()
-        self.network, self.decoder, self.per_site = network, decoder, per_site
+        self.network, self.decoder = network, decoder
 
-    def _rows(self, x: SparseTensor) -> Tensor:
+    def _outputs(self, x: SparseTensor) -> Outputs:
         y = self.network(x)
-        if self.per_site and sites_of(y) is not sites_of(x):
+        if not self.decoder.per_point:
+            return self.decoder.decode(y)
+        if sites_of(y) is not sites_of(x):
             y = sum_pool(y, 1, target=x)  # the same cells, which a layer has found anew
-        rows: Tensor = y.features if self.per_site else y
-        return rows
-
-    def _decoded(self, rows: Tensor) -> Outputs:
-        if self.decoder is None:
-            return {"outputs": rows}
-        decoded = self.decoder.decode(rows)
-        if isinstance(self.decoder, ValueDecoder):
-            return decoded
-        return {"logits" if isinstance(self.decoder, ClassDecoder) else "outputs": rows} | decoded
+        return self.decoder.decode(y.features)
 
 
 class SiteGraph(Graph):
@@ -53,31 +58,27 @@ class SiteGraph(Graph):
 
     inputs = ("coords", "features")
 
-    def __init__(
-        self, network: nn.Module, decoder: Decoder | None, per_site: bool, shape: InputShape
-    ) -> None:
-        super().__init__(network, decoder, per_site)
+    def __init__(self, network: nn.Module, decoder: GraphDecoder, shape: InputShape) -> None:
+        super().__init__(network, decoder)
         self.spatial_size = shape.spatial_size
 
     def forward(self, coords: Tensor, features: Tensor) -> Outputs:
         if torch.compiler.is_exporting():
             coords, features = _of_any_length([coords, features], self.inputs)
-        return self._decoded(self._rows(SparseTensor(features, coords, self.spatial_size)))
+        return self._outputs(SparseTensor(features, coords, self.spatial_size))
 
 
 class PointGraph(Graph):
     """From one drawing, shape or scan in the data's own units."""
 
-    def __init__(
-        self, network: nn.Module, decoder: Decoder | None, per_site: bool, preparation: Preparation
-    ) -> None:
-        super().__init__(network, decoder, per_site)
+    def __init__(self, network: nn.Module, decoder: GraphDecoder, preparation: Preparation) -> None:
+        super().__init__(network, decoder)
         self.preparation, self.inputs = preparation, preparation.inputs
 
     def forward(self, *inputs: Tensor) -> Outputs:
         x, point_sites, is_usable = self.preparation.prepare(*_of_any_length(inputs, self.inputs))
-        outputs = self._decoded(self._rows(x))
-        if not self.per_site:
+        outputs = self._outputs(x)
+        if not self.decoder.per_point:
             return outputs
         # A point that is not usable reads a blank row, which comes after those of the sites.
         places = (is_usable.long().cumsum(0) - 1).where(is_usable, point_sites.shape[0])
@@ -97,7 +98,7 @@ def _of_any_length(inputs: Sequence[Tensor], names: Sequence[str]) -> list[Tenso
     """
     first, *others = inputs
     for name, other in zip(names[1:], others, strict=True):
-        lengths: Any = [first.new_full((), rows.shape[0]) for rows in (first, other)]
+        lengths = [first.new_full((), rows.shape[0]) for rows in (first, other)]
         rule = f"{names[0]} and {name} must have equally many rows"
         first = checked(first, lengths[0] != lengths[1], rule)
     numbers = torch.arange(first.shape[0])

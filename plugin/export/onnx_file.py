@@ -11,6 +11,7 @@ from torch import Tensor
 
 from sparselight.ops import SparseTensor
 from sparselight.ops.traced.checks import RULE_KEY
+from sparselight.ops.traced.products import GATHERED_PRODUCT
 
 from .. import __version__
 from ..utils.files import write_bytes
@@ -69,6 +70,8 @@ def export_onnx(
 def _translated(source: Source) -> bytes:
     from onnxscript import ir, optimizer
 
+    from .onnx_blocks import gathered_product
+
     with naming_layers(source.graph):
         program = torch.onnx.export(
             source.graph,
@@ -77,6 +80,7 @@ def _translated(source: Source) -> bytes:
             output_names=source.output_names,
             dynamic_shapes=source.dynamic_shapes.dynamic_shapes(source.graph, source.example),
             opset_version=OPSET,
+            custom_translation_table={GATHERED_PRODUCT: gathered_product},
             optimize=False,  # its rewriting is slow, and runtimes do their own
             verbose=False,
         )

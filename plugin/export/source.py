@@ -19,7 +19,7 @@ from ..nn import Flatten, Sequential, ToDense
 from ..prediction import Predictor
 from ..prediction.decoders import ClassDecoder, Decoder, saved_decoder
 from .errors import ExportError, naming_layers
-from .graphs import Graph, Outputs, PointGraph, SiteGraph
+from .graphs import Graph, GraphDecoder, PointGraph, SiteGraph
 from .preparation import preparation_of
 from .probes import random_sites
 
@@ -40,7 +40,7 @@ class Source:
         example: the inputs to record it on.
         output_names: in their order.
         probe: other inputs.
-        expected: sparselight's own result for those.
+        expected: sparselight's own first output for those. The other outputs follow from it.
     """
 
     graph: Graph
@@ -48,7 +48,7 @@ class Source:
     example: Inputs
     output_names: list[str]
     probe: Inputs
-    expected: Outputs
+    expected: Tensor
 
     @property
     def dynamic_shapes(self) -> torch.export.ShapesCollection:
@@ -64,12 +64,7 @@ class Source:
         except Exception as error:
             cause = " ".join(str(error).split())[:300]
             raise ExportError(f"the exported graph does not run on other sites: {cause}") from error
-        errors = [
-            _error(name, outputs[name].detach(), wanted)
-            for name, wanted in self.expected.items()
-            if wanted.is_floating_point()  # labels may tie
-        ]
-        return max(errors, default=0.0)
+        return _error(outputs[self.output_names[0]].detach(), self.expected)
 
 
 def source_of(model: Model, prepare: bool, example: SparseTensor | None, trust: bool) -> Source:
@@ -84,22 +79,32 @@ def source_of(model: Model, prepare: bool, example: SparseTensor | None, trust: 
     sites, other_sites = (random_sites(generator, shape, s, from_zero) for s in ([0, 1], [0, 2, 3]))
     per_site = _gives_sites(network, SparseTensor(sites[1], sites[0], shape.spatial_size))
 
-    graph: Graph
+    outputs = GraphDecoder(per_point=per_site, decoder=decoder)
     metadata = _metadata(description, decoder, shape)
     if prepare:
-        predictor = _predictor(model, trust)
-        preparation = preparation_of(predictor.data, shape.dim)
-        graph = PointGraph(network, decoder, per_site, preparation).eval()
-        first, probe = preparation.random_inputs(generator), preparation.random_inputs(generator)
-        arrays = predictor(**preparation.predictor_arguments(*probe)).arrays
-        expected = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        metadata |= preparation.metadata() | {"rows": "points" if per_site else "samples"}
-    else:
-        graph = SiteGraph(network, decoder, per_site, shape).eval()
-        first, probe = sites, other_sites
-        expected = graph(*probe)
-        metadata |= {"rows": "sites" if per_site else "samples"}
-    return Source(graph, metadata, first, list(graph(*first)), probe, expected)
+        return _from_points(network, outputs, metadata, _predictor(model, trust), generator)
+    graph = SiteGraph(network, outputs, shape).eval()
+    results = graph(*other_sites)
+    metadata["rows"] = "sites" if per_site else "samples"
+    return Source(graph, metadata, sites, list(results), other_sites, next(iter(results.values())))
+
+
+def _from_points(
+    network: nn.Module,
+    outputs: GraphDecoder,
+    metadata: dict[str, Any],
+    predictor: Predictor,
+    generator: np.random.Generator,
+) -> Source:
+    preparation = preparation_of(predictor.data, metadata["dim"])
+    graph = PointGraph(network, outputs, preparation).eval()
+    example, probe = preparation.random_inputs(generator), preparation.random_inputs(generator)
+    predictor.decoder = outputs
+    results = predictor(**preparation.predictor_arguments(*probe)).arrays
+    expected = torch.from_numpy(next(iter(results.values())))
+    metadata = metadata | preparation.metadata()
+    metadata["rows"] = "points" if outputs.per_point else "samples"
+    return Source(graph, metadata, example, list(results), probe, expected)
 
 
 def _opened(model: Model, trust: bool) -> tuple[nn.Module, Description]:
@@ -166,7 +171,7 @@ def _metadata(
     return metadata
 
 
-def _error(name: str, found: Tensor, wanted: Tensor) -> float:
+def _error(found: Tensor, wanted: Tensor) -> float:
     if found.shape == wanted.shape:
         error = float((found - wanted).abs().max() / wanted.abs().max().clamp(min=1))
         if error <= TOLERANCE:
@@ -175,6 +180,6 @@ def _error(name: str, found: Tensor, wanted: Tensor) -> float:
     else:
         difference = f"have the shape {list(found.shape)}, not {list(wanted.shape)}"
     raise ExportError(
-        f"the exported graph does not agree with sparselight on other sites: its {name} "
+        f"the exported graph does not agree with sparselight on other sites: its outputs "
         f"{difference}. A layer may be random, or keep state between calls"
     )

@@ -63,16 +63,9 @@ def metadata_of(session):
     return {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
 
 
-@pytest.fixture(scope="module")
-def unet(tmp_path_factory):
-    torch.manual_seed(1)
-    network, folder = packaged("unet", "widths=[4,8] depth=1", 3), tmp_path_factory.mktemp("unet")
-    return network, exported(network, folder), folder / "model.onnx"
-
-
-# One test, since each worker would make the fixture anew.
-def test_a_unet_on_an_unbounded_grid(unet, tmp_path):
-    network, session, path = unet
+def test_a_unet_on_an_unbounded_grid(tmp_path):
+    network, path = packaged("unet", "widths=[4,8] depth=1", 3), tmp_path / "model.onnx"
+    session = exported(network, tmp_path)
     assert [(v.name, v.type, v.shape) for v in (*session.get_inputs(), *session.get_outputs())] == [
         ("coords", "tensor(int64)", ["sites", 4]),
         ("features", "tensor(float)", ["sites", 3]),
@@ -80,6 +73,8 @@ def test_a_unet_on_an_unbounded_grid(unet, tmp_path):
     ]
     assert str(Path(__file__).parents[2]).encode() not in path.read_bytes()
     assert_agrees(session, network, hard_inputs(3))
+    coords, features = random_sites(5000, 3, side=16)
+    assert_agrees(session, network, [(coords[:n], features[:n]) for n in (1023, 1024, 2500)])
 
     # Keys beyond 2**53, which a float64 would round.
     coords, features = random_sites(400, 3, side=6)
@@ -123,8 +118,8 @@ def test_every_other_dense_layer(tmp_path):
         first_output(session, torch.tensor([[0, 1, 6]]), torch.ones(1, 3))
 
 
-# Each has all the kinds of layer of its full size, which test_traced.py runs. Torch takes some
-# seconds for a level, so `make test` exports only those that the other tests here leave out.
+# Torch takes seconds to record a level. These are the kinds of network that the other tests here
+# leave out, with few levels. check_full_size.py exports all of them as they are.
 SHALLOW = {
     "deepcnet": "widths=[4,8]",
     "dense_lrn": "widths=[4] hidden=8",

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import sparselight as sl
-from exporting import TOLERANCE, hard_inputs, packaged, random_sites, rows_of
+from exporting import TOLERANCE, hard_inputs, packaged, random_sites, rows_of, standard_session
 from helpers import assert_close, run_python
 from sparselight.cli import main
 
@@ -67,3 +67,19 @@ print(files["sparselight.json"])
         assert_close(actual, rows_of(network, *given, size), TOLERANCE)
     with zipfile.ZipFile(path) as archive:
         assert not any(str(ROOT).encode() in archive.read(name) for name in archive.namelist())
+
+
+class FromPoints(FromSites):
+    def forward(self, points, features):
+        x, inverse = sl.voxelize(points, features, 0.3)
+        return self.network(x).features[inverse]
+
+
+@pytest.mark.launcher
+def test_torchs_own_onnx_exporter_takes_a_users_module(tmp_path):
+    module, points = FromPoints(sl.nn.SubmanifoldConv(3, 4, dim=2)).eval(), {0: "points"}
+    example, path = (torch.randn(9, 2), torch.randn(9, 3)), tmp_path / "model.onnx"
+    torch.onnx.export(module, example, path, dynamic_shapes=(points,) * 2, opset_version=18)
+    feed = {"points": torch.randn(200, 2), "features": torch.randn(200, 3)}
+    (actual,) = standard_session(path).run(None, {k: v.numpy() for k, v in feed.items()})
+    assert_close(torch.from_numpy(actual), module(**feed), TOLERANCE)

@@ -6,7 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparselight as sl
-from exporting import TOLERANCE, as_if_exporting, hard_inputs, packaged, random_sites, rows_of
+from exporting import (
+    FAMILIES,
+    TOLERANCE,
+    as_if_exporting,
+    at_full_size,
+    hard_inputs,
+    random_sites,
+    rows_of,
+)
 from helpers import assert_close, grids, random_sparse, widths
 from sparselight import ops
 from sparselight.ops.tensor import sites_of
@@ -92,23 +100,11 @@ def test_voxelize(reduce, keep_order):
     assert_traced_alike(voxels, *random_sites(1, 2))
 
 
-FAMILIES = [
-    *("deepcnet", "dense_lrn", "dense_vgg", "densenet", "fcn", "minkunet14", "minkunet18"),
-    *("minkunet34", "molecules", "resnet", "unet", "vgg", "vgg_plus"),
-]
-
-
-def test_the_list_has_every_packaged_network(request):
-    files = (request.config.rootpath / "configs/network").glob("*.yaml")
-    assert {file.stem for file in files} == {*FAMILIES, "base", "compat", "vae"}
-
-
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("size", [None, 48])
 def test_packaged_networks(family, size):
-    where = {"low": 8, "side": 24} if family.startswith("dense_") else {"low": -20, "side": 40}
-    network = packaged(family, size=size, **where)
-    for coords, features in list(hard_inputs(2, size, **where))[:2]:
+    network, inputs = at_full_size(family, size)
+    for coords, features in inputs:
         with as_if_exporting():
             actual = rows_of(network, coords, features, size)
         assert_close(actual, rows_of(network, coords, features, size), TOLERANCE)
