@@ -151,9 +151,8 @@ def make_schedule(
     # One peak for all would undo the groups' own rates.
     rates = {}
     if any(group["lr"] != optimizer.defaults["lr"] for group in optimizer.param_groups):
-        shares = [group["lr"] / optimizer.defaults["lr"] for group in optimizer.param_groups]
         scalars = [name for name in _RATE_ARGUMENTS if _is_rate(given.get(name))]
-        rates = {name: [given[name] * share for share in shares] for name in scalars}
+        rates = {name: _rate_of_each_group(optimizer, name, given[name]) for name in scalars}
 
     def scheduler_for(count: float) -> Any:
         lengths = {name: max(int(count), 1) for name in open_lengths}
@@ -181,6 +180,20 @@ def warm_up(optimizer: Optimizer, done: int, steps: int) -> None:
     """Set the rates for the step after so many are `done`, of a warm-up of so many `steps`."""
     for group in optimizer.param_groups:
         group["lr"] = group.setdefault(_WARMED, group["lr"]) * min((done + 1) / steps, 1)
+
+
+def _rate_of_each_group(optimizer: Optimizer, name: str, rate: float) -> list[float]:
+    """Scale a scheduler's `rate` by each group's own rate over the optimizer's."""
+    common = optimizer.defaults["lr"]
+    own_rates = [group["lr"] for group in optimizer.param_groups]
+    if common != 0:
+        return [rate * (own / common) for own in own_rates]
+    if rate != 0:
+        raise ConfigError(
+            f"scheduler.{name} is scaled by recipe.learning_rates over optimizer.lr, which is 0; "
+            "set optimizer.lr, and use freeze for the layers that are not to train"
+        )
+    return own_rates  # the scheduler's rate is the optimizer's, so each group keeps its own
 
 
 def _is_rate(value: Any) -> bool:
