@@ -32,7 +32,6 @@ class Tracker:
 
     def entered(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
         """Called before each layer runs."""
-        pass
 
     def left(self, module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
         """Called after each layer has run. `output` is None if it raised."""

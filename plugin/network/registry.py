@@ -1,30 +1,18 @@
 """The names that a spec can use for layers."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from torch.nn import Module
 
 from .. import nn
 from ..nn.normalization import BatchedLocalResponseNorm
-from ..utils.registry import Registry
+from ..utils.registry import F, Registry
+from .structures import STRUCTURES
 
 MODIFIERS = ("repeat", "shared", "each", "name", "when")
-STRUCTURE_NAMES = (
-    "sequential",
-    "residual",
-    "concat",
-    "add",
-    "branches",
-    "join",
-    "union",
-    "on_features",
-    "unet",
-    "vae",
-)
+STRUCTURE_NAMES = tuple(STRUCTURES)
 
 Factory = Callable[..., Module]
-F = TypeVar("F", bound=Factory)
 
 BUILT_IN: dict[str, Factory] = {
     "submanifold_conv": nn.SubmanifoldConv,

@@ -9,7 +9,7 @@ import torch
 import sparselight as sl
 from helpers import assert_close, assert_same_function, random_sparse
 from sparselight.configs import compose
-from sparselight.network.registry import BUILT_IN, STRUCTURE_NAMES
+from sparselight.network.registry import BUILT_IN
 from sparselight.network.structures import STRUCTURES
 
 ROOT = Path(__file__).parents[2]
@@ -156,5 +156,4 @@ def test_the_layer_reference_lists_every_name():
     text = (ROOT / "docs/layers.md").read_text()
     first_cells = " ".join(re.findall(r"^\| (.*?) \|", text, re.MULTILINE))
     assert set(re.findall(r"`([a-z_]+)`", first_cells)) == {*BUILT_IN, *STRUCTURES}
-    assert set(STRUCTURES) == set(STRUCTURE_NAMES)
     assert [name for name in sl.nn.__all__ if not re.search(rf"\b{name}\b", text)] == []
