@@ -10,9 +10,9 @@ from torch.nn import functional
 from sparselight import ModelFileError, scn
 
 
-def random_pair(samples=2, channels=3):
+def random_pair(samples=2):
     """A dense tensor of which half the cells are empty, and the sparse one."""
-    dense = torch.randn(samples, channels, 3, 5) * (torch.rand(samples, 1, 3, 5) < 0.5)
+    dense = torch.randn(samples, 3, 3, 5) * (torch.rand(samples, 1, 3, 5) < 0.5)
     return dense, scn.DenseToSparse(2)(dense.requires_grad_())
 
 
