@@ -3,6 +3,7 @@
 import importlib.util
 import json
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from sparselight.ops import SparseTensor
 from sparselight.ops.traced.checks import RULE_KEY
 from sparselight.ops.traced.products import GATHERED_PRODUCT
 
-from .. import __version__
 from ..utils.files import write_bytes
 from .errors import ExportError, naming_layers, quietly
 from .source import Inputs, Model, Source, source_of
@@ -96,7 +96,7 @@ def _translated(source: Source) -> bytes:
         node.name = f"{node.metadata_props.get(RULE_KEY, node.op_type)} ({number})"
     _name_lengths(model.graph, source)
     ir.passes.common.ClearMetadataAndDocStringPass()(model)  # they name this machine's files
-    model.producer_name, model.producer_version = "sparselight", __version__
+    model.producer_name, model.producer_version = "sparselight", version("sparselight")
     model.ir_version = _IR_VERSION
     model.metadata_props.update({key: json.dumps(value) for key, value in source.metadata.items()})
     data: bytes = ir.to_proto(model).SerializeToString()
