@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.compiler import is_exporting
 
 from .box import MAX_COORDINATE, MAX_SITES, Box
 from .checks import require_shape
 from .dispatch import BACKENDS, backend_name, run
 from .geometry import MAX_DIM, Size, format_size, per_axis, whole_number
-from .transforms import refuse_recording
+from .transforms import is_exporting, refuse_recording
 
 _SMALL_GRID_CELLS = 2**22
 

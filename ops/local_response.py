@@ -4,7 +4,6 @@ import math
 from typing import Any, TypeVar
 
 from torch import Tensor
-from torch.compiler import is_exporting
 
 from .checks import require_shape
 from .coordinates import require_tensor
@@ -14,6 +13,7 @@ from .geometry import whole_number
 from .interface import Response
 from .precision import FLOAT_TYPES
 from .tensor import SparseTensor
+from .transforms import is_exporting
 
 Value = TypeVar("Value", SparseTensor, Tensor)
 

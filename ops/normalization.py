@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_exporting
 
 from . import cuda, fused_kernels, synchronized
 from .checks import check_norm, require_shape
@@ -18,6 +17,7 @@ from .tensor import check_features
 from .traced.normalization import traced_batch_norm
 from .transforms import (
     UnsupportedTransform,
+    is_exporting,
     is_watched_by_torch,
     needs_gradient,
     refuse_transformed,

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_exporting
 
 from .alignment import Parts, add_by_coordinate
 from .box import COORDS_CHANGED
@@ -14,6 +13,7 @@ from .geometry import MAX_DIM, PerAxis, Size, format_size, per_axis
 from .precision import FLOAT_TYPES
 from .sites import Parent, Sites
 from .traced.sites import TracedSites
+from .transforms import is_exporting
 
 
 class SparseTensor:

@@ -34,6 +34,11 @@ def is_watched_by_torch() -> bool:
     return is_dynamo_compiling() or torch_internals.is_intercepted()
 
 
+def is_exporting() -> bool:
+    """Whether `torch.export` is recording. Torch 2.10's own answer is yes in the compiler too."""
+    return not is_dynamo_compiling() and torch.compiler.is_exporting()
+
+
 def needs_gradient(arguments: Iterable[Any]) -> bool:
     if is_dynamo_compiling():
         tensors = [argument for argument in arguments if isinstance(argument, Tensor)]

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.compiler import is_exporting
 
 from .box import MAX_COORDINATE
 from .coordinates import first_row, require_tensor
@@ -16,7 +15,7 @@ from .tensor import SparseTensor, check_features, on_sites
 from .traced.checks import checked
 from .traced.maps import IndexMap
 from .traced.sites import TracedSites
-from .transforms import refuse_recording
+from .transforms import is_exporting, refuse_recording
 
 REDUCTIONS = ("mean", "sum", "max", "min", "first", "last")
 

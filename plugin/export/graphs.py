@@ -11,6 +11,7 @@ from sparselight.ops import SparseTensor, sum_pool
 from sparselight.ops.tensor import sites_of
 from sparselight.ops.traced.checks import checked
 from sparselight.ops.traced.keys import select, with_last_row
+from sparselight.ops.transforms import is_exporting
 
 from ..prediction.decoders import ClassDecoder, Decoder, ValueDecoder
 from .preparation import Preparation
@@ -63,7 +64,7 @@ class SiteGraph(Graph):
         self.spatial_size = shape.spatial_size
 
     def forward(self, coords: Tensor, features: Tensor) -> Outputs:
-        if torch.compiler.is_exporting():
+        if is_exporting():
             coords, features = _of_any_length([coords, features], self.inputs)
         return self._outputs(SparseTensor(features, coords, self.spatial_size))
 

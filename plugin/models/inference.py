@@ -11,6 +11,7 @@ from sparselight.ops import SparseTensor
 from sparselight.ops.dispatch import eager
 from sparselight.ops.sites import Sites
 from sparselight.ops.tensor import on_sites, sites_of, unpack
+from sparselight.ops.transforms import is_exporting
 
 from .. import nn
 from ..nn.pooling import Pool
@@ -80,7 +81,7 @@ class _Optimized(Module):
         if isinstance(x, SparseTensor) and sites_of(x).is_planned:
             # The caller wants the maps kept, so that the next call builds none.
             steps = [step for step in steps if type(step) is not _ForgetCoarser]
-        elif isinstance(x, SparseTensor) and not (for_last or torch.compiler.is_exporting()):
+        elif isinstance(x, SparseTensor) and not (for_last or is_exporting()):
             # Kernel maps are cached on the sites. Use new ones, which the caller cannot keep alive.
             features, sites, parent = unpack(x)
             x = on_sites(features, Sites(sites.indexed, sites.grid), parent)

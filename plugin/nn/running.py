@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.compiler import is_dynamo_compiling
 
 from sparselight.ops import SparseTensor
 from sparselight.ops.dispatch import is_observed
 from sparselight.ops.tensor import sites_of
+from sparselight.ops.transforms import is_exporting
 
 from .layer import name_layer
 from .lowering import Lowering

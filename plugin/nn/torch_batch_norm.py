@@ -3,11 +3,11 @@
 from typing import Any
 
 from torch import Tensor, distributed, nn
-from torch.compiler import is_exporting
 from torch.nn import functional
 
 from sparselight import ops
 from sparselight.ops.traced.normalization import traced_batch_norm
+from sparselight.ops.transforms import is_exporting
 
 from .layer import check_input
 from .torch_modules import has_global_hooks, is_hooked_or_patched

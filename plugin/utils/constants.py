@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparselight.ops.transforms import is_exporting
+
 
 def constant_like(like: Tensor, values: Sequence[float]) -> Tensor:
     """`like.new_tensor(values)`, which waits for the GPU, made only once. It is read only."""
-    if torch.compiler.is_exporting():  # a recorded tensor is of no use afterwards
+    if is_exporting():  # a recorded tensor is of no use afterwards
         return like.new_tensor(values)
     return _constant(tuple(np.ravel(values).tolist()), like.dtype, like.device)
 

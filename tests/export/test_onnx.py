@@ -22,6 +22,7 @@ from exporting import (
 )
 from helpers import assert_close, run_python
 from sparselight.cli import main
+from sparselight.models.storage import write_model
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -157,6 +158,20 @@ def test_released_model_files(folder, tmp_path, capsys):
     assert metadata["rows"] == "samples"
     dim, size = metadata["dim"], metadata["spatial_size"] and metadata["spatial_size"][0]
     assert_agrees(session, network, hard_inputs(dim, size, channels=metadata["in_channels"]), size)
+
+
+def test_a_model_of_dense_images_takes_their_pixels_as_sites(tmp_path):
+    layers = [{"dense_conv": 4}, "global_max_pool"]
+    network = sl.build_network(layers, in_channels=3, dim=2, spatial_size=5)
+    encoding = {"kind": "images", "settings": {"threshold": None}}
+    description = {"network": network.built_from, "encoding": encoding}
+    write_model(tmp_path / "model.safetensors", network.state_dict(), description)
+    images = torch.randn(2, 3, 5, 5)
+    x, session = (
+        sl.SparseTensor.from_dense(images),
+        exported(tmp_path / "model.safetensors", tmp_path),
+    )
+    assert_close(first_output(session, x.coords, x.features), network(images), TOLERANCE)
 
 
 class Counting(sl.nn.Layer):

@@ -12,6 +12,7 @@ from exporting import (
     as_if_exporting,
     at_full_size,
     hard_inputs,
+    packaged,
     random_sites,
     rows_of,
 )
@@ -98,6 +99,11 @@ def test_voxelize(reduce, keep_order):
         return x, inverse.float(), ops.submanifold_conv(x, torch.ones(1, 3, 3, 3))
 
     assert_traced_alike(voxels, *random_sites(1, 2))
+
+
+def test_a_network_that_is_optimised_for_inference():
+    fast = sl.optimize_for_inference(packaged("unet", "widths=[4,8]"))
+    assert_traced_alike(lambda x: [fast(x)], *random_sites(50, 2))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
