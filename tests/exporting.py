@@ -1,5 +1,6 @@
 """What the tests of export share."""
 
+import random
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -60,6 +61,36 @@ def packaged(family, settings="", dim=2, size=None, in_channels=3, **options):
     )
     coords, features = random_sites(900, dim, size, range(6), in_channels, **options)
     return calibrated(network, sl.SparseTensor(features, coords, size))
+
+
+def random_network(seed):
+    """A level with random windows and widths, its inputs, and its grid's size."""
+    draw = random.Random(seed)
+    torch.manual_seed(seed)
+    dim, size = draw.randint(1, 3), draw.choice([None, 14])
+
+    def axes(least, most):
+        return [draw.randint(least, most) for _ in range(dim)]
+
+    window = {"kernel_size": axes(1, 4), "stride": axes(1, 3), "padding": axes(0, 2)}
+    widths = {"out_channels": 6, "groups": draw.choice([1, 1, 3]), "dilation": axes(1, 2)}
+    down, up = draw.choice(
+        [
+            ({"conv": window | widths}, {"conv_transpose": window | widths}),
+            ({"max_pool": window}, {"unpool": window}),
+            ({"avg_pool": window}, {"conv_transpose": window | {"out_channels": 2}}),
+        ]
+    )
+    in_place = {"submanifold_conv": widths | {"kernel_size": axes(1, 4)}}
+    layers = [{"concat": [in_place, [down, "batch_norm_relu", up]]}]
+    layers += draw.choice([[], [], ["global_max_pool"], ["global_avg_pool"]])
+    network = sl.build_network(layers, in_channels=3, dim=dim, spatial_size=size)
+    coords, features = random_sites(200, dim, size)
+    return (
+        calibrated(network, sl.SparseTensor(features, coords, size)),
+        hard_inputs(dim, size),
+        size,
+    )
 
 
 def at_full_size(family, size):

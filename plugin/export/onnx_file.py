@@ -1,25 +1,18 @@
 """A model as an ONNX file of standard operators."""
 
 import importlib.util
-import json
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from sparselight.ops import SparseTensor
-from sparselight.ops.traced.checks import RULE_KEY
-from sparselight.ops.traced.products import GATHERED_PRODUCT
 
 from ..utils.files import write_bytes
-from .errors import ExportError, naming_layers, quietly
+from .errors import ExportError, quietly
 from .source import Inputs, Model, Source, source_of
 
-OPSET = 18
-_IR_VERSION = 8  # that of the opset; runtimes refuse one that is newer than they are
 _EXTRA = ("onnx", "onnxscript", "onnxruntime")
 
 
@@ -59,68 +52,14 @@ def export_onnx(
             f"writing ONNX needs {', '.join(missing)}, of the extra `onnx`; "
             f"run: pip install {' '.join(_EXTRA)}"
         )
+    from .onnx_translation import translated
+
     source = source_of(model, prepare, example, trust)
     with quietly():
-        data = _translated(source)
+        data = translated(source)
     error = source.check(partial(_run, data, source))
     write_bytes(Path(path).expanduser(), data)
     return error
-
-
-def _translated(source: Source) -> bytes:
-    from onnxscript import ir, optimizer
-
-    from .onnx_blocks import gathered_product
-
-    with naming_layers(source.graph):
-        program = torch.onnx.export(
-            source.graph,
-            source.example,
-            input_names=source.graph.inputs,
-            output_names=source.output_names,
-            dynamic_shapes=source.dynamic_shapes.dynamic_shapes(source.graph, source.example),
-            opset_version=OPSET,
-            custom_translation_table={GATHERED_PRODUCT: gathered_product},
-            optimize=False,  # its rewriting is slow, and runtimes do their own
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model
-    optimizer.inline(model)
-    optimizer.fold_constants(model)
-    optimizer.remove_unused_nodes(model)
-    for number, node in enumerate(model.graph.all_nodes()):
-        if node.domain:
-            raise ExportError(f"the operator {node.domain}::{node.op_type} is not standard ONNX")
-        # ONNX Runtime's error names the node that failed, and so the rule that the input broke.
-        node.name = f"{node.metadata_props.get(RULE_KEY, node.op_type)} ({number})"
-    _name_lengths(model.graph, source)
-    ir.passes.common.ClearMetadataAndDocStringPass()(model)  # they name this machine's files
-    model.producer_name, model.producer_version = "sparselight", version("sparselight")
-    model.ir_version = _IR_VERSION
-    model.metadata_props.update({key: json.dumps(value) for key, value in source.metadata.items()})
-    data: bytes = ir.to_proto(model).SerializeToString()
-    return data
-
-
-def _name_lengths(graph: Any, source: Source) -> None:
-    """Give the varying axes of the inputs and outputs names that a reader knows.
-
-    The shapes of other values go. From equal names there, a runtime would take values for equally
-    long before the graph has checked that.
-    """
-    from onnxscript import ir
-
-    outputs = set(graph.outputs)
-    for node in graph.all_nodes():
-        for value in node.outputs:
-            if value not in outputs:
-                value.shape = None
-    length = "sites" if "coords" in source.graph.inputs else "points"
-    for values, name in ((graph.inputs, length), (graph.outputs, source.metadata["rows"])):
-        for value in values:
-            others = [side if isinstance(side, int) else None for side in value.shape[1:]]
-            value.shape = ir.Shape([name, *others])
 
 
 def _run(data: bytes, source: Source, inputs: Inputs) -> dict[str, Tensor]:

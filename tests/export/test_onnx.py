@@ -16,6 +16,7 @@ from exporting import (
     first_output,
     hard_inputs,
     packaged,
+    random_network,
     random_sites,
     rows_of,
     standard_session,
@@ -109,6 +110,12 @@ numpy.save(sys.argv[3], session.run(None, dict(numpy.load(sys.argv[2])))[0])
 def test_every_other_sparse_layer(tmp_path):
     network = built(SPARSE_LAYERS)
     assert_agrees(exported(network, tmp_path), network, hard_inputs(2))
+
+
+@pytest.mark.launcher
+def test_a_random_network(tmp_path):
+    network, inputs, size = random_network(0)
+    assert_agrees(exported(network, tmp_path), network, inputs, size)
 
 
 def test_every_other_dense_layer(tmp_path):

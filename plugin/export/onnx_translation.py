@@ -1,0 +1,70 @@
+"""From a module to ONNX, by torch's exporter. This file needs onnxscript."""
+
+import json
+from importlib.metadata import version
+
+import torch
+from onnxscript import ir, optimizer, rewriter
+from onnxscript.rewriter.rules.common import no_op_transpose_rule
+
+from sparselight.ops.traced.checks import RULE_KEY
+from sparselight.ops.traced.products import GATHERED_PRODUCT
+
+from .errors import ExportError, naming_layers
+from .onnx_blocks import gathered_product
+from .source import Source
+
+_OPSET = 18
+_IR_VERSION = 8  # that of the opset; runtimes refuse one that is newer than they are
+
+
+def translated(source: Source) -> bytes:
+    """The bytes of its ONNX file."""
+    with naming_layers(source.graph):
+        program = torch.onnx.export(
+            source.graph,
+            source.example,
+            input_names=source.graph.inputs,
+            output_names=source.output_names,
+            dynamic_shapes=source.dynamic_shapes.dynamic_shapes(source.graph, source.example),
+            opset_version=_OPSET,
+            custom_translation_table={GATHERED_PRODUCT: gathered_product},
+            optimize=False,  # its rewriting is slow, and runtimes do their own
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model
+    optimizer.inline(model)
+    optimizer.fold_constants(model)
+    rewriter.rewrite(model, [no_op_transpose_rule])  # ONNX Runtime 1.20 fuses those wrongly
+    optimizer.remove_unused_nodes(model)
+    for number, node in enumerate(model.graph.all_nodes()):
+        if node.domain:
+            raise ExportError(f"the operator {node.domain}::{node.op_type} is not standard ONNX")
+        # ONNX Runtime's error names the node that failed, and so the rule that the input broke.
+        node.name = f"{node.metadata_props.get(RULE_KEY, node.op_type)} ({number})"
+    _name_lengths(model.graph, source)
+    ir.passes.common.ClearMetadataAndDocStringPass()(model)  # they name this machine's files
+    model.producer_name, model.producer_version = "sparselight", version("sparselight")
+    model.ir_version = _IR_VERSION
+    model.metadata_props.update({key: json.dumps(value) for key, value in source.metadata.items()})
+    data: bytes = ir.to_proto(model).SerializeToString()
+    return data
+
+
+def _name_lengths(graph: ir.Graph, source: Source) -> None:
+    """Give the varying axes of the inputs and outputs names that a reader knows.
+
+    The shapes of other values go. From equal names there, a runtime would take values for equally
+    long before the graph has checked that.
+    """
+    outputs = set(graph.outputs)
+    for node in graph:
+        for value in node.outputs:
+            if value not in outputs:
+                value.shape = None
+    length = "sites" if "coords" in source.graph.inputs else "points"
+    for values, name in ((graph.inputs, length), (graph.outputs, source.metadata["rows"])):
+        for value in values:
+            others = [side if isinstance(side, int) else None for side in value.shape[1:]]
+            value.shape = ir.Shape([name, *others])
