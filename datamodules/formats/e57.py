@@ -38,7 +38,7 @@ _INVALID_FLAGS = {
 
 
 def read_e57(path: Path) -> Cloud:
-    pye57 = optional("pye57", "pye57", path)
+    pye57 = optional("pye57", path)
     with path.open("rb") as file:
         if file.read(8) != b"ASTM-E57":
             raise broken(path, "an E57 file starts with ASTM-E57")

@@ -106,7 +106,7 @@ def _own_transform(path: Path, node: Json) -> Array:
     if "matrix" in node:
         return np.array(node["matrix"], np.float64).reshape(4, 4).T
     x, y, z, w = node.get("rotation", (0, 0, 0, 1))
-    transformations = optional("trimesh.transformations", "trimesh", path)
+    transformations = optional("trimesh.transformations", path)
     matrix: Array = transformations.quaternion_matrix([w, x, y, z])
     matrix[:3, :3] *= np.array(node.get("scale", (1, 1, 1)), np.float64).reshape(3)
     matrix[:3, 3] = np.array(node.get("translation", (0, 0, 0)), np.float64).reshape(3)

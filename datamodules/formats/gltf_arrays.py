@@ -23,7 +23,7 @@ _MOST_IMPLIED_ZEROS = 2**24
 
 class Accessors:
     def __init__(self, path: Path, document: Json, own_buffer: bytes | None) -> None:
-        self._trimesh = optional("trimesh", "trimesh", path)
+        self._trimesh = optional("trimesh", path)
         self._path = path
         self._document = document
         self._buffers = [read_buffer(path, b, own_buffer) for b in document.get("buffers", [])]

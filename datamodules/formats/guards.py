@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sparselight.utils.imports import extra_advice
+
 from ..errors import DataError
 
 MAX_POINTS = 1_000_000_000  # in one file
@@ -43,10 +45,11 @@ def check_size(path: Path, size: int) -> None:
         raise broken(path, f"it holds {size:,} bytes, over the limit of 16 GiB; split it")
 
 
-def optional(module: str, requirement: str, path: Path) -> Any:
+def optional(module: str, path: Path) -> Any:
+    """Import a library of the `formats` extra, which reading or writing `path` needs."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise broken(
-            path, f"reading it needs {module}; run: pip install '{requirement}'"
-        ) from error
+        library = module.partition(".")[0]
+        cause = f"this format needs {library}, from {extra_advice('formats')}"
+        raise broken(path, cause) from error

@@ -15,7 +15,7 @@ HDF5_SUFFIXES = (".h5", ".hdf5")
 
 def read_hdf5(path: Path) -> dict[str, Array]:
     """An array within a group goes by its own name, unless another has that too."""
-    h5py = optional("h5py", "h5py", path)
+    h5py = optional("h5py", path)
     with h5py.File(path, "r", locking=False) as file:
         items: dict[str, Any] = {}
         file.visititems(items.__setitem__)  # it follows no link into another file

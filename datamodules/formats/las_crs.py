@@ -5,6 +5,8 @@ import struct
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from sparselight.utils.imports import extra_advice
+
 from .las_header import WKT, Kind, LasFile, Record
 from .remarks import remark
 from .units import METRES_IN, unit_name
@@ -43,7 +45,7 @@ def metres_of(las: LasFile) -> tuple[float, float, float] | None:
         try:
             found.append(read(las))
         except ImportError:
-            trouble = "reading its CRS needs pyproj; run: pip install pyproj"
+            trouble = f"reading its CRS needs pyproj, from {extra_advice('formats')}"
         except (RuntimeError, ValueError, struct.error):  # pyproj's errors are RuntimeErrors
             trouble = "its CRS cannot be read"
     for units in found:

@@ -145,7 +145,7 @@ def blank_header(point_format: Any) -> Any:
 
 def open_las(path: Path) -> LasFile:
     """Read no points yet, and refuse counts for which the file has no room."""
-    laspy = optional("laspy", "laspy[lazrs]", path)
+    laspy = optional("laspy", path)
     size = path.stat().st_size
     with path.open("rb") as file:
         header, after_header = _read_header(path, file, size)

@@ -32,7 +32,7 @@ _COARSEST_QUIET_STEP = 0.001
 
 def new_las(path: Path, cloud: Cloud) -> tuple[LasFile, Array, dict[str, Array]]:
     """The header, the points as `[N, point_size]` bytes, and the fields that are left over."""
-    laspy = optional("laspy", "laspy[lazrs]", path)
+    laspy = optional("laspy", path)
     others = dict(cloud.fields)
     standard = _take_colours(others, _RGB) | _take_colours(others, ("nir",))
     point_format = laspy.PointFormat(8 if "nir" in standard else 7 if standard else 6)

@@ -56,7 +56,7 @@ def piece_slices(count: int, point_size: int) -> Iterator[slice]:
 
 def standard_part(las: LasFile, rows: Array) -> Any:
     """A view of the fields that the point format defines, as laspy's `PackedPointRecord`."""
-    laspy = optional("laspy", "laspy[lazrs]", las.path)
+    laspy = optional("laspy", las.path)
     array = rows[:, : las.point_format.size].view(las.point_format.dtype())[:, 0]
     return laspy.PackedPointRecord(array, las.point_format)
 
@@ -85,7 +85,7 @@ def _decompressor(las: LasFile, file: BinaryIO) -> Fill:
     room = (len(record) - _SETTINGS.itemsize) // _ITEM.itemsize
     item_count = min(int(settings["item_count"]), room)
     items = np.frombuffer(record, _ITEM, item_count, _SETTINGS.itemsize)
-    lazrs = optional("lazrs", "laspy[lazrs]", las.path)
+    lazrs = optional("lazrs", las.path)
     expected = np.frombuffer(laszip_record(las), _ITEM, offset=_SETTINGS.itemsize)
     if items[["type", "size"]].tolist() != expected[["type", "size"]].tolist():
         raise broken(las.path, "its LASzip record does not describe the points of its header")
@@ -93,7 +93,7 @@ def _decompressor(las: LasFile, file: BinaryIO) -> Fill:
     is_known = settings["compressor"] in (_POINTWISE, _CHUNKED, _LAYERED)
     if not is_known or items["version"].max() > _NEWEST_LAZRS_ITEM:
         file.seek(0)
-        unzip: Fill = optional("laszip", "laszip", las.path).LasUnZipper(file).decompress_into
+        unzip: Fill = optional("laszip", las.path).LasUnZipper(file).decompress_into
         return unzip
     decompressor = lazrs.LasZipDecompressor
     if settings["compressor"] == _POINTWISE:
@@ -158,14 +158,14 @@ def _layered_chunk(las: LasFile, file: BinaryIO, most_points: int, length: int) 
 
 
 def check_compressible(las: LasFile) -> None:
-    optional("lazrs", "laspy[lazrs]", las.path)
+    optional("lazrs", las.path)
     if las.point_format.has_waveform_packet:
-        optional("laszip", "laszip", las.path)
+        optional("laszip", las.path)
 
 
 def laszip_record(las: LasFile) -> bytes:
     """The usual one for such points. Any other is as long."""
-    lazrs = optional("lazrs", "laspy[lazrs]", las.path)
+    lazrs = optional("lazrs", las.path)
     extra_size = las.point_size - las.point_format.size
     return bytes(lazrs.LazVlr.new_for_compression(las.point_format.id, extra_size).record_data())
 
@@ -175,7 +175,7 @@ def write_compressed(file: BinaryIO, las: LasFile, pieces: Iterable[Array]) -> b
     # lazrs gives wave packets a version that LASzip rejects, and garbles those of several channels.
     if las.point_format.has_waveform_packet:
         return _write_with_laszip(file, las, pieces)
-    lazrs = optional("lazrs", "laspy[lazrs]", las.path)
+    lazrs = optional("lazrs", las.path)
     record = laszip_record(las)
     compressor = lazrs.ParLasZipCompressor(file, lazrs.LazVlr(record))
     compressor.reserve_offset_to_chunk_table()
@@ -187,7 +187,7 @@ def write_compressed(file: BinaryIO, las: LasFile, pieces: Iterable[Array]) -> b
 
 def _write_with_laszip(file: BinaryIO, las: LasFile, pieces: Iterable[Array]) -> bytes:
     """LASzip writes only whole files, so the points are copied out of one with a bare header."""
-    laszip = optional("laszip", "laszip", las.path)
+    laszip = optional("laszip", las.path)
     header = blank_header(las.point_format)
     header["point_size"], header["point_count"] = las.point_size, las.point_count
     with tempfile.TemporaryDirectory() as folder:

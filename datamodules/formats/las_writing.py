@@ -69,9 +69,9 @@ class Piece(NamedTuple):
 
 def check_las_target(path: Path, source: Path, added: Collection[str], legends: Legends) -> None:
     """Refuse what the source's header shows cannot be written to `path` with these fields."""
-    optional("laspy", "laspy[lazrs]", path)
+    optional("laspy", path)
     if _is_laz(path):
-        optional("lazrs", "laspy[lazrs]", path)
+        optional("lazrs", path)
     old: list[ExtraField] = []
     if is_las(source):
         with reading(source), collecting():  # its remarks are made when it is read

@@ -225,7 +225,7 @@ def _compressed(
     check_claim(path, points, "points", unpacked // max(_row_bytes(fields), 1))
     if unpacked != points * _row_bytes(fields):
         raise broken(path, f"it holds {unpacked:,} bytes, more than its {points:,} points take")
-    data = optional("lzf", "python-neo-lzf", path).decompress(body[8 : 8 + packed], unpacked)
+    data = optional("lzf", path).decompress(body[8 : 8 + packed], unpacked)
     if data is None or len(data) != unpacked:
         raise broken(path, f"its compressed points do not unpack to {unpacked:,} bytes")
     _count_bytes_left(path, body[8 + packed :])

@@ -1,7 +1,8 @@
-"""Importing the large libraries quickly."""
+"""Importing the large libraries quickly, and saying how to get the optional ones."""
 
 import gc
 import importlib
+import shlex
 import sys
 from types import ModuleType
 
@@ -22,3 +23,12 @@ def import_for_good(name: str) -> ModuleType:
         gc.freeze()
         if was_enabled:
             gc.enable()
+
+
+def extra_advice(extra: str) -> str:
+    """How to add one of our extras, whether we came from a clone, a wheel or a git address.
+
+    It names this Python, whose pip finds sparselight installed and fetches only what is lacking.
+    """
+    command = [sys.executable, "-m", "pip", "install", f"sparselight[{extra}]"]
+    return f"the {extra} extra; run: {shlex.join(command)}"

@@ -335,7 +335,7 @@ def test_a_file_is_refused_with_its_cause(write, name, content, message):
 @pytest.mark.parametrize(("name", "library"), [("a.e57", "pye57"), ("a.gltf", "trimesh")])
 def test_a_missing_library_is_named(write, monkeypatch, name, library):
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(DataError, match=f"pip install '{library}'"):
+    with pytest.raises(DataError, match=f"needs {library}, from the formats extra"):
         read_cloud(write(name, json.dumps(gltf())))
 
 

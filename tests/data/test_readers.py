@@ -170,7 +170,7 @@ def test_two_spellings_of_a_label_do_not_split_a_drawing(write):
 
 def test_a_missing_library_comes_with_its_install_command(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "laspy", None)
-    with pytest.raises(DataError, match=r"pip install 'laspy\[lazrs\]'"):
+    with pytest.raises(DataError, match=r"needs laspy.* -m pip install 'sparselight\[formats\]'"):
         read_cloud(write("a.las", CLOUDS["a.las"]))
 
 

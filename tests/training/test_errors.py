@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+from hydra.core.config_store import ConfigStore
 from torch.utils.data import DataLoader
 
 from sparselight.cli import main
@@ -127,3 +128,11 @@ def test_a_loader_that_never_starts_can_be_interrupted(monkeypatch):
             pytest.fail("the interrupt was put off for ever")
 
     interrupted(lambda: iter(DataLoader([0], batch_sampler=Stuck())))
+
+
+def test_only_a_plugin_of_the_sweep_extra_asks_for_that(fails, monkeypatch):
+    assert fails("train", "-m", "hydra/launcher=jobib").endswith("did you mean 'joblib'?")
+    monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], "joblib.yaml")
+    line = fails("train", "-m", "hydra/launcher=joblib")
+    assert "hydra/launcher=joblib needs the sweep extra" in line
+    assert line.endswith("-m pip install 'sparselight[sweep]'")

@@ -19,6 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from ...utils.errors import ConfigError
+from ...utils.imports import extra_advice
 from ...utils.project import FOLDER_FLAGS, config_folder
 from ...utils.spelling import unknown
 from .. import folder as files
@@ -28,6 +29,12 @@ from .yaml_files import NO_HEADER, PACKAGED
 
 _PATH_KEYS = re.compile(
     r"\+*(resume|model|project|data\.(path|cache_dir|table)|hydra\.(run|sweep)\.dir)"
+)
+_OF_THE_SWEEP_EXTRA = (
+    "hydra/sweeper/optuna",
+    "hydra/launcher/joblib",
+    "hydra/launcher/submitit_local",
+    "hydra/launcher/submitit_slurm",
 )
 _OWN_DATA = "sparselight_data_file"
 _VALUE_FLAGS = ("--cfg", "-c", "--package", "-p", "--info", "-i")
@@ -180,12 +187,10 @@ class Command:
             yield
         except MissingConfigException as error:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
-            extra = (
-                "; the sweep plugins are an extra: pip install '.[sweep]' in a clone"
-                * group.startswith("hydra/")
-            )
+            if error.missing_cfg_file in _OF_THE_SWEEP_EXTRA:
+                raise ConfigError(f"{group}={name} needs {extra_advice('sweep')}") from error
             raise ConfigError(
-                unknown(f"{group or 'config'} choice", name, error.options or ()) + extra
+                unknown(f"{group or 'config'} choice", name, error.options or ())
             ) from error
         except OverrideParseException as error:
             advice = "write KEY=VALUE, and put 'quotes' inside \"quotes\" around special characters"
