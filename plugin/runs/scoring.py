@@ -30,6 +30,7 @@ from ..utils.spelling import unknown
 from . import folder as files
 from .assemble import as_datamodule
 from .cluster import Cluster
+from .progress import CloseBarsOnError
 from .splits import has_split, has_targets
 
 # Gives the data, from values that the model recorded or that scoring chooses.
@@ -171,7 +172,7 @@ def _score(task: Task, loader: Any, folder: Path, device: str) -> dict[str, floa
                 accelerator=place.type,
                 devices=1 if place.index is None or place.type == "cpu" else [place.index],
                 logger=False,
-                callbacks=[Confusion(samples=0), ValuePlots()],
+                callbacks=[Confusion(samples=0), ValuePlots(), CloseBarsOnError()],
                 plugins=[environment],
                 default_root_dir=folder,
                 enable_checkpointing=False,

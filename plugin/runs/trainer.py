@@ -20,6 +20,7 @@ from .cluster import uses_gpus, with_environment
 from .config import RunConfig
 from .hydra_adapter import instantiate
 from .length import LengthReport
+from .progress import CloseBarsOnError
 from .splits import has_split
 
 
@@ -72,7 +73,7 @@ def _callbacks(
         latest = {"monitor": "step", "mode": "max", "save_on_train_epoch_end": True}
         nodes["best"] = nodes["best"] | latest
     callbacks: list[Callback] = [_Resumable(config.seed, content_digest(data)), LengthReport()]
-    callbacks.append(_ValidateLastEpoch())
+    callbacks += [_ValidateLastEpoch(), CloseBarsOnError()]
     for name, node in nodes.items():
         dirpath = str(folder / files.CHECKPOINTS)
         callbacks.append(instantiate(f"callbacks.{name}", node, dirpath=dirpath))

@@ -136,3 +136,9 @@ def test_only_a_plugin_of_the_sweep_extra_asks_for_that(fails, monkeypatch):
     line = fails("train", "-m", "hydra/launcher=joblib")
     assert "hydra/launcher=joblib needs the sweep extra" in line
     assert line.endswith("-m pip install 'sparselight[sweep]'")
+
+
+def test_an_error_in_training_stands_alone_below_the_progress_bar(shell):
+    output = shell("trainer.enable_progress_bar=true", "+callbacks.fault.kind=diverge", status=1)
+    assert "Epoch 0" in output
+    assert output.splitlines()[-1].startswith("error: the loss is nan")
