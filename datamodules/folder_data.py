@@ -21,7 +21,7 @@ from .formats.remarks import Remark, collecting, report
 from .formats.text import reading_text_as
 from .kind import DataKind
 from .layout import SPLITS, Source, arrange, listed_patterns
-from .listing import find_indexes, list_files, matches_any, without
+from .listing import TABLE_SUFFIXES, find_indexes, list_files, matches_any, without
 from .parallel import entries_of
 
 _LARGEST_SHARED = 2**26  # bytes; larger files are parsed one at a time, to spare the memory
@@ -126,7 +126,7 @@ class FolderData(DataKind):
         settings = (self.kind_name, self.parse_settings(), self.text_encoding, users_code)
 
         def entry_of(path: Path) -> Entry:
-            with reading(path):
+            with _suspecting_a_table(path, paths), reading(path):
                 files = [path, *self.companions(path)]
                 return cache.cached(self.cache_dir, files, settings, partial(self._parsed, path))
 
@@ -195,6 +195,19 @@ class FolderData(DataKind):
 
     def _is_table(self, path: Path) -> bool:
         return False
+
+
+@contextmanager
+def _suspecting_a_table(path: Path, paths: Sequence[Path]) -> Iterator[None]:
+    """A lone table among files of other formats is more likely about them than one of them."""
+    try:
+        yield
+    except DataError as error:
+        tables = [other for other in paths if other.suffix.lower() in TABLE_SUFFIXES]
+        if tables != [path] or len(paths) == 1:
+            raise
+        advice = "If it lists classes or targets, name it with data.table; data.exclude skips it"
+        raise DataError(f"{error}. {advice}") from error
 
 
 def _checked_splits(splits: Any) -> dict[str, list[str]]:

@@ -15,7 +15,7 @@ from .layout import class_name, natural_key, split_in
 
 _LITTER = re.compile(r"\..*|__MACOSX|thumbs\.db|desktop\.ini|~\$.*|Icon\r?", re.IGNORECASE)
 _NOTES = re.compile(r"(readme|licen[cs]e|copying)(\..*)?", re.IGNORECASE)
-_TABLE_SUFFIXES = (".txt", ".csv", ".tsv")
+TABLE_SUFFIXES = (".txt", ".csv", ".tsv")
 _INDEX_WORDS = re.compile(
     r"list|files|names|class|categor|label|index|split|trainval|metadata|angle", re.IGNORECASE
 )
@@ -63,7 +63,7 @@ def find_indexes(files: Sequence[Path], named: Sequence[str] = ()) -> set[Path]:
         is_so_named = _INDEX_WORDS.search(file.stem) or split_in(file.stem) or file.name in named
         return bool(is_so_named) or (os.path.dirname(file) or ".") in upper
 
-    tables = (file for file in files if file.suffix.lower() in _TABLE_SUFFIXES)
+    tables = (file for file in files if file.suffix.lower() in TABLE_SUFFIXES)
     return {file for file in tables if is_suspect(file) and _has_only_names(file)}
 
 

@@ -17,7 +17,7 @@ from ..files import Item
 from ..formats.guards import reading
 from ..formats.remarks import collecting
 from ..labels import class_of_value
-from ..layout import Source
+from ..layout import Source, natural_key
 from ..registries import register_data
 from ..samples import Array
 from ..scales import Scales
@@ -244,10 +244,9 @@ class ScanData(ScanInputs):
         if self.label_map and self.given_classes is None:
             classes = list(dict.fromkeys(class_of.values()))
         if not found & class_of.keys():
-            raise DataError(
-                f"no point has a class: the labels are {', '.join(sorted(found))[:200]}"
-            )
-        if ignored := sorted(found - class_of.keys()):
+            labels = ", ".join(sorted(found, key=natural_key))
+            raise DataError(f"no point has a class: the labels are {labels[:200]}")
+        if ignored := sorted(found - class_of.keys(), key=natural_key):
             note(f"Points with these labels are ignored: {', '.join(ignored)[:200]}")
         return classes, {value: classes.index(name) for value, name in class_of.items()}
 

@@ -234,3 +234,16 @@ def test_a_users_kind_is_parsed_again_when_its_arguments_or_its_code_change(
     assert load(Lengths, scale=2).encoding()["settings"]["scale"] == 2
     assert load(Lengths, scale=2).classes
     assert reads == [1, 2, 2]
+
+
+def test_ignored_labels_are_listed_by_their_value(write, load, caplog):
+    write("a.csv", "x,y,z,label\n0,0,0,17\n1,0,0,2\n2,0,0,9\n")
+    assert load(Scans, label_map={"ground": 2}).classes == ["ground"]
+    assert "labels are ignored: 9, 17" in caplog.text
+
+
+def test_a_table_that_is_taken_for_data_points_to_its_setting(write, load):
+    write("a.xyz", POINTS)
+    write("masses.csv", "file,mass\na.xyz,4.5\n")
+    with pytest.raises(DataError, match=r"masses\.csv, line 1: .* name it with data\.table"):
+        load().splits  # noqa: B018
