@@ -209,7 +209,12 @@ class Command:
             )
             if re.search(r"Could not override '\w+@experiment\.", message):
                 raise ConfigError(NO_HEADER) from error
-            if missing := re.match(r"Could not override '(.*?)'", message):
+            if message.startswith("Could not override 'data.path'"):
+                message = (
+                    "data.path needs a kind of data that reads files, such as data=scans; "
+                    "`sparselight inspect FOLDER` says which"
+                )
+            elif missing := re.match(r"Could not override '(.*?)'", message):
                 key = missing[1]
                 message = f"{unknown('key', key, self._known_keys())} (+{key}=... would add it)"
             elif message.startswith("Ambiguous value"):
