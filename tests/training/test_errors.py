@@ -142,3 +142,7 @@ def test_an_error_in_training_stands_alone_below_the_progress_bar(shell):
     output = shell("trainer.enable_progress_bar=true", "+callbacks.fault.kind=diverge", status=1)
     assert "Epoch 0" in output
     assert output.splitlines()[-1].startswith("error: the loss is nan")
+
+
+def test_a_key_that_only_the_swept_files_have_needs_two_plus_signs(fails):
+    assert "write ++data.path=" in fails("train", "-m", "data=shapes,scans", "data.path=tiles")

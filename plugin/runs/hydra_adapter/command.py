@@ -209,21 +209,28 @@ class Command:
             )
             if re.search(r"Could not override '\w+@experiment\.", message):
                 raise ConfigError(NO_HEADER) from error
-            if message.startswith("Could not override 'data.path'"):
-                message = (
-                    "data.path needs a kind of data that reads files, such as data=scans; "
-                    "`sparselight inspect FOLDER` says which"
-                )
-            elif missing := re.match(r"Could not override '(.*?)'", message):
-                key = missing[1]
-                message = f"{unknown('key', key, self._known_keys())} (+{key}=... would add it)"
+            if missing := re.match(r"Could not override '(.*?)'", message):
+                message = self._unknown_key(missing[1])
             elif message.startswith("Ambiguous value"):
                 message += "; add -m to sweep over the values, or put [brackets] around a list"
             raise ConfigError(message) from error
         except ValueError as error:
+            if str(error).startswith("Only one of --run"):
+                raise ConfigError("give only one of -m, --cfg and --info") from error
             if not str(error).startswith("Config group override must be"):
                 raise
             raise ConfigError("a group takes the name of a file; ~GROUP leaves it out") from error
+
+    def _unknown_key(self, key: str) -> str:
+        if key == "data.path" and not self.is_multirun:
+            return (
+                "data.path needs a kind of data that reads files, such as data=scans; "
+                "`sparselight inspect FOLDER` says which"
+            )
+        advice = f"+{key}=... would add it"
+        if self.is_multirun:  # Hydra first composes the config without the swept choices
+            advice = f"write ++{key}=... to add it, or if only the swept files have it"
+        return f"{unknown('key', key, self._known_keys())} ({advice})"
 
     def _known_keys(self) -> list[str]:
         groups = [path.name for path in PACKAGED.iterdir() if path.is_dir()]
