@@ -83,7 +83,7 @@ def test_what_cannot_be_written_is_refused_before_the_work(refuses, write, tmp_p
     refuses([write("b.csv", "x,y,z,kind\n0,0,0,oak\n")], output / "a.las", "text field", DataError)
     refuses([good], good / "a.las", "not a folder", WriteError)
     monkeypatch.setitem(sys.modules, "laszip", None)
-    refuses([write("waves.las", las(None, 4, 3))], output / "a.laz", "install 'laszip'", DataError)
+    refuses([write("waves.las", las(None, 4, 3))], output / "a.laz", "needs laszip", DataError)
     assert not output.exists()
 
 
