@@ -10,6 +10,7 @@ from torch import Tensor
 from sparselight.ops import SparseTensor
 
 from ..utils.files import write_bytes
+from ..utils.imports import extra_advice
 from .errors import ExportError, quietly
 from .source import Inputs, Model, Source, source_of
 
@@ -48,10 +49,7 @@ def export_onnx(
         ExportError: if a layer cannot be exported, or the difference is above 1e-4.
     """
     if missing := [name for name in _EXTRA if importlib.util.find_spec(name) is None]:
-        raise ExportError(
-            f"writing ONNX needs {', '.join(missing)}, of the extra `onnx`; "
-            f"run: pip install {' '.join(_EXTRA)}"
-        )
+        raise ExportError(f"writing ONNX needs {', '.join(missing)}, from {extra_advice('onnx')}")
     from .onnx_translation import translated
 
     source = source_of(model, prepare, example, trust)

@@ -241,7 +241,7 @@ def test_a_network_without_a_spec_needs_an_example(tmp_path):
         ("model=MODEL output=a.safetensors", "must end in .onnx or .pt2"),
         ("model=MODEL output=a.onnx half=true", "float32"),
         ("model=absent.safetensors output=a.onnx", "cannot open the model file"),
-        ("model=MODEL output=a.onnx", "needs onnxruntime, of the extra"),
+        ("model=MODEL output=a.onnx", "needs onnxruntime, from the onnx extra"),
     ],
 )
 def test_mistakes_in_the_command(words, message, tmp_path, monkeypatch, capsys):
