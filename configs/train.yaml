@@ -59,6 +59,8 @@ hydra:
       Groups:
 
       $APP_CONFIG_GROUPS
+      data=files, data=loading and network=base are only for other files to build on.
+
       Examples:
 
         sparselight train network=resnet optimizer.lr=0.05

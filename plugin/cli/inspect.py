@@ -52,7 +52,7 @@ def run(words: Sequence[str]) -> int:
     root = Path(arguments.data.pop("path", None) or arguments.path("path")).expanduser()
     picture = arguments.path("picture") if "picture" in arguments.values else None
     _check_places(root, picture)
-    imports = arguments.values.get("imports", [])
+    imports = arguments.listed("imports")
     import_user_code(imports, arguments.project)
     with _notes_held_back() as notes:
         name, settings = arguments.text("data"), dict(arguments.data)

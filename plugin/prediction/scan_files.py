@@ -130,9 +130,8 @@ class _Failures:
         if errors:
             kind = DataError if all(is_mistake for _, is_mistake in errors) else RunError
             causes = " | ".join(words for words, _ in errors[:_MOST_NAMED])
-            raise kind(
-                f"{len(errors):,} of {count:,} files failed, and the rest are done. {causes}"
-            )
+            rest = ", and the rest are done" if len(errors) < count else ""
+            raise kind(f"{len(errors):,} of {count:,} files failed{rest}. {causes}")
 
 
 class _Pictures:

@@ -9,6 +9,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, distributed, nn
 
 from sparselight.datamodules import Target
+from sparselight.datamodules.layout import SPLITS
 
 from ..prediction.decoders import DECODERS, Decoder
 from ..recipe import Recipe, RunLength, forget_length, make_schedule, warm_up
@@ -20,7 +21,6 @@ from .scores import COMPUTED, Sums
 
 TASKS = Registry("task", "sparselight.tasks")
 
-_SPLITS = ("train", "val", "test")
 _DECODER_KEY = "output_decoder"  # in a checkpoint
 
 
@@ -76,7 +76,7 @@ class Task(LightningModule):
         self.make_optimizer = optimizer
         self.make_scheduler = scheduler
         self.classes = None if classes is None else list(classes)
-        self.sums = {split: Sums() for split in _SPLITS}
+        self.sums = {split: Sums() for split in SPLITS}
         self.output_decoder: Decoder | None = None
         self._is_adapted = False
         self._warmup_steps = 0

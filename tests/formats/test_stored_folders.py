@@ -1,6 +1,5 @@
 """A segmentation run, its scans and a finished sweep, as release 6cc461f wrote them."""
 
-import csv
 import json
 import shutil
 from pathlib import Path
@@ -10,9 +9,9 @@ import torch
 import yaml
 
 import sparselight as sl
+from run_files import STORED, metrics_of, rows
 from sparselight.cli import main
 
-STORED = Path(__file__).parent / "folders-v1"
 # Relative to the copy, in place of where the scans were when the run was made.
 SCANS = "data.path=scans"
 
@@ -23,24 +22,16 @@ def _in_a_copy(tmp_path, monkeypatch):
     monkeypatch.setenv("PL_GLOBAL_SEED", "0")
 
 
-def metrics(folder):
-    return json.loads(Path(folder, "metrics.json").read_text())
-
-
-def rows(path):
-    return list(csv.DictReader(Path(path).read_text().splitlines()))
-
-
 def contents(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
 def test_the_model_scores_and_labels_as_it_did():
-    model, stored = "model=run/model.safetensors", metrics("run")
+    model, stored = "model=run/model.safetensors", metrics_of("run")
     assert main(["evaluate", model, SCANS, "output=scored", "device=cpu"]) == 0
     for name in ("test/loss", "test/mean_iou", "test/iou/building"):
-        assert metrics("scored")[name] == pytest.approx(stored[name], rel=1e-4)
+        assert metrics_of("scored")[name] == pytest.approx(stored[name], rel=1e-4)
     assert main(["predict", model, "input=scans/d_test.csv", "output=out.csv", "device=cpu"]) == 0
     number_of = {2: 0, 6: 1}
     hits = [
@@ -60,8 +51,8 @@ def test_the_run_resumes():
 def test_the_run_repeats_in_its_own_folder_and_keeps_its_earlier_self():
     assert main(["train", "run/config.yaml", SCANS, "hydra.run.dir=run"]) == 0
     assert contents(STORED / "run").items() <= contents("run/earlier-1").items()
-    stored = metrics(STORED / "run")
-    assert metrics("run")["test/loss"] == pytest.approx(stored["test/loss"], rel=1e-2)
+    stored = metrics_of(STORED / "run")
+    assert metrics_of("run")["test/loss"] == pytest.approx(stored["test/loss"], rel=1e-2)
 
 
 def test_the_sweep_is_reported():

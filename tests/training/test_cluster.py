@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import torch
 
+from run_files import QUICK
 from sparselight.cli import main
 
-QUICK = ["trainer.max_epochs=1", "~callbacks.confusion", "~callbacks.samples"]
 DDP = ["trainer=ddp", "trainer.devices=2"]
 JOB = {"SLURM_JOB_ID": "71", "SLURM_JOB_NAME": "job", "SLURM_NNODES": "1", "SLURM_NODEID": "0"}
 SCRIPT = JOB | {"SLURM_PROCID": "0", "SLURM_LOCALID": "0", "ENVIRONMENT": "BATCH"}

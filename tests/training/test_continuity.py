@@ -13,10 +13,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import sparselight as sl
+from run_files import QUICK, STORED, metrics_of
 from sparselight.cli import main
 
-STORED = Path(__file__).parents[1] / "formats/folders-v1"
-QUICK = ["trainer.max_epochs=1", "~callbacks.confusion", "~callbacks.samples"]
 SCANS = ["data=scans", "task=segmentation", "data.path=scans", *QUICK]
 UNET = ["network=unet", "network.widths=[2,2]", "network.depth=1"]
 STORED_MODEL = f"model={STORED}/run/model.safetensors"
@@ -34,10 +33,6 @@ def edit(path, old, new):
 
 def config_of(folder):
     return yaml.safe_load(Path(folder, "config.yaml").read_text())
-
-
-def metrics_of(folder):
-    return json.loads(Path(folder, "metrics.json").read_text())
 
 
 def encoding_of(folder):
@@ -189,7 +184,7 @@ def test_evaluate_reads_null_and_a_config_folder_as_train_does(train, scans, cap
     Path("mine/heads.py").write_text(
         "import sparselight as sl\nsl.register_layer('own')(sl.nn.ReLU)"
     )
-    assert main([*scoring, "--config-dir", "mine", "imports=heads"]) == 0
+    assert main([*scoring, "--config-dir", "mine", "imports=[heads]"]) == 0
     assert "own" in sl.network.registry.layer_names()
 
 

@@ -8,10 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from run_files import QUICK, STORED
 from sparselight.cli import main
-
-STORED = Path(__file__).parents[1] / "formats/folders-v1"
-QUICK = ["trainer.max_epochs=1", "~callbacks.confusion", "~callbacks.samples"]
 
 
 def plant(*names):

@@ -1,7 +1,5 @@
 """Regression and `Predictor`, from a user's files to arrays."""
 
-import csv
-import json
 import runpy
 import sys
 from pathlib import Path
@@ -14,6 +12,7 @@ from safetensors import safe_open
 
 import sparselight as sl
 from helpers import run_python
+from run_files import metrics_of, rows
 from sparselight.cli import main
 from sparselight.datamodules import DataError, Sample, read_cloud
 
@@ -24,14 +23,6 @@ SMALL = ["network.widths=[4,4]", "data.cache_dir=cache"]
 
 def command(*words):
     assert main(list(map(str, words))) == 0
-
-
-def scores(folder):
-    return json.loads(Path(folder, "metrics.json").read_text())
-
-
-def rows(path):
-    return list(csv.DictReader(Path(path).read_text().splitlines()))
 
 
 @pytest.fixture
@@ -89,9 +80,9 @@ def test_regression_from_tables_to_arrays(train, molecules, fails, tmp_path):
     assert list(rows("p.csv")[0]) == ["file", "sample", "gap", "'=mass"]
     voted = np.array([float(row["gap"]) for row in rows("p.csv") if int(row["sample"][1:]) >= 32])
     assert np.abs(voted - truths[:, 0]).mean() == pytest.approx(
-        scores("voted")["test/mae/gap"], rel=1e-4
+        metrics_of("voted")["test/mae/gap"], rel=1e-4
     )
-    assert scores("voted")["test/mae/gap"] != pytest.approx(metrics["test/mae/gap"], rel=1e-6)
+    assert metrics_of("voted")["test/mae/gap"] != pytest.approx(metrics["test/mae/gap"], rel=1e-6)
     assert "would replace an input" in fails(
         "predict", f"model={model}", "input=qm", "output=qm/targets.csv"
     )
@@ -117,7 +108,7 @@ def test_regression_at_points(train, molecules):
         command("evaluate", model, "data.path=qm", "output=scored", f"votes={votes}")
         tested = [r for r in rows("out.csv")[160:] if r["element"] != "H"]
         mae = np.mean([abs(float(r["predicted_charge"]) - float(r["charge"])) for r in tested])
-        assert mae == pytest.approx(scores("scored")["test/mae"], rel=1e-4)
+        assert mae == pytest.approx(metrics_of("scored")["test/mae"], rel=1e-4)
         assert (mae == pytest.approx(metrics["test/mae"], rel=1e-5)) == (votes == 1)
 
 
@@ -132,7 +123,7 @@ def test_two_ranks_score_a_regression_as_one_process_does(train, molecules):
     ]
     folder, metrics = train(*recipe, *ranks, "freeze=[stem]", "trainer.max_epochs=1", tiny=False)
     command("evaluate", f"model={folder}/model.safetensors", "data.path=qm", "output=scored")
-    assert scores("scored") == pytest.approx(
+    assert metrics_of("scored") == pytest.approx(
         {k: v for k, v in metrics.items() if "test/" in k}, rel=1e-3
     )
 
@@ -142,7 +133,7 @@ def test_a_released_scan_model_takes_files_arrays_and_samples():
     predictor, cloud = sl.Predictor(FORMATS / "folders-v1/run/model.safetensors"), read_cloud(scan)
     result, features = predictor(scan), predictor.data.features
     truth = np.select([cloud.fields["classification"] == code for code in (2, 6)], [0, 1], -1)
-    stored = scores(FORMATS / "folders-v1/run")["test/loss"]
+    stored = metrics_of(FORMATS / "folders-v1/run")["test/loss"]
     assert -np.log(result.probabilities[truth >= 0, truth[truth >= 0]]).mean() == pytest.approx(
         stored, rel=1e-4
     )
@@ -216,7 +207,7 @@ def test_a_users_data_config_says_where_and_the_model_says_how(train, project, f
     model = f"model={folder}/model.safetensors"
     assert "does not say what it reads" in fails("evaluate", model, *project)
     command("evaluate", model, *project, "data=arcs", "output=scored")
-    assert scores("scored")["test/loss"] == pytest.approx(metrics["test/loss"], rel=1e-5)
+    assert metrics_of("scored")["test/loss"] == pytest.approx(metrics["test/loss"], rel=1e-5)
     command(
         "predict", model, *project, f"data={ROOT}/examples/project/data/arcs.yaml", "output=p.csv"
     )
@@ -239,7 +230,7 @@ def test_a_users_datamodule_is_scored_and_predicted(train, own_data):
     lines = sys.modules["their_data"].Lines().train_dataloader()
     network = sl.load_model(folder / "model.safetensors")
     losses = [torch.nn.functional.cross_entropy(network(x), y).item() for x, y in lines]
-    assert scores("scored")["test/loss"] == pytest.approx(np.mean(losses), rel=1e-5)
+    assert metrics_of("scored")["test/loss"] == pytest.approx(np.mean(losses), rel=1e-5)
 
 
 def test_a_users_own_parts_come_back_by_name(train, project, monkeypatch):
@@ -256,7 +247,7 @@ def test_a_users_own_parts_come_back_by_name(train, project, monkeypatch):
         "data.path=walks",
         "output=scored",
     )
-    assert scores("scored") == pytest.approx(
+    assert metrics_of("scored") == pytest.approx(
         {k: v for k, v in metrics.items() if "test/" in k}, rel=1e-4
     )
     data = sl.Predictor(folder / "model.safetensors").data
@@ -277,8 +268,8 @@ def test_a_model_cannot_make_evaluate_run_code(train, caplog):
     Path("script.py").write_text("import os; os.mkdir('ran')")
     command("evaluate", "model=m.safetensors", "--config-dir", ".", "split=val", "output=scored")
     assert not Path("ran").exists()
-    assert "test/f1" in scores("scored")
-    assert not {"test/objective", "test/a", "test/b"} & scores("scored").keys()
+    assert "test/f1" in metrics_of("scored")
+    assert not {"test/objective", "test/a", "test/b"} & metrics_of("scored").keys()
     assert "trust=true" in caplog.text
 
 

@@ -1,6 +1,5 @@
 """Reports over seeds, folds and folders, and what a run records of its code."""
 
-import csv
 import json
 import shutil
 import subprocess
@@ -10,6 +9,7 @@ import pytest
 import torch
 import yaml
 
+from run_files import rows
 from sparselight.cli import main
 from sparselight.runs.provenance import write_provenance
 
@@ -32,10 +32,6 @@ def run(folder, loss, varied=None, **changes):
         record = {"format_version": 1, "varied": {k: str(v) for k, v in varied.items()}}
         record |= {"status": "failed" if loss is None else "finished", "error": ""}
         Path(folder, "trial.json").write_text(json.dumps(record))
-
-
-def rows(path):
-    return list(csv.DictReader(Path(path).read_text().splitlines()))
 
 
 @pytest.mark.parametrize("repeat", ["seed", "data.fold"])

@@ -112,6 +112,7 @@ def test_the_inspection_switches(train, capsys):
         ("train optimizer.lr=-1", "optimizer: Invalid learning rate"),
         ("train monitor.mode=best", "expected one of max, min"),
         ("train imports=[nowhere]", "cannot import 'nowhere'"),
+        ("inspect . imports=[nowhere,else]", "cannot import 'nowhere'"),
         ("train logger=null", "~GROUP leaves it out"),
         ("train lr", "cannot read 'lr'"),
         ("train data=shapes", "data.path has no value"),
