@@ -70,7 +70,8 @@ def batch_norm(
     if not eps > 0:
         raise ValueError(f"eps must be above 0, got {eps}")
     refuse_transformed((features, running_mean, running_var, weight, bias))
-    if is_exporting() and training == (running_mean is None):  # so nothing is to be updated
+    # Evaluation with running statistics, or training without any: neither updates anything.
+    if is_exporting() and training == (running_mean is None):
         return traced_batch_norm(
             features, running_mean, running_var, weight, bias, eps, negative_slope
         )

@@ -78,12 +78,15 @@ def in_voxels(points: Tensor, voxel_size: VoxelSize) -> Tensor:
         raise ValueError(
             f"points must have shape [P, D] with D from 1 to {MAX_DIM}, got {list(points.shape)}"
         )
+    # Checked in NumPy, since the values of a tensor are not known while it is exported.
     size = np.array(voxel_size.tolist() if isinstance(voxel_size, Tensor) else voxel_size, float)
     if size.shape not in ((), points.shape[1:]) or not ((size > 0) & np.isfinite(size)).all():
         raise ValueError(
             f"voxel_size must be one positive number or {points.shape[1]}, got {size.tolist()}"
         )
-    scaled = points.double() / torch.tensor(size, device=points.device)
+    scaled = points.double() / torch.as_tensor(
+        voxel_size, dtype=torch.float64, device=points.device
+    )
     rule = "points must be finite and within the limit of 2**44 voxels from the origin"
     if is_exporting():
         return checked(scaled, ~(scaled.abs() < float(MAX_COORDINATE)), rule)

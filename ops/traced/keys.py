@@ -22,9 +22,8 @@ class TracedBox(NamedTuple):
     def around(coords: Tensor, room: Size | None = None) -> "TracedBox":
         """The box of `coords`, with `room` for more cells at the high end of each column."""
         low, high = bounds(coords, 2 * MAX_COORDINATE)
-        extents = (high - low).clamp(min=0) + (
-            1 if room is None else coords.new_tensor([n + 1 for n in room])
-        )
+        beyond = 1 if room is None else coords.new_tensor([cells + 1 for cells in room])
+        extents = (high - low).clamp(min=0) + beyond
         rule = "the sites' bounding box, with any kernel's reach, must have at most 2**62 cells"
         extents = checked(extents, extents.double().prod() > float(MAX_CELLS), rule)
         steps = [coords.new_ones(1)]

@@ -115,8 +115,6 @@ def _slots(geometry: Geometry) -> list[int]:
     """A small number for each offset, which differs between offsets that can meet one fine site."""
     axes = zip(geometry.kernel_size, geometry.stride, geometry.dilation, strict=True)
     # Two taps can meet one site only if they are a whole number of strides apart.
-    per_axis = [
-        [tap * dilation // stride for tap in range(size)] for size, stride, dilation in axes
-    ]
+    strides = [[tap * d // s for tap in range(size)] for size, s, d in axes]
     numbers: dict[tuple[int, ...], int] = {}
-    return [numbers.setdefault(slot, len(numbers)) for slot in itertools.product(*per_axis)]
+    return [numbers.setdefault(slot, len(numbers)) for slot in itertools.product(*strides)]

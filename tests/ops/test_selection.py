@@ -77,3 +77,9 @@ def test_voxels_can_keep_the_order_of_their_first_points():
     assert torch.equal(x.coords[inverse, 1:], points)
     checked = sl.SparseTensor(x.features, x.coords)
     assert_close(*(ops.submanifold_conv(y, weight).features for y in (x, checked)))
+
+
+def test_a_voxel_size_that_is_a_tensor_gets_a_gradient():
+    x, size = sl.SparseTensor.from_dense(torch.tensor([[[2.0, 4.0]]])), torch.ones(1)
+    value = ops.interpolate(x, torch.tensor([[1.25]]), size.requires_grad_())
+    assert torch.autograd.grad(value.sum(), size)[0].item() == pytest.approx(-2.5)
