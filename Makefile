@@ -36,7 +36,7 @@ test test-exports test-launchers test-sanitized: export OMP_WAIT_POLICY = PASSIV
 test: setup
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not launcher' $(ARGS)
 
-# Jobs of many processes are slow: each of them imports Lightning anew.
+# Jobs of many processes are slow, since each imports Lightning anew. So is torch's tracing.
 test-launchers: setup
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m launcher tests/training tests/network tests/export
 

@@ -78,8 +78,13 @@ def test_a_new_process_finds_the_installed_stand_ins(scripts, tmp_path):
     assert printed.startswith(str(scripts.parent))
 
 
+def copy_examples(folder):
+    ignore = shutil.ignore_patterns("javascript")  # it may hold installed packages
+    shutil.copytree(ROOT / "examples", folder, ignore=ignore, dirs_exist_ok=True)
+
+
 def test_a_users_project_extends_the_installed_package(scripts, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    copy_examples(tmp_path)
     run(
         scripts / "sparselight",
         "train",
@@ -94,7 +99,7 @@ def test_a_users_project_extends_the_installed_package(scripts, tmp_path):
 
 
 def test_a_users_own_task_loss_transform_and_data_do_a_whole_job(scripts, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    copy_examples(tmp_path)
 
     def sparselight(command, *words):
         project = [] if command == "report" else ["--config-dir", "project"]

@@ -107,6 +107,7 @@ numpy.save(sys.argv[3], session.run(None, dict(numpy.load(sys.argv[2])))[0])
     assert_close(actual, rows_of(network, coords, features), TOLERANCE)
 
 
+@pytest.mark.launcher
 def test_every_other_sparse_layer(tmp_path):
     network = built(SPARSE_LAYERS)
     assert_agrees(exported(network, tmp_path), network, hard_inputs(2))
@@ -118,6 +119,7 @@ def test_a_random_network(tmp_path):
     assert_agrees(exported(network, tmp_path), network, inputs, size)
 
 
+@pytest.mark.launcher
 def test_every_other_dense_layer(tmp_path):
     network = built(DENSE_LAYERS, 6)
     session = exported(network, tmp_path)
@@ -126,23 +128,20 @@ def test_every_other_dense_layer(tmp_path):
         first_output(session, torch.tensor([[0, 1, 6]]), torch.ones(1, 3))
 
 
-# Torch takes seconds to record a level. These are the kinds of network that the other tests here
-# leave out, with few levels. check_full_size.py exports all of them as they are.
+# Torch takes seconds to record a level. These have the layers that the other tests here leave
+# out, in few levels. check_full_size.py exports all of them as they are.
 SHALLOW = {
-    "deepcnet": "widths=[4,8]",
     "dense_lrn": "widths=[4] hidden=8",
     "dense_vgg": "widths=[4,8] depth=1",
     "densenet": "width=4 levels=2 depth=1 growth=2",
     "fcn": "widths=[4,8]",
-    "resnet": "widths=[4] depths=[1]",
-    "vgg_plus": "widths=[4] extras=[4] depth=1",
 }
 
 
 @pytest.mark.launcher
 @pytest.mark.parametrize("family", SHALLOW)
 def test_packaged_networks(family, tmp_path):
-    size = 15 if family in ("deepcnet", "dense_vgg", "resnet") else None
+    size = 15 if family in ("dense_vgg", "densenet") else None
     where = {"low": 4} if family == "dense_lrn" else {}
     network = packaged(family, SHALLOW[family], size=size, **where)
     inputs = list(hard_inputs(2, size, **where))[:2]

@@ -119,6 +119,7 @@ def small_model(path, encoding, in_channels, last=(), dim=3):
     return path
 
 
+@pytest.mark.launcher
 def test_a_scan_in_onnx_runtime(tmp_path):
     model = small_model(tmp_path / "model.safetensors", SURVEY, 15)
     (session, metadata), predictor = prepared(model, tmp_path), sl.Predictor(model)
@@ -132,6 +133,7 @@ def test_a_scan_in_onnx_runtime(tmp_path):
         assert_same_prediction(session, {"points": points, "fields": fields}, prediction)
 
 
+@pytest.mark.launcher
 def test_released_drawings_in_onnx_runtime(tmp_path):
     model = FORMATS / "v1/model.safetensors"
     (session, _), predictor = prepared(model, tmp_path), sl.Predictor(model)

@@ -45,6 +45,7 @@ def test_training_mode_is_explained():
         recorded(sl.nn.BatchNorm(3))
 
 
+@pytest.mark.launcher
 def test_a_saved_program_of_a_checkpoint_runs_without_sparselight(tmp_path):
     run, path = ROOT / "tests/formats/v1", tmp_path / "model.pt2"
     assert main(["export", f"checkpoint={run}/checkpoints/last.ckpt", f"output={path}"]) == 0

@@ -128,7 +128,9 @@ EVERY_KIND_OF_LAYER = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("way", ["deepcopy", "pickle", "autocast", "compile"])
+@pytest.mark.parametrize(
+    "way", ["deepcopy", "pickle", "autocast", pytest.param("compile", marks=pytest.mark.launcher)]
+)
 def test_a_model_survives(way):
     network, x = (
         sl.build_network(EVERY_KIND_OF_LAYER, in_channels=3, dim=2),

@@ -16,6 +16,7 @@ def free_port():
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.launcher
 def test_two_ranks_equal_one_process_on_the_same_global_batch(
     train, start, shell, tmp_path, nodes, monkeypatch
 ):
