@@ -19,7 +19,7 @@ BRIEF = "trainer.max_epochs=1 trainer.limit_train_batches=2 trainer.limit_val_ba
 def test_the_commands_of_a_page_succeed(page, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(registry.LAYERS, "entries", dict(registry.BUILT_IN))
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copytree(ROOT / "examples/project", tmp_path / "examples/project")
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     for line in "".join(blocks).splitlines():
         words = shlex.split(line) + BRIEF.split() * (" train " in line)
