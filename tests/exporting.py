@@ -2,7 +2,6 @@
 
 import random
 from contextlib import contextmanager
-from pathlib import Path
 from unittest import mock
 
 import onnx
@@ -14,10 +13,6 @@ from helpers import assert_close
 from sparselight.configs import compose
 
 TOLERANCE = 1e-4
-FAMILIES = sorted(
-    {file.stem for file in (Path(__file__).parents[1] / "configs/network").glob("*.yaml")}
-    - {"base", "compat", "vae"}
-)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -22,6 +23,10 @@ CUDA_MODE = os.environ.get("SPARSELIGHT_TEST_CUDA")
 DEVICE = torch.device("cuda", 0) if CUDA_MODE == "gpu" else torch.device("cpu")
 COMPILED_ENGINES = ["cuda"] if CUDA_MODE else list(library.available_isas())
 ENGINES = COMPILED_ENGINES if CUDA_MODE else ["reference", *COMPILED_ENGINES]
+
+# The packaged networks that give logits. The VAE is trained with its task.
+_NETWORK_FILES = (Path(__file__).parents[1] / "configs/network").glob("*.yaml")
+FAMILIES = sorted({file.stem for file in _NETWORK_FILES} - {"base", "compat", "vae"})
 
 
 @contextmanager

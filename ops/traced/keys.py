@@ -89,8 +89,13 @@ def group(coords: Tensor) -> tuple[Tensor, Tensor]:
     return distinct, order.scatter(0, order, is_new.long().cumsum(0) - 1)
 
 
+def true_rows(mask: Tensor) -> Tensor:
+    """The numbers of the rows at which `mask` is true."""
+    rows = mask.nonzero()[:, 0]
+    promise_at_most(rows.shape[0], MAX_SITES)  # the bounds that torch infers overflow int64
+    return rows
+
+
 def select(rows: Tensor, keep: Tensor) -> Tensor:
     """`rows[keep]`."""
-    kept = keep.nonzero()[:, 0]
-    promise_at_most(kept.shape[0], MAX_SITES)  # the bounds that torch infers overflow int64
-    return rows.index_select(0, kept)
+    return rows.index_select(0, true_rows(keep))

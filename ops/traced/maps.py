@@ -111,10 +111,15 @@ class WindowMap(TracedMap):
         return cells.narrow(0, 0, self.source_rows)
 
 
+def strides_to_taps(geometry: Geometry) -> list[list[int]]:
+    """For each axis, how many whole strides each tap lies from the window's origin."""
+    axes = zip(geometry.kernel_size, geometry.stride, geometry.dilation, strict=True)
+    return [[tap * d // s for tap in range(size)] for size, s, d in axes]
+
+
 def _slots(geometry: Geometry) -> list[int]:
     """A small number for each offset, which differs between offsets that can meet one fine site."""
-    axes = zip(geometry.kernel_size, geometry.stride, geometry.dilation, strict=True)
     # Two taps can meet one site only if they are a whole number of strides apart.
-    strides = [[tap * d // s for tap in range(size)] for size, s, d in axes]
+    strides = strides_to_taps(geometry)
     numbers: dict[tuple[int, ...], int] = {}
     return [numbers.setdefault(slot, len(numbers)) for slot in itertools.product(*strides)]

@@ -25,7 +25,7 @@ from .keys import (
     take,
     with_last_row,
 )
-from .maps import IndexMap, WindowMap
+from .maps import IndexMap, WindowMap, strides_to_taps
 
 _ON_GRID = "every site must lie on the grid"
 
@@ -168,8 +168,7 @@ def _origins(coarse: Tensor, geometry: Geometry) -> Tensor:
 
 def _windows_over(fine: Tensor, geometry: Geometry) -> Tensor:
     """Each coarse cell whose window holds a site, once for every such site."""
-    axes = zip(geometry.kernel_size, geometry.stride, geometry.dilation, strict=True)
-    steps_back = [sorted({tap * d // s for tap in range(size)}) for size, s, d in axes]
+    steps_back = [sorted(set(strides)) for strides in strides_to_taps(geometry)]
     padded = (fine + _with_sample(fine, [geometry.padding]))[:, None]
     stride = fine.new_tensor((1, *geometry.stride))
     cells = padded // stride - _with_sample(fine, list(itertools.product(*steps_back)))

@@ -21,7 +21,7 @@ from sparselight.datamodules import (
     VoxelEncoder,
 )
 from sparselight.ops import SparseTensor, max_pool, voxelize
-from sparselight.ops.traced.keys import bounds, row_numbers, select, take
+from sparselight.ops.traced.keys import bounds, row_numbers, take, true_rows
 
 Encoded = tuple[SparseTensor, Tensor]  # the network's input, and each point's site
 
@@ -42,7 +42,7 @@ def draw_strokes(encoder: StrokeEncoder, points: Tensor, strokes: Tensor) -> Enc
     # No segment is longer than the grid, so its dots are the first few of that many.
     dots = steps.abs().amax(1, keepdim=True).ceil().clamp(min=1)
     is_dot = (torch.arange(encoder.size) < dots).flatten()
-    numbers = select(row_numbers(is_dot), is_dot)
+    numbers = true_rows(is_dot)
     segment = numbers // encoder.size
     progress = (numbers % encoder.size)[:, None] / take(dots, segment)
     x, y = (take(positions, segment) + progress * take(steps, segment)).unbind(1)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stderr
 from torch import fx, nn
 
 from ..nn.torch_modules import is_adapter
-from ..utils.errors import ConfigError, out_of_memory
+from ..utils.errors import ConfigError, causes_of, out_of_memory
 
 
 class ExportError(ConfigError):
@@ -26,9 +26,7 @@ def naming_layers(graph: nn.Module) -> Iterator[None]:
         if out_of_memory(error):
             raise
         # Torch wraps the first error in others, and the innermost frames are in the first.
-        chain: list[BaseException] = [error]
-        while cause := chain[-1].__cause__:
-            chain.append(cause)
+        chain = list(causes_of(error))
         paths = [path for link in chain for path in _layers_in(link, graph)]
         raise ExportError(_message(graph, paths[-1] if paths else "", chain[-1])) from None
 

@@ -10,7 +10,7 @@ from sparselight.datamodules.inputs import InputShape
 from sparselight.ops import SparseTensor, sum_pool
 from sparselight.ops.tensor import sites_of
 from sparselight.ops.traced.checks import checked
-from sparselight.ops.traced.keys import select, with_last_row
+from sparselight.ops.traced.keys import row_numbers, true_rows, with_last_row
 from sparselight.ops.transforms import is_exporting
 
 from ..prediction.decoders import ClassDecoder, Decoder, ValueDecoder
@@ -102,8 +102,7 @@ def _of_any_length(inputs: Sequence[Tensor], names: Sequence[str]) -> list[Tenso
         lengths = [first.new_full((), rows.shape[0]) for rows in (first, other)]
         rule = f"{names[0]} and {name} must have equally many rows"
         first = checked(first, lengths[0] != lengths[1], rule)
-    numbers = torch.arange(first.shape[0])
-    numbers = select(numbers, numbers >= 0)
+    numbers = true_rows(row_numbers(first) >= 0)
     return [rows.index_select(0, numbers) for rows in (first, *others)]
 
 

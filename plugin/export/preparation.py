@@ -14,7 +14,7 @@ from sparselight.datamodules.features import is_of_returns
 from sparselight.datamodules.shapes import ShapeData
 from sparselight.datamodules.transforms import always_applies
 from sparselight.ops import SparseTensor
-from sparselight.ops.traced.keys import bounds, row_numbers, select
+from sparselight.ops.traced.keys import bounds, true_rows
 
 from .encoders import POINT_ENCODERS, draw_strokes
 from .errors import ExportError
@@ -137,5 +137,5 @@ def _is_finite(rows: Tensor) -> Tensor:
 
 
 def _usable(is_usable: Tensor, *matrices: Tensor) -> list[Tensor]:
-    rows = select(row_numbers(is_usable), is_usable)
+    rows = true_rows(is_usable)
     return [matrix.index_select(0, rows) for matrix in matrices]

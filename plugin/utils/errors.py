@@ -55,7 +55,7 @@ def is_mistake(error: BaseException) -> bool:
     """Whether the user can mend an error in the config, the command or the data."""
     if not isinstance(error, _MISTAKES) or out_of_memory(error):
         return False
-    return not any(map(is_fault_in_users_code, _causes(error.__cause__)))
+    return not any(map(is_fault_in_users_code, causes_of(error.__cause__)))
 
 
 def is_fault_in_users_code(error: BaseException) -> bool:
@@ -78,7 +78,8 @@ def _is_library(frame: FrameType) -> bool:
     return package == "sparselight" or package in sys.stdlib_module_names or is_installed
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and then each one that the last was raised from."""
     while error is not None:
         yield error
         error = error.__cause__
@@ -90,7 +91,7 @@ def out_of_memory(error: BaseException) -> bool:
         isinstance(cause, MemoryError)
         or type(cause).__name__ == "OutOfMemoryError"
         or (type(cause) is RuntimeError and re.search(_NO_MEMORY, str(cause)) is not None)
-        for cause in _causes(error)
+        for cause in causes_of(error)
     )
 
 

@@ -4,7 +4,6 @@ import pytest
 
 import sparselight as sl
 from exporting import (
-    FAMILIES,
     TOLERANCE,
     assert_agrees,
     at_full_size,
@@ -12,7 +11,7 @@ from exporting import (
     rows_of,
     standard_session,
 )
-from helpers import assert_close
+from helpers import FAMILIES, assert_close
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
 both_grids = pytest.mark.parametrize("size", [None, 48])

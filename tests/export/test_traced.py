@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import sparselight as sl
 from exporting import (
-    FAMILIES,
     TOLERANCE,
     as_if_exporting,
     at_full_size,
@@ -16,7 +15,7 @@ from exporting import (
     random_sites,
     rows_of,
 )
-from helpers import assert_close, grids, random_sparse, widths
+from helpers import FAMILIES, assert_close, grids, random_sparse, widths
 from sparselight import ops
 from sparselight.ops.tensor import sites_of
 from sparselight.ops.traced.sites import TracedSites

@@ -7,16 +7,12 @@ import pytest
 import torch
 
 import sparselight as sl
-from helpers import assert_close, assert_same_function, random_sparse
+from helpers import FAMILIES, assert_close, assert_same_function, random_sparse
 from sparselight.configs import compose
 from sparselight.network.registry import BUILT_IN
 from sparselight.network.structures import STRUCTURES
 
 ROOT = Path(__file__).parents[2]
-# The VAE gives no logits, and is trained with its task.
-FAMILIES = sorted(
-    {p.stem for p in (ROOT / "configs/network").glob("*.yaml")} - {"base", "compat", "vae"}
-)
 PER_SITE = ("unet", "fcn", "minkunet14", "minkunet18", "minkunet34")
 
 
