@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparselight.utils.files import replacing
+from sparselight.utils.files import writing
 from sparselight.utils.registry import F, Registry
 from sparselight.utils.signatures import accepted
 
@@ -169,7 +169,7 @@ def write_with_fields(
     whole = replace(cloud, fields=merged_fields(cloud.fields, added))
     offered = {"source_fields": cloud.fields, "added": added, "legends": legends}
     options = accepted(write, path=path, source=source, **offered)
-    with replacing(path) as file:
+    with writing(path, overwrite=True) as file:
         write(file, whole, **options)
 
 

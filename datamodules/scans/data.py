@@ -24,6 +24,7 @@ from ..scales import Scales
 from ..splitting import Splits
 from ..targets import Target
 from . import choices
+from .boxes import EVERYWHERE
 from .drift import profile_of
 from .inputs import ScanInputs
 from .samples import ScanSamples
@@ -195,9 +196,12 @@ class ScanData(ScanInputs):
         if val.items or not self.val_fraction or not self._may_validate_on_strips:
             return Splits(replace(train, crop=True), val, test, classes)
         note("With so few scans, a strip along x of each training scan validates")
-        edge = 1 - self.val_fraction
-        strips = replace(train, share=(0, edge), crop=True), replace(train, share=(edge, 1))
-        return Splits(*strips, test, classes)
+        scans, share = map(self._scan_of, train.items), 1 - self.val_fraction
+        edges = [np.quantile(scan.probed_x, share) if len(scan) else 0 for scan in scans]
+        before = [EVERYWHERE._replace(high=np.array([edge, np.inf])) for edge in edges]
+        after = [EVERYWHERE._replace(low=np.array([edge, -np.inf])) for edge in edges]
+        train, val = replace(train, regions=before, crop=True), replace(train, regions=after)
+        return Splits(train, val, test, classes)
 
     def targets_in(self, samples: Sequence[Any]) -> Iterator[dict[str, Target] | None]:
         """Those of each point once: a few random crops may well miss rare labels."""

@@ -42,12 +42,12 @@ class ScanSource(Protocol):
 
 @dataclass
 class ScanSamples(Sequence[Sample]):
-    """Each scan's points between two shares of the way along x, whole or as random crops."""
+    """Each scan's points, or those in a region of it, whole or as random crops."""
 
     data: ScanSource
     items: list[Item]
     numbers: Mapping[str, int]  # of the class of each value in the label field
-    share: tuple[float, float] = (0, 1)
+    regions: Sequence[Box] | None = None  # one for each item
     crop: bool = False
 
     def __len__(self) -> int:
@@ -56,7 +56,7 @@ class ScanSamples(Sequence[Sample]):
     def __getitem__(self, index: Any) -> Any:
         place = int(np.searchsorted(self._ends, range(len(self))[index], "right"))
         scan = self.data._scan_of(self.items[place])
-        region = self._region(scan)
+        region = self._region(place)
         side = self.data._crops.side if self.crop else None
         if side and len(scan.cells_in(region)):
             rows = scan.rows_in(Box.around(self._centre(place, scan, region), side).within(region))
@@ -71,17 +71,16 @@ class ScanSamples(Sequence[Sample]):
     def tiles(self, tiling: Tiling) -> "Tiles":
         """Each point once with its answer. Where it is only in a tile's margin, it has none."""
         tiles = []
-        for item in self.items:
-            scan = self.data._scan_of(item)
-            tiles += [(item, core) for core in tiling.cores(scan, self._region(scan))]
+        for place, scan in enumerate(map(self.data._scan_of, self.items)):
+            tiles += [(place, core) for core in tiling.cores(scan, self._region(place))]
         return Tiles(self, tiling, tiles)
 
     def all_targets(self) -> Iterator[dict[str, Target]]:
         """Of each point once, a bounded number at a time."""
-        for item in self.items:
+        for place, item in enumerate(self.items):
             scan = self.data._scan_of(item)
             own = self.data.has_classes or self.data._target_fields
-            for rows in scan.pieces(self._region(scan)) if own else [scan.probe[:0]]:
+            for rows in scan.pieces(self._region(place)) if own else [scan.probe[:0]]:
                 yield self._targets(item, scan, rows)
 
     @cached_property
@@ -115,14 +114,8 @@ class ScanSamples(Sequence[Sample]):
         classes = np.array([self.numbers.get(value, -1) for value in scan.facts["values"]] or [-1])
         return classes.take(rows["code"])
 
-    def _region(self, scan: Scan) -> Box:
-        if self.share == (0, 1) or len(scan) == 0:
-            return EVERYWHERE
-        low, high = np.quantile(scan.probed_x, self.share)
-        return Box(
-            np.array([low if self.share[0] > 0 else -np.inf, -np.inf]),
-            np.array([high if self.share[1] < 1 else np.inf, np.inf]),
-        )
+    def _region(self, place: int) -> Box:
+        return EVERYWHERE if self.regions is None else self.regions[place]
 
     def _centre(self, place: int, scan: Scan, region: Box) -> Array:
         """A random point: first its cell is drawn, so that no other cell is read."""
@@ -139,8 +132,8 @@ class ScanSamples(Sequence[Sample]):
     def _cell_rarities(self) -> list[Array]:
         """For each scan, the sum over each of its cells."""
         sums = []
-        for scan in map(self.data._scan_of, self.items):
-            region, cells = self._region(scan), range(len(scan.counts))
+        for place, scan in enumerate(map(self.data._scan_of, self.items)):
+            region, cells = self._region(place), range(len(scan.counts))
             rarities = (self._rarities(scan, region, scan.cell_rows([cell])) for cell in cells)
             sums.append(np.array([values.sum() for values in rarities]))
         return sums
@@ -154,15 +147,15 @@ class ScanSamples(Sequence[Sample]):
 class Tiles(Sequence[Sample]):
     scans: ScanSamples
     tiling: Tiling
-    tiles: list[tuple[Item, Box]]
+    tiles: list[tuple[int, Box]]  # each one's scan, and its core
 
     def __len__(self) -> int:
         return len(self.tiles)
 
     def __getitem__(self, index: Any) -> Any:
-        item, core = self.tiles[index]
+        place, core = self.tiles[index]
+        item, region = self.scans.items[place], self.scans._region(place)
         scan = self.scans.data._scan_of(item)
-        region = self.scans._region(scan)
         if core is EVERYWHERE:
             return self.scans._sample(item, scan, in_file_order(scan.rows_in(region)))
         rows = scan.rows_in(core.grown(self.tiling.margin).within(region))

@@ -43,13 +43,15 @@ def confused_pairs(matrix: Tensor) -> list[tuple[int, int, int]]:
 def write_tables(
     files: ConfusionTables, matrix: Tensor, soft: Tensor, names: Sequence[str]
 ) -> None:
-    write_lines(files.counts, _matrix_lines(matrix, names, decimals=0))
-    write_lines(files.soft, _matrix_lines(soft, names, decimals=4))
+    write_lines(files.counts, _matrix_lines(matrix, names, decimals=0), overwrite=True)
+    write_lines(files.soft, _matrix_lines(soft, names, decimals=4), overwrite=True)
     scores = class_scores(matrix)
     columns = [[round(value, 6) for value in column.tolist()] for column in scores.values()]
-    write_csv(files.classes, [("class", *scores), *zip(names, *columns, strict=True)])
+    write_csv(
+        files.classes, [("class", *scores), *zip(names, *columns, strict=True)], overwrite=True
+    )
     pairs = [(names[t], names[p], count) for t, p, count in confused_pairs(matrix)]
-    write_csv(files.pairs, [("target", "prediction", "count"), *pairs])
+    write_csv(files.pairs, [("target", "prediction", "count"), *pairs], overwrite=True)
 
 
 def draw_matrix(matrix: Tensor, names: Sequence[str], soft: Tensor | None = None) -> Figure:

@@ -126,7 +126,7 @@ class _CleanCheckpoints(TorchCheckpointIO):
         else:
             buffer = io.BytesIO()  # torch would report a full disk as a broken archive
             torch.save(checkpoint, buffer)
-            write_bytes(Path(path), buffer.getbuffer())
+            write_bytes(Path(path), buffer.getbuffer(), overwrite=True)
         if str(path) == getattr(self.trainer.checkpoint_callback, "best_model_path", None):
             self.callback.write_model(checkpoint)
 

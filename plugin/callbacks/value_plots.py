@@ -74,7 +74,7 @@ class ValuePlots(Callback):
             warnings.filterwarnings("ignore", "Glyph")
             figure, picture = _draw(values, targets, names), io.BytesIO()
             figure.savefig(picture, dpi=110)
-            write_bytes(value_plot(self._folder, split), picture.getvalue())
+            write_bytes(value_plot(self._folder, split), picture.getvalue(), overwrite=True)
             for writer in writers(trainer):
                 writer.add_figure(f"{split}/predicted_against_true", figure, trainer.global_step)
 

@@ -80,7 +80,7 @@ def run(words: Sequence[str]) -> int:
     print("\nWhat was passed over or assumed:", *(notes or ["Nothing."]), sep="\n  ")
     print(f"\n{ending}")
     if picture:
-        write_bytes(picture, draw_samples(panels, classes))
+        write_bytes(picture, draw_samples(panels, classes), overwrite=True)
         print(f"\nWrote {picture}")
     return 0
 

@@ -56,7 +56,7 @@ def export_onnx(
     with quietly():
         data = translated(source)
     error = source.check(partial(_run, data, source))
-    write_bytes(Path(path).expanduser(), data)
+    write_bytes(Path(path).expanduser(), data, overwrite=True)
     return error
 
 

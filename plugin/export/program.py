@@ -8,7 +8,7 @@ from torch.export import ExportedProgram
 
 from sparselight.ops import SparseTensor
 
-from ..utils.files import replacing
+from ..utils.files import writing
 from .errors import naming_layers, quietly
 from .source import Model, source_of
 
@@ -46,7 +46,7 @@ def export_program(
     if path is not None:
         for node in program.graph.nodes:
             node.meta.pop("stack_trace", None)  # it names the files of this machine
-        with replacing(Path(path).expanduser()) as file:
+        with writing(Path(path).expanduser(), overwrite=True) as file:
             metadata = {METADATA_FILE: json.dumps(source.metadata)}
             torch.export.save(program, file, extra_files=metadata)
     return program

@@ -128,7 +128,7 @@ def write_model(
         )
     metadata = {key: json.dumps(description.get(key)) for key in _DESCRIBED}
     metadata |= {"producer": "sparselight", "format_version": str(FORMAT_VERSION), "format": "pt"}
-    write_bytes(path, save(weights, metadata | {"tied": json.dumps(tied)}))
+    write_bytes(path, save(weights, metadata | {"tied": json.dumps(tied)}), overwrite=True)
 
 
 def first_non_finite(state: Mapping[str, Any]) -> str | None:

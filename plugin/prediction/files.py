@@ -34,7 +34,7 @@ def predict_files(
     target = _table_target(output)
     check_place(target, protected)
     inputs = map(predictor.data.input_from_file, with_progress(files))
-    write_csv(target, _rows(predictor, map(str, files), inputs))
+    write_csv(target, _rows(predictor, map(str, files), inputs), overwrite=True)
     return [target]
 
 
@@ -44,7 +44,7 @@ def predict_split(
     """Write one table for samples that come from no file. `name` stands in its first column."""
     target = _table_target(output)
     inputs = (Input([samples[row]], [str(row)]) for row in range(len(samples)))
-    write_csv(target, _rows(predictor, [name] * len(samples), inputs))
+    write_csv(target, _rows(predictor, [name] * len(samples), inputs), overwrite=True)
     return [target]
 
 
@@ -64,7 +64,7 @@ def predict_batches(
                 count += 1
 
     target = _table_target(output)
-    write_csv(target, rows())
+    write_csv(target, rows(), overwrite=True)
     return [target]
 
 

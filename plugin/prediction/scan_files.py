@@ -187,7 +187,7 @@ class _Pictures:
         from ..utils.figures import as_png
         from .scan_picture import draw_scan
 
-        write_bytes(path, as_png(draw_scan(shown, self.classes, title)))
+        write_bytes(path, as_png(draw_scan(shown, self.classes, title)), overwrite=True)
         self.on_written(path)
 
 

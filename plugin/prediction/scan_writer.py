@@ -21,7 +21,7 @@ from sparselight.datamodules.scans import ScanData
 from sparselight.datamodules.scans.survey import Survey
 
 from ..utils.errors import ConfigError
-from ..utils.files import replacing
+from ..utils.files import writing
 from .decoders import ClassDecoder, Decoder, Prediction, ValueDecoder
 from .delivery import Delivery
 from .predictor import Predictor
@@ -103,7 +103,7 @@ class ScanWriter:
             if _state_of(source) != state:
                 raise DataError(f"{source} changed while it was being predicted")
 
-        with replacing(target) as file:
+        with writing(target, overwrite=True) as file:
             write_pieces(file, target, las, pieces(), self._legends)
 
     def _completed(

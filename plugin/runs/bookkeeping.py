@@ -59,7 +59,7 @@ class Bookkeeping(Callback):
         elif start := claim.set_aside().get(Path(config.model or "")):
             config = replace(config, model=str(start))
         claim.reserve(planned)
-        write_bytes(claim.folder / files.CONFIG, to_yaml(config).encode())
+        write_bytes(claim.folder / files.CONFIG, to_yaml(config).encode(), overwrite=True)
         write_provenance(claim.folder / files.PROVENANCE, config.project, headline)
 
         for logger in trainer.loggers:

@@ -28,7 +28,7 @@ def read_metrics(folder: Path) -> dict[str, float]:
 
 
 def write_metrics(path: Path, metrics: Mapping[str, float]) -> None:
-    write_bytes(path, json.dumps(metrics, indent=2).encode())
+    write_bytes(path, json.dumps(metrics, indent=2).encode(), overwrite=True)
 
 
 def split_results(folder: Path, split: str) -> list[Path]:

@@ -33,7 +33,9 @@ def write_provenance(path: Path, project: str | None, headline: Sequence[str]) -
     then = {key: before.get(key) for key in _FACTS}
     earlier = before.get("earlier", []) + ([then] if before and then != facts else [])
     record = {"format_version": FORMAT_VERSION, **facts, "earlier": earlier}
-    write_bytes(path, json.dumps(record | {"headline": list(headline)}, indent=2).encode())
+    write_bytes(
+        path, json.dumps(record | {"headline": list(headline)}, indent=2).encode(), overwrite=True
+    )
 
 
 def read_provenance(path: Path) -> dict[str, Any]:

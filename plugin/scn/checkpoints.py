@@ -39,7 +39,9 @@ def checkpoint_save(
         epoch: the epoch that has just ended. It is written with nine digits.
         use_cuda: leave the model on the GPU. Otherwise it is left on the CPU.
     """
-    write_bytes(_numbered_file(exp_name, name2, epoch), to_bytes(model.state_dict()))
+    write_bytes(
+        _numbered_file(exp_name, name2, epoch), to_bytes(model.state_dict()), overwrite=True
+    )
     model.to("cuda" if use_cuda else "cpu")
     if not is_power2(epoch - 1):
         _numbered_file(exp_name, name2, epoch - 1).unlink(missing_ok=True)

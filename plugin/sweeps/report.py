@@ -40,12 +40,12 @@ def write_report(
             logging.getLogger("sparselight").warning(f"{path} is yours, so it was not written")
             summaries.remove(path)
         own.reserve([*report_files(output), *summaries])
-        write_csv(output / TABLE, _rows_of_runs(groups, measured))
-        write_bytes(output / PLOT, plot_results(groups, monitor.metric))
+        write_csv(output / TABLE, _rows_of_runs(groups, measured), overwrite=True)
+        write_bytes(output / PLOT, plot_results(groups, monitor.metric), overwrite=True)
         for path in summaries:
             _write_summary(path, groups, measured, shown, monitor)
         if best.metrics and best.config:
-            write_bytes(output / BEST, (best.folder / files.CONFIG).read_bytes())
+            write_bytes(output / BEST, (best.folder / files.CONFIG).read_bytes(), overwrite=True)
 
     table, text_columns = _table(groups, shown)
     seconds = [f"{sum(run.seconds for run in g.runs) / len(g.runs):.0f}" for g in groups]
@@ -147,7 +147,9 @@ def _write_summary(
             "After ± stands the sample standard deviation over seeds and folds."
         )
         write = as_markdown if path.suffix == ".md" else as_latex
-        write_bytes(path, write(*_table(groups, shown), caption).encode(errors="replace"))
+        write_bytes(
+            path, write(*_table(groups, shown), caption).encode(errors="replace"), overwrite=True
+        )
         return
     statistics = [f"{key} {name}" for key in measured for name in ("mean", "std")]
     rows: list[list[Any]] = [["rank", "runs", "finished", *groups[0].labels, *statistics]]
@@ -155,4 +157,4 @@ def _write_summary(
         cells = [value for key in measured for value in (group.mean(key), group.deviation(key))]
         counts = [rank if group.finished else "", len(group.runs), group.finished]
         rows.append([*counts, *group.labels.values(), *cells])
-    write_csv(path, rows)
+    write_csv(path, rows, overwrite=True)

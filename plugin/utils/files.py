@@ -5,37 +5,86 @@ import hashlib
 import io
 import os
 import re
+import shutil
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from .errors import ConfigError
 
 
 class WriteError(OSError):
     """A file could not be written. Whatever was there before is unharmed."""
 
 
+class OutputExistsError(ConfigError):
+    """An output's name is taken, and the user has not asked to overwrite it."""
+
+    def __init__(self, path: Path | str) -> None:
+        super().__init__(f"{path} exists; choose another name, or add overwrite=true to replace it")
+
+
+def check_output(path: Path, overwrite: bool = False) -> None:
+    """Refuse, before any work is done, a path that `writing` would refuse after it."""
+    if path.is_dir():
+        raise WriteError(f"cannot write {path}: a folder has that name")
+    if os.path.lexists(path) and not overwrite:
+        raise OutputExistsError(path)
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise WriteError(f"cannot write {path}: {folder} is not a folder that can be written to")
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only once all is on the disk."""
-    partial = path.with_name(f".{path.name}.partial")
+def writing(path: Path, *, overwrite: bool = False, private: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that appears at `path` whole, once all of it is on the disk, or not at all.
+
+    Until then it has a hidden name of this writer's own, so writers cannot mix their bytes.
+
+    Args:
+        path: where it goes. Missing folders are made.
+        overwrite: replace a file that is there, and keep its permissions. Otherwise that is an
+            error, also if the file appears in the meantime.
+        private: let only this user read it.
+    """
+    draft = path.with_name(f".sparselight-{uuid.uuid4().hex}.partial")
+    opener = partial(os.open, mode=0o600 if private else 0o666)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
+            with open(draft, "xb", opener=opener) as file:
+                if overwrite and not private:
+                    with suppress(OSError):  # there is no such file, or the disk has no modes
+                        shutil.copymode(path, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            (os.replace if overwrite else _rename_unless_taken)(draft, path)
         finally:
-            partial.unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
+    except WriteError:
+        raise
     except OSError as error:
         cause = error.strerror or error
         raise WriteError(f"cannot write {path}: {cause}. Any earlier version is intact") from error
 
 
-def write_bytes(path: Path, data: bytes | memoryview) -> None:
-    with replacing(path) as file:
+def _rename_unless_taken(draft: Path, path: Path) -> None:
+    try:
+        try:
+            os.link(draft, path)
+        except OSError:  # the name is taken, or the disk has no links, as exFAT has not
+            path.touch(exist_ok=False)
+            os.replace(draft, path)
+    except FileExistsError:
+        raise OutputExistsError(path) from None
+
+
+def write_bytes(path: Path, data: bytes | memoryview, *, overwrite: bool = False) -> None:
+    with writing(path, overwrite=overwrite) as file:
         file.write(data)
 
 
@@ -56,13 +105,13 @@ def csv_line(cells: Iterable[Any]) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
-def write_lines(path: Path, lines: Iterable[str]) -> None:
-    with replacing(path) as file:
+def write_lines(path: Path, lines: Iterable[str], *, overwrite: bool = False) -> None:
+    with writing(path, overwrite=overwrite) as file:
         file.writelines(f"{line}\n".encode(errors="replace") for line in lines)
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    write_lines(path, map(csv_line, rows))
+def write_csv(path: Path, rows: Iterable[Sequence[Any]], *, overwrite: bool = False) -> None:
+    write_lines(path, map(csv_line, rows), overwrite=overwrite)
 
 
 def _looks_like_formula(cell: Any) -> bool:

@@ -187,5 +187,5 @@ class Claim:
         listed = {**self.edited, **digests}
         files = {p.relative_to(self.folder).as_posix(): listed[p] for p in sorted(listed)}
         record = {"format_version": FORMAT_VERSION, "files": files, **self.notes}
-        write_bytes(self.record_path, json.dumps(record, indent=2).encode())
+        write_bytes(self.record_path, json.dumps(record, indent=2).encode(), overwrite=True)
         self._has_written = True

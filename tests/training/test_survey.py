@@ -142,7 +142,7 @@ def test_a_job_that_is_ended_leaves_no_half_file(model, tmp_path, monkeypatch):
     def until_ended(*arguments):
         for number, rows in enumerate(pieces(*arguments)):
             if number == 3:
-                assert os.listdir("out") == [".a.las.partial"]
+                assert [path.suffix for path in Path("out").iterdir()] == [".partial"]
                 os.kill(os.getpid(), signal.SIGTERM)
             yield rows
 

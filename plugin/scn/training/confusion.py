@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from ...utils.files import replacing
+from ...utils.files import writing
 
 __all__ = ["SoftConfusion"]
 
@@ -26,9 +26,9 @@ class SoftConfusion:
         """Write the sums as a table, and each row's shares as a grey picture."""
         assert self._matrix is not None
         matrix = self._matrix.cpu().numpy()
-        with replacing(Path(f"{phase} confusion matrix.csv")) as file:
+        with writing(Path(f"{phase} confusion matrix.csv"), overwrite=True) as file:
             np.savetxt(file, matrix, fmt="%.9g", delimiter=",")  # all the digits of a float32
         # A class without samples has a black row, and so does one whose logits diverged.
         greys = np.nan_to_num(matrix * (255 / (matrix.sum(1, keepdims=True) + 1e-9)))
-        with replacing(Path(f"{phase} confusion matrix.png")) as file:
+        with writing(Path(f"{phase} confusion matrix.png"), overwrite=True) as file:
             Image.fromarray(greys.astype(np.uint8)).save(file, format="PNG")

@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 
 from ...models import ModelFileError
 from ...models.plain_state import plain
-from ...utils.files import digest_of, replacing
+from ...utils.files import digest_of, writing
 from ..checkpoints import load_safely, to_bytes
 
 __all__ = ["resume", "save_checkpoint"]
@@ -34,7 +34,7 @@ def save_checkpoint(model: nn.Module, optimizer: Optimizer, epoch: int) -> None:
     # All are written before any is replaced, so a full disk leaves the last checkpoint whole.
     with ExitStack() as stack:
         for path, content in contents.items():
-            file = stack.enter_context(replacing(path))
+            file = stack.enter_context(writing(path, overwrite=True))
             file.write(content)
             file.flush()
 
