@@ -28,14 +28,15 @@ class StrokeData(FileData):
 
     def parse(self, path: Path) -> Parsed:
         records, dropped = [], 0
-        for strokes, label, key in drawings.read_drawings(path):
+        for drawing in drawings.read_drawings(path):
+            strokes = drawing.strokes
             points = np.concatenate([np.zeros((0, 2)), *strokes])
             lengths = np.array([len(stroke) for stroke in strokes], np.int64)
             numbers = np.repeat(np.arange(len(strokes), dtype=np.int32), lengths)
             finite = np.isfinite(points).all(axis=1)
             dropped += int((~finite).sum())
             arrays = {"points": points[finite], "strokes": numbers[finite]}
-            records.append(Record(arrays, label, key=key))
+            records.append(Record(arrays, drawing.label, key=drawing.key))
         return Parsed(records, {"dropped": dropped})
 
     def _data_among(self, root: Path, files: Sequence[Path]) -> list[Path]:
