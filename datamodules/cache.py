@@ -20,7 +20,7 @@ from .cache_file import MappedEntry, Place, checksum_of, read_description, read_
 from .errors import DataError, note
 from .samples import Array
 
-_VERSION = 5  # raise it when a reader's results change
+_VERSION = 6  # raise it when a reader's results change
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, struct.error)
 _MOST_OPEN = 128  # each holds a file descriptor
 

@@ -9,3 +9,4 @@ class Drawing(NamedTuple):
     strokes: list[Array]  # [n, 2] each, y upwards
     label: str | None
     key: str | None = None  # its name within the file
+    writer: str | None = None  # who drew it; the same name in another file is the same person

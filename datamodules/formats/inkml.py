@@ -16,6 +16,7 @@ from .text import count, read_text
 _GROUPS = ("traceGroup", "traceView")
 _INK = ("trace", *_GROUPS)
 _LABEL_TYPES = ("truth", "label", "transcription")
+_WRITER_TYPES = ("writer", "writerid", "writer_id", "authorid")
 _DEFAULTS = ("DefaultContext", "DefaultTraceFormat")
 
 
@@ -39,11 +40,12 @@ class _Document:
     def drawings(self) -> list[Drawing]:
         groups = list(_finest_labelled(self.root))
         drawings, used = [], set[Element]()
+        writers = dict(_writers(self.root, None))
         for group in groups or [self.root]:
             strokes = self._strokes(group, set()) if groups else self._whole_ink()
             used.update(trace for trace, _ in strokes)
             if filled := [points for _, points in strokes if len(points)]:
-                drawings.append(Drawing(filled, _label(group), group.get("id")))
+                drawings.append(Drawing(filled, _label(group), group.get("id"), writers[group]))
         if not drawings:
             raise broken(self.path, "found no traces with points")
         passed_over(self.path, len(groups or drawings) - len(drawings), "group(s) with no points")
@@ -191,12 +193,25 @@ def _local(name: str) -> str:
 
 
 def _label(element: Element) -> str | None:
+    return _annotation(element, _LABEL_TYPES)
+
+
+def _writers(element: Element, inherited: str | None) -> Iterator[tuple[Element, str | None]]:
+    """Pair an element, and each group in it, with its own writer or else its parent's."""
+    writer = _annotation(element, _WRITER_TYPES) or inherited
+    yield element, writer
+    for group in element:
+        if group.tag in _GROUPS:
+            yield from _writers(group, writer)
+
+
+def _annotation(element: Element, types: tuple[str, ...]) -> str | None:
     texts = {
         note.get("type", "").lower(): text
         for note in reversed(element.findall("annotation"))
         if (text := (note.text or "").strip())
     }
-    return next((texts[kind] for kind in _LABEL_TYPES if kind in texts), None)
+    return next((texts[kind] for kind in types if kind in texts), None)
 
 
 def _finest_labelled(parent: Element) -> Iterator[Element]:

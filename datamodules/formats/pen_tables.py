@@ -16,6 +16,7 @@ _ROLES = {
     "sample": ("sample", "sample_id", "drawing", "drawing_id", "key_id", "id"),
     "stroke": ("stroke", "stroke_id"),
     "label": ("label", "class", "word", "digit", "character", "category"),
+    "writer": ("writer", "writer_id"),
     "pen": ("pen", "pen_down"),
 }
 
@@ -27,7 +28,7 @@ def read_pen_table(path: Path) -> list[Drawing]:
 def _text_columns(form: Form) -> list[int]:
     if form.names is None:
         return [form.width - 1] if form.width > 2 else []
-    texts = {name for role in ("sample", "stroke", "label") for name in _ROLES[role]}
+    texts = {name for role in ("sample", "stroke", "label", "writer") for name in _ROLES[role]}
     return [index for index, name in enumerate(form.names) if name in texts]
 
 
@@ -55,7 +56,7 @@ def _drawings(table: Table) -> Iterator[Drawing]:
     lifts = (~is_down).cumsum()
     drawings: dict[tuple[str | None, ...], dict[object, list[int]]] = {}
     spellings: dict[tuple[str, str], str] = {}
-    for row, (sample, stroke, label, _) in enumerate(zip(*cells.values(), strict=True)):
+    for row, (sample, stroke, label, writer, _) in enumerate(zip(*cells.values(), strict=True)):
         if "" in (sample, stroke, label):
             raise broken(table.path, "the sample, stroke or label is empty", table.lines[row])
         label = label and unicodedata.normalize("NFC", label)
@@ -63,11 +64,11 @@ def _drawings(table: Table) -> Iterator[Drawing]:
             first = spellings[sample, _letters(label)]
             cause = f"sample {sample} has the labels {first!r} and {label!r}"
             raise broken(table.path, cause, table.lines[row])
-        strokes = drawings.setdefault((sample, label), {})
+        strokes = drawings.setdefault((sample, label, writer or None), {})
         if is_down[row]:
             strokes.setdefault((stroke, lifts[row]), []).append(row)
-    for (sample, label), strokes in drawings.items():
-        yield Drawing([points[rows] for rows in strokes.values()], label, sample)
+    for (sample, label, writer), strokes in drawings.items():
+        yield Drawing([points[rows] for rows in strokes.values()], label, sample, writer)
 
 
 def _letters(label: str) -> str:

@@ -91,7 +91,7 @@ def test_every_format_keeps_georeferenced_precision(write, name):
 @pytest.mark.parametrize("name", DRAWINGS)
 @pytest.mark.parametrize("way", WAYS_OF_SAVING)
 def test_drawings(write, name, way):
-    ((strokes, label, _),) = read_drawings(write(name, WAYS_OF_SAVING[way](DRAWINGS[name])))
+    ((strokes, label, *_),) = read_drawings(write(name, WAYS_OF_SAVING[way](DRAWINGS[name])))
     assert ([stroke.tolist() for stroke in strokes], label) == ([[[1, 2], [3, 4]], [[5, 6]]], "thé")
 
 
