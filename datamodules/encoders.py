@@ -15,6 +15,7 @@ from .errors import DataError
 from .gaps import close_gaps
 from .registries import register_encoder
 from .samples import Array, Points
+from .size_feature import SizeFeature
 
 
 class Encoder(Protocol):
@@ -37,7 +38,7 @@ class Encoder(Protocol):
 
 @register_encoder("StrokeEncoder")
 @dataclass(frozen=True)
-class StrokeEncoder(Encoder):
+class StrokeEncoder(SizeFeature, Encoder):
     """Draws pen strokes, whose y points up, as lines with the features (dx, dy, 1).
 
     The grid's axes are an image's: rows downwards, then columns. Ink that a transform pushes
@@ -47,6 +48,7 @@ class StrokeEncoder(Encoder):
         size: the side of the grid.
         extent: the longer side of a drawing on it.
         stretch: give both sides that length.
+        size_feature: as for `ShapeEncoder`.
     """
 
     size: int = 31
@@ -54,12 +56,13 @@ class StrokeEncoder(Encoder):
     stretch: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _check_fit(self.size, self.extent)
 
     def place(self, points: Points) -> Points:
         if points.dim != 2:
             raise DataError(f"strokes have (x, y) points, got {points.dim} axes")
-        return _fit(points, self.extent, self.stretch)
+        return _fit(self._with_size(points), self.extent, self.stretch)
 
     def encode(self, points: Points) -> tuple[SparseTensor, None]:
         positions = np.clip(points.positions, -self.size / 2, self.size / 2)
@@ -77,6 +80,8 @@ class StrokeEncoder(Encoder):
         progress = (np.arange(len(segment)) - (dots.cumsum() - dots)[segment]) / dots[segment]
         x, y = (positions[segment] + progress[:, None] * steps[segment]).T
         features = np.column_stack([directions, np.ones(len(directions))]).astype(np.float32)
+        if self.size_scale is not None:
+            features = np.column_stack([features, points.features[:, -1]])
         cells = np.column_stack([-y, x])
         x, _ = _on_grid(cells, features[segment], points.sample[segment], points.count, self.size)
         return x, None
@@ -84,24 +89,29 @@ class StrokeEncoder(Encoder):
 
 @register_encoder("ShapeEncoder")
 @dataclass(frozen=True)
-class ShapeEncoder(Encoder):
+class ShapeEncoder(SizeFeature, Encoder):
     """Fits each shape into a cubic grid. A site's features are 1, then its points' mean features.
 
     Attributes:
         size: the side of the grid.
         extent: the longest side of a shape on it. An occupancy grid that fits keeps its cells.
+        size_feature: add the logarithm of the shape's longest side as the last feature, since
+            fitting removes the size. `auto` does so for data with real targets. It is standardised
+            as in the training data, or by a given `[mean, deviation]`.
     """
 
     size: int = 32
     extent: float = 28.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _check_fit(self.size, self.extent)
 
     def place(self, points: Points) -> Points:
         is_framed = points.frames[points.sample, :1] > 0
         fitted = _fit(points, self.extent, stretch=False).positions
-        return points.moved(np.where(is_framed, _centre_frames(points, self.size), fitted))
+        placed = np.where(is_framed, _centre_frames(points, self.size), fitted)
+        return self._with_size(points).moved(placed)
 
     def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:
         return _on_grid(points.positions, _with_one(points), points.sample, points.count, self.size)

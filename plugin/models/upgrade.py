@@ -1,0 +1,16 @@
+"""Bringing the description in an older model file or checkpoint to today's form."""
+
+from typing import Any
+
+
+def upgrade_description(description: dict[str, Any]) -> dict[str, Any]:
+    """Add, in place, the settings that an older file lacks, with the values that it ran with."""
+    settings = (description.get("encoding") or {}).get("settings") or {}
+    encoder = settings.get("encoder") or {}
+    if encoder.get("type") in ("ShapeEncoder", "StrokeEncoder"):
+        encoder.setdefault("size_feature", False)
+    if categories := settings.get("categories"):
+        # Such a file does not say whether training had empty cells, so they stay allowed.
+        seen = {name: ["", *texts] for name, texts in categories.items()}
+        settings.setdefault("seen_categories", seen)
+    return description
