@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .errors import note
-from .features import RawFeatures
+from .errors import DataError, note
+from .features import RawFeatures, value_name
 from .samples import Array, Sample
 from .targets import Classes, Target, typed
 
@@ -19,6 +19,15 @@ Texts = Mapping[str, Collection[str]]  # for each feature that is text
 S = TypeVar("S", bound=Sample)
 
 _NO_ROWS = np.zeros(0, np.int64)
+
+
+def checked_texts(seen: Any) -> dict[str, list[str]] | None:
+    """The setting `seen_categories`, with every value as text."""
+    if seen is None:
+        return None
+    if not isinstance(seen, Mapping) or not all(np.ndim(texts) == 1 for texts in seen.values()):
+        raise DataError(f"data.seen_categories lists texts, as in {{element: [C, H]}}; got {seen}")
+    return {str(name): list(map(value_name, texts)) for name, texts in seen.items()}
 
 
 def unseen_texts(texts: Texts, seen: Texts) -> list[str]:

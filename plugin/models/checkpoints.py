@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..nn.torch_modules import COMPILED_CHILD
 from ..utils import nested
 from .storage import Description, ModelFileError, check_version, write_model
+from .upgrade import upgrade_description
 
 FORMAT_VERSION = 1
 KEY = "sparselight"
@@ -75,6 +76,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("state_dict"), dict):
         raise ModelFileError(f"{path} is not a Lightning checkpoint: it has no state_dict")
     check_version(path, checkpoint.get(KEY, {}).get("format_version", 1), FORMAT_VERSION)
+    upgrade_description(checkpoint.get(KEY, {}))
     return checkpoint
 
 
