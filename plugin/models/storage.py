@@ -12,14 +12,16 @@ from ..network.builder import build_network, build_untrusted
 from ..utils import nested
 from ..utils.errors import ConfigError
 from ..utils.files import write_bytes
+from ..utils.randomness import OwnGenerator
 from .units import with_units
 
 FORMAT_VERSION = 1
 
 # `network` (the builder's arguments), `task`, `classes` and `encoding`; any may be None. Files of
-# version 1 may lack `task_settings`, `decoder` and `modules` (which registered users' parts).
+# version 1 may lack `task_settings`, `decoder`, `modules` (which registered users' parts) and
+# `unregistered_task` (the name of a task's class that has no registered one).
 Description = dict[str, Any]
-_OPTIONAL = ("task_settings", "decoder", "modules")
+_OPTIONAL = ("task_settings", "decoder", "modules", "unregistered_task")
 _DESCRIBED = ("network", "task", "classes", "encoding", *_OPTIONAL)
 
 
@@ -63,7 +65,7 @@ def rebuild(
         if not isinstance(arguments, dict):
             raise ModelFileError(f"{path} has weights but no network spec; pass into=your_module")
         try:
-            with torch.random.fork_rng(devices=[]):
+            with OwnGenerator():
                 into = (build_network if trust else build_untrusted)(**arguments)
         except (ValueError, TypeError) as error:
             raise ModelFileError(f"cannot rebuild the network of {path}: {error}") from error
@@ -107,7 +109,12 @@ def read_model(path: Path) -> tuple[dict[str, Tensor], Description]:
 
 
 def write_model(
-    path: Path, state: Mapping[str, Any], description: Description, half: bool = False
+    path: Path,
+    state: Mapping[str, Any],
+    description: Description,
+    half: bool = False,
+    *,
+    overwrite: bool = True,
 ) -> None:
     """Write compact CPU copies. If one is not finite, raise `ModelFileError` instead."""
     from safetensors.torch import save
@@ -128,7 +135,7 @@ def write_model(
         )
     metadata = {key: json.dumps(description.get(key)) for key in _DESCRIBED}
     metadata |= {"producer": "sparselight", "format_version": str(FORMAT_VERSION), "format": "pt"}
-    write_bytes(path, save(weights, metadata | {"tied": json.dumps(tied)}), overwrite=True)
+    write_bytes(path, save(weights, metadata | {"tied": json.dumps(tied)}), overwrite=overwrite)
 
 
 def first_non_finite(state: Mapping[str, Any]) -> str | None:

@@ -10,8 +10,8 @@ from typing import Any
 from sparselight.ops.geometry import MAX_DIM, PerAxis, per_axis, whole_number
 
 from .. import nn
-from ..utils.registry import untrusted
 from ..utils.spelling import unknown
+from ..utils.trust import permit
 from .context import Built, Context, TensorInfo
 from .errors import located
 from .layers import build_layer, check_names, import_target
@@ -220,8 +220,7 @@ class _StepBuilder:
         if "_target_" in body:
             arguments = {k: v for k, v in body.items() if k not in ("_target_", *_HYDRA_KEYS)}
             target = context.evaluate(body["_target_"])
-            if not self.may_import:
-                raise untrusted(target)
+            permit([f"import and run {target}"], "it", self.may_import)
             return build_layer(target, import_target(target), arguments, extra, context)
         ((key, written),) = body.items()
         name, _ = context.resolve_step(key)

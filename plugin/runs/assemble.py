@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,17 @@ from .config import RunConfig
 from .hydra_adapter import instantiate, prepare
 
 
-def make_data(config: RunConfig, cluster: Cluster) -> LightningDataModule:
+def make_data(
+    config: RunConfig,
+    cluster: Cluster,
+    configure: Callable[[LightningDataModule], object] | None = None,
+) -> LightningDataModule:
+    """Make and load the config's data. `configure` gets it before anything is read."""
     with cluster.together():
         data = as_datamodule(instantiate("data", config.data))
+        if configure:
+            with checking("data"):
+                configure(data)
     # One process downloads and fills the cache, while the others wait.
     with cluster.together(), checking("data"):
         if cluster.local_rank == 0 and (data.prepare_data_per_node or cluster.is_first):

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from .errors import ConfigError
 from .signatures import named_parameters
 from .spelling import unknown
+from .trust import permit
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -53,8 +54,7 @@ class Registry:
         """The entry, or None. An entry point is loaded only with `may_import`."""
         if name not in self.entries:
             for point in entry_points(group=self.group, name=name):
-                if not may_import:
-                    raise untrusted(point.value)
+                permit([f"import and run {point.value}"], "it", may_import)
                 try:
                     self.entries.setdefault(name, point.load())
                 except (ImportError, AttributeError) as error:
@@ -116,10 +116,10 @@ def users_modules() -> list[str]:
     return sorted(name for name in modules if name and name.partition(".")[0] not in ours)
 
 
-def untrusted(target: object) -> ConfigError:
-    return ConfigError(
-        f"it would import and run {target}; if you trust the file, set trust to true"
-    )
+def installed_entry_points() -> dict[str, str]:
+    """What each entry point's name would import, for the registries that are loaded."""
+    points = (point for known in REGISTRIES for point in entry_points(group=known.group))
+    return {point.name: point.value for point in points}
 
 
 def _origin(entry: Any) -> tuple[str | None, object]:
