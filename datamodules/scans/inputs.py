@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sparselight.ops.geometry import whole_number
+
 from ..cloud_data import ARRAYS
 from ..encoders import VoxelEncoder
 from ..features import RawFeatures
@@ -21,7 +23,7 @@ from .drift import Drift
 from .parsing import ScanFiles
 from .scan import Scan, in_file_order
 from .strays import report_strays
-from .tiles import Tiling
+from .tiles import LEAST_MARGIN, Tiling
 
 
 class ScanInputs(ScanFiles):
@@ -29,16 +31,23 @@ class ScanInputs(ScanFiles):
 
     scales: Scales
     tile_points: int
-    tile_margin: int
+    tile_margin: int | None  # None until a model or its network gives one
+    is_voted = False  # whether a predictor shows the network transformed views
     drift: Drift | None = None
 
     def compare_with(self, encoding: Mapping[str, Any]) -> None:
-        """From now on, warn of scans that are unlike a model's training scans.
+        """Take a model's margin, and check later scans against its training scans.
 
         Args:
             encoding: the model's.
         """
         self.drift = Drift(encoding)
+        if self.tile_margin is None and (saved := encoding.get("tile_margin")) is not None:
+            self.tile_margin = whole_number("the model's tile_margin", saved)
+
+    def encoding(self) -> dict[str, Any]:
+        # It is no setting: the input does not depend on it, and another network needs another.
+        return super().encoding() | {"tile_margin": self.tile_margin}
 
     @property
     def tiling(self) -> Tiling | None:
@@ -46,7 +55,8 @@ class ScanInputs(ScanFiles):
         size = self._voxel_size
         if size is None or (self.table is not None and self.targets):
             return None
-        return Tiling(self.tile_points, self.tile_margin * float(size.ravel()[:2].max()), size)
+        margin = (self.tile_margin or LEAST_MARGIN) * float(size.ravel()[:2].max())
+        return Tiling(self.tile_points, margin, size)
 
     def input_from_file(self, path: Path) -> Input:
         with self._reading_input(path):

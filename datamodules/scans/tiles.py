@@ -16,6 +16,8 @@ from ..samples import Array
 from .boxes import EVERYWHERE, Box
 from .scan import Scan
 
+LEAST_MARGIN = 32  # voxels, for a network that does not show all that it sees
+
 
 class Tiling(NamedTuple):
     """How scans are cut.
