@@ -95,16 +95,17 @@ class Sites:
 
     def coarser(self, geometry: Geometry) -> "Sites":
         """The sites whose windows hold at least one of these."""
-        if geometry in self._coarser:
-            return self._coarser[geometry]
-        return self._coarser.setdefault(geometry, self._reached(geometry, None))
+        cached = self._coarser  # another thread may forget them meanwhile
+        if geometry in cached:
+            return cached[geometry]
+        return cached.setdefault(geometry, self._reached(geometry, None))
 
     def finer(self, geometry: Geometry, output_padding: Size) -> "Sites":
         """Every site in the windows of these."""
-        key = (geometry, output_padding)
-        if key in self._finer:
-            return self._finer[key]
-        return self._finer.setdefault(key, self._reached(geometry, output_padding))
+        key, cached = (geometry, output_padding), self._finer
+        if key in cached:
+            return cached[key]
+        return cached.setdefault(key, self._reached(geometry, output_padding))
 
     def forget_derived(self) -> None:
         """Drop the cached coarser and finer sets. Those that a tensor still holds live on."""

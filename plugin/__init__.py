@@ -7,7 +7,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import forks  # noqa: F401 (it must be loaded before any fork)
+from . import fork_hooks, forks  # noqa: F401 (they must be loaded before any fork)
 
 if TYPE_CHECKING:
     from sparselight import ops

@@ -49,5 +49,9 @@ def _affine(features: Tensor, norm: Norm) -> Tensor:
 
 
 def _inner_grad(grad: Tensor, features: Tensor, norm: Norm) -> Tensor:
-    above = (widen(features) - norm.mean) * _scale(norm) > (0 if norm.bias is None else -norm.bias)
-    return widen(grad).where(above, widen(grad) * norm.negative_slope)
+    scaled = (widen(features) - norm.mean) * _scale(norm)
+    threshold = 0 if norm.bias is None else -norm.bias
+    # As in torch, NaN counts as above zero for a ReLU, and as below for a leaky one.
+    if norm.negative_slope == 0:
+        return widen(grad).masked_fill(scaled <= threshold, 0)
+    return widen(grad).where(scaled > threshold, widen(grad) * norm.negative_slope)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from sparselight import scn
 from sparselight.ops import SparseTensor, per_axis
 
+from ..utils.randomness import OwnGenerator
 from ..utils.signatures import accepted
 from .exchange import Exchange, map_names
 from .importing import LIBRARIES, install_where_free
@@ -151,7 +152,7 @@ class Adapter(nn.Module):
         x = SparseTensor(like.new_ones(len(coords), in_channels), coords.to(like.device), size)
         modes = {part: part.training for part in self.model.modules()}
         try:
-            with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            with torch.no_grad(), OwnGenerator():
                 self.model.eval()
                 batch, result = self._run(x)
         except Exception as error:

@@ -16,8 +16,8 @@ from sparselight.ops.transforms import is_exporting
 from .. import nn
 from ..nn.pooling import Pool
 from ..nn.running import is_watched, run_steps
-from ..nn.steps import Add, Call, Convolve, Join, Stack, Step
-from ..nn.torch_modules import is_hooked_or_patched
+from ..nn.steps import Add, Call, Convolve, Join, Keep, Normalize, Stack, Step
+from ..nn.torch_modules import is_foreign
 from .chains import RunChain, chain_length
 from .folding import FoldingLowering
 
@@ -35,8 +35,8 @@ def optimize_for_inference(model: Module) -> Module:
         model: any module. It is not changed.
 
     Returns:
-        A module that takes and gives what `model` does, under `torch.inference_mode`. It cannot be
-        trained, and its state has other keys. Edit the model, and add any hooks, before this call.
+        A module that takes and gives what `model` does under `torch.no_grad`. It cannot be trained,
+        and its state has other keys. Edit the model, and add any hooks, before this call.
 
     >>> import sparselight as sl
     >>> x = sl.SparseTensor(torch.ones(2, 3), torch.tensor([[0, 4, 4], [0, 4, 5]]))
@@ -66,16 +66,17 @@ class _Optimized(Module):
             if step.layer is not None and not isinstance(step, Add | Join):
                 self.layers.append(step.layer)
         # A tensor's parent, its link to finer sites, is read only by upsampling layers, and
-        # possibly by a user's own. Without any, the finer sites can be freed.
-        keeps_parents = any(map(_may_read_parents, self.layers.modules()))
+        # possibly by a user's own. Without any, the finer sites of all but the output can be freed.
+        has_readers = any(map(_may_read_parents, self.layers.modules()))
+        forgetting = set() if has_readers else set(steps[: _last_dense_step(steps)])
         length = chain_length(steps)
-        self._steps = _freeing(steps[length:], keeps_parents)
+        self._steps = _freeing(steps[length:], forgetting)
         if length:
-            self._steps.insert(0, RunChain(steps[:length], _freeing(steps[:length], keeps_parents)))
+            self._steps.insert(0, RunChain(steps[:length], _freeing(steps[:length], forgetting)))
         self._last = steps[-1] if steps[length:] else None
 
     @eager
-    @torch.inference_mode()
+    @torch.no_grad()
     def forward(self, x: Any, **for_last: Any) -> Any:
         steps = self._steps_with(for_last) if for_last else self._steps
         if isinstance(x, SparseTensor) and sites_of(x).is_planned:
@@ -97,14 +98,31 @@ class _Optimized(Module):
         return [_WithOptions(s, options) if s is self._last else s for s in self._steps]
 
 
-def _freeing(steps: list[Step], keeps_parents: bool) -> list[Step]:
-    """The steps, with others that free sites and maps after their last use."""
+def _last_dense_step(steps: list[Step]) -> int:
+    """The index of the last step that leaves one dense value and no other; 0 if there is none.
+
+    No sites from before it can reach the output, whose caller may want to upsample it.
+    """
+    last, values = 0, 1
+    for index, step in enumerate(steps):
+        merge = step.add if isinstance(step, Normalize | Convolve) else step
+        values += isinstance(step, Keep) - (merge.count - 1 if isinstance(merge, Add | Join) else 0)
+        if values == 1 and getattr(step.layer, "gives", None) in ("vector", "grid"):
+            last = index
+    return last
+
+
+def _freeing(steps: list[Step], forgetting: set[Step]) -> list[Step]:
+    """The steps, with others that free sites and maps after their last use.
+
+    A downsampling frees its finer sites only if it is among `forgetting`.
+    """
     result: list[Step] = []
     for step in steps:
         result.append(step)
         if isinstance(step.layer, nn.ConvTranspose | nn.Unpool):
             result.append(_ForgetCoarser())
-        elif isinstance(step.layer, nn.Conv | Pool) and not keeps_parents:
+        elif isinstance(step.layer, nn.Conv | Pool) and step in forgetting:
             result.append(_ForgetFiner())
     return result
 
@@ -136,6 +154,4 @@ class _ForgetFiner(Step):
 
 
 def _may_read_parents(module: Module) -> bool:
-    is_known = type(module).__module__.startswith(("sparselight.nn.", "torch.nn."))
-    is_upsampling = isinstance(module, nn.ConvTranspose | nn.Unpool)
-    return is_upsampling or not is_known or is_hooked_or_patched(module, forward_only=True)
+    return isinstance(module, nn.ConvTranspose | nn.Unpool) or is_foreign(module)

@@ -12,7 +12,7 @@ from torch import nn
 
 from .layer import ROLES
 from .steps import Add, Call, Convolve, Join, Keep, Normalize, Step, Swap
-from .torch_modules import is_hooked_or_patched
+from .torch_modules import is_hooked_or_patched, may_overwrite_input
 
 
 class Lowering:
@@ -91,7 +91,7 @@ class Lowering:
             self.keep()
             self.add(body)
             self.sum(container, 2, top_first=True)
-        elif self._for_inference:
+        elif self._for_inference and not any(map(may_overwrite_input, (body, shortcut))):
             # The body goes last: it can then do the sum, and the input is freed once it is read.
             self.sum(container, self.branches([shortcut, body]), top_first=True)
         else:

@@ -34,7 +34,7 @@ def is_hooked_or_patched(module: nn.Module, *, forward_only: bool = False) -> bo
     """Whether calling `module` may do more than its class's `forward`.
 
     Such a module must not be fused, folded or skipped. Torch has no public way to list a module's
-    hooks, so this function and the next, and no others, read its private tables.
+    hooks, so this function and `has_global_hooks` alone read its private tables.
 
     Args:
         module: only its own hooks count, not its children's or global ones.
@@ -46,6 +46,17 @@ def is_hooked_or_patched(module: nn.Module, *, forward_only: bool = False) -> bo
         return False
     is_compiled = module._compiled_call_impl is not None
     return is_compiled or bool(module._backward_hooks or module._backward_pre_hooks)
+
+
+def is_foreign(module: nn.Module) -> bool:
+    """Whether a prediction through `module` itself runs other code than torch's and our layers'."""
+    is_known = type(module).__module__.startswith(("sparselight.nn.", "torch.nn."))
+    return not is_known or is_hooked_or_patched(module, forward_only=True)
+
+
+def may_overwrite_input(module: nn.Module) -> bool:
+    """Whether `module` holds a layer that works in place, or one whose code is not known."""
+    return any(is_foreign(part) or getattr(part, "inplace", False) for part in module.modules())
 
 
 def has_global_hooks() -> bool:

@@ -1,7 +1,7 @@
 """Running a network on a batch, so that it gives a row for each sample or for each point."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -32,26 +32,27 @@ def features_before_head(network: nn.Module, per_point: bool) -> Callable[[Any],
     """
     if isinstance(network, VAE):
         return lambda inputs: network.encoder(inputs).chunk(2, dim=1)[0]
-    head = network
+    head, before = network, list[nn.Module]()
     while type(head) in (Sequential, nn.Sequential) and list(head.parameters()):
-        head = [child for child in head.children() if list(child.parameters())][-1]
+        layers = list(cast(nn.Sequential, head))
+        place = max(place for place, layer in enumerate(layers) if list(layer.parameters()))
+        head, before = layers[place], before + layers[:place]
     if head is network:
         raise ConfigError("embed needs a network that is a sequence of layers")
     if is_adapter(head):  # a whole model, whose input would be given back
         raise ConfigError(
             "embed cannot find the head in another library's model; use network.after"
         )
+    body = Sequential(*before)
 
     def features(inputs: Any) -> Any:
-        taken = []
-        with head.register_forward_pre_hook(lambda _, arguments: taken.append(arguments[0])):
-            network(inputs)
+        x = body(inputs)
         if per_point:
-            return taken[-1]
+            return x
         # A head that comes before the global pool sees a grid, which is pooled here.
-        if isinstance(taken[-1], SparseTensor):
-            return global_avg_pool(taken[-1])
-        return taken[-1].flatten(2).mean(2) if taken[-1].dim() > 2 else taken[-1]
+        if isinstance(x, SparseTensor):
+            return global_avg_pool(x)
+        return x.flatten(2).mean(2) if x.dim() > 2 else x
 
     return features
 

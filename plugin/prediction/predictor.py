@@ -1,5 +1,6 @@
 """A saved model with the preparation of its input and the decoding of its output."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,12 +22,16 @@ from ..models.inference import optimize_for_inference
 from ..models.storage import rebuild
 from ..utils import nested
 from ..utils.errors import ConfigError
+from ..utils.randomness import OwnGenerator
 from .decoders import ClassDecoder, Decoder, Prediction, mean_of_votes, saved_decoder
 from .outputs import features_before_head, outputs_of_votes
 
 
 class Predictor:
     """Predicts with a saved model, on input that is prepared exactly as its training's was.
+
+    Any number of threads may share one, and so may processes that are forked from its own. It
+    leaves torch's random generator alone.
 
     Args:
         path: of a `model.safetensors` file.
@@ -165,18 +170,11 @@ class Predictor:
         is_list = isinstance(input, list | tuple) and all(map(_is_whole_input, input))
         if fields and (is_path or is_list or input is None or isinstance(input, Sample)):
             raise DataError("fields go with one array of points")
-        if is_path and isinstance(self.data, FileData) and Path(input).expanduser().is_dir():
-            input, is_list = self.data.find_files(Path(input).expanduser()), True
-        return (self._input(one, fields or {}) for one in (input if is_list else [input])), is_list
-
-    def _input(self, input: Any, fields: Mapping[str, Any]) -> Input:
-        if isinstance(input, str | os.PathLike):
-            return self.data.input_from_file(Path(input).expanduser())
-        if isinstance(input, Sample):
-            return self.data.input_from_sample(input)
-        if isinstance(input, SparseTensor):
-            return Input([(input, -1)])
-        return self.data.input_from_points(input, fields)
+        data = self.data
+        if is_path and isinstance(data, FileData) and Path(input).expanduser().is_dir():
+            data = copy.copy(data)  # it remembers which files belong together in this folder
+            input, is_list = data.find_files(Path(input).expanduser()), True
+        return (_input(data, one, fields or {}) for one in (input if is_list else [input])), is_list
 
     def _outputs(
         self, network: Callable[[Any], Any], inputs: Iterable[Input]
@@ -196,8 +194,7 @@ class Predictor:
             yield from zip(waiting, outputs.split(counts), strict=True)
 
     def _run(self, network: Callable[[Any], Any], samples: list[Any]) -> Tensor:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+        with OwnGenerator():
             batches = [collate(samples) for collate in self._collates]
         self._check_fit(batches[0].inputs)
         inverses = [getattr(batch, "inverse", None) for batch in batches]
@@ -241,6 +238,16 @@ def blank_rows(like: Array, count: int) -> Array:
     """What stands for the points that have no prediction."""
     blank = np.nan if like.dtype.kind == "f" else 0 if like.dtype.kind in "bu" else -1
     return np.full((count, *like.shape[1:]), blank, like.dtype)
+
+
+def _input(data: DataKind, input: Any, fields: Mapping[str, Any]) -> Input:
+    if isinstance(input, str | os.PathLike):
+        return data.input_from_file(Path(input).expanduser())
+    if isinstance(input, Sample):
+        return data.input_from_sample(input)
+    if isinstance(input, SparseTensor):
+        return Input([(input, -1)])
+    return data.input_from_points(input, fields)
 
 
 def _is_whole_input(member: Any) -> bool:

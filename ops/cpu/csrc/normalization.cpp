@@ -134,12 +134,16 @@ struct Norm {
     };
   }
 
-  // The gradient before the activation, whose side is recomputed rather than stored.
+  // The gradient before the activation, whose side is recomputed rather than stored. As in torch,
+  // NaN counts as above zero for a ReLU, and as below for a leaky one.
   auto inner_grad(const void* output_grad) const {
     return [grad = static_cast<const T*>(output_grad), from = centred(), scale = scales.data(),
             shift = shifts.data(), leak = slope](int64_t element, int64_t place) {
       const T value = grad[element];
-      return from(element, place) * scale[place] > -shift[place] ? value : value * leak;
+      const T scaled = from(element, place) * scale[place];
+      const T leaked = scaled > -shift[place] ? value : value * leak;
+      const T rectified = scaled <= -shift[place] ? T{0} : value;
+      return leak == 0 ? rectified : leaked;
     };
   }
 };
@@ -218,6 +222,12 @@ SL_EXPORT int sl_normalize_input_grad(int64_t element_bytes, const void* feature
   return guarded(element_bytes, [&](auto zero) {
     using T = decltype(zero);
     const Norm<T> norm(features, rows, channels, SL_NORM(T), threads);
+    if (row_share == 0) {  // zero times the sums would spread one row's NaN to all
+      return norm.stripes.transform(
+          static_cast<T*>(result),
+          [inner = norm.inner_grad(grad), scale = norm.scales.data()](
+              int64_t element, int64_t place) { return inner(element, place) * scale[place]; });
+    }
     const Buffer<T> levels = norm.stripes.repeat(
         [&](int64_t c) { return static_cast<const T*>(bias_grad)[c] * row_share; });
     const Buffer<T> tilts = norm.stripes.repeat([&](int64_t c) {

@@ -166,7 +166,11 @@ struct Channel {
 
   DEVICE Wide standardized(Wide value) const { return (value - mean) * inverse_deviation; }
   DEVICE Wide inner_grad(Wide grad, Wide value, Wide slope) const {
-    return (value - mean) * scale > -bias ? grad : grad * slope;
+    // As in torch, NaN counts as above zero for a ReLU, and as below for a leaky one.
+    const Wide scaled = (value - mean) * scale;
+    const Wide leaked = scaled > -bias ? grad : grad * slope;
+    const Wide rectified = scaled <= -bias ? Wide(0) : grad;
+    return slope == 0 ? rectified : leaked;
   }
 };
 
