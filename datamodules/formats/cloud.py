@@ -25,6 +25,7 @@ class Cloud:
         withheld: `[N]` bool, for points that the file keeps but marks as not to be used.
         metres: the length of one unit along x, y and z, if the file says. `points` are as written.
         group: the field that tells the samples apart, if the file is a stack of them.
+        crs: its coordinate reference system, as WKT or as a code such as `EPSG:2154`.
     """
 
     points: Array
@@ -33,6 +34,7 @@ class Cloud:
     withheld: Array | None = None
     metres: tuple[float, float, float] | None = None
     group: str | None = None
+    crs: str | None = None
 
     @staticmethod
     def of(path: Path, columns: dict[str, Array], faces: Array | None = None) -> "Cloud":

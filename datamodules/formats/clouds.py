@@ -163,13 +163,14 @@ def write_with_fields(
     cloud: Cloud,
     added: Mapping[str, Array],
     legends: Legends | None = None,
+    overwrite: bool = True,
 ) -> None:
     """Write a cloud with every point and field that it had in `source`, and with more fields."""
     write = WRITERS[path.suffix.lower()]
     whole = replace(cloud, fields=merged_fields(cloud.fields, added))
     offered = {"source_fields": cloud.fields, "added": added, "legends": legends}
     options = accepted(write, path=path, source=source, **offered)
-    with writing(path, overwrite=True) as file:
+    with writing(path, overwrite=overwrite) as file:
         write(file, whole, **options)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from ..errors import point_progress
 from ..samples import Array
 from .cloud import Cloud
-from .las_crs import metres_of
+from .crs import metres_in_crs
+from .las_crs import crs_of
 from .las_extra_bytes import extra_fields
 from .las_header import LasFile, open_las
 from .las_points import read_pieces, standard_part
@@ -39,14 +40,14 @@ def steps_of(las: LasFile) -> Steps | None:
 
 def read_las(path: Path) -> Cloud:
     las = open_las(path)
-    return cloud_of(las, read_rows(las), metres_of(las))
+    return cloud_of(las, read_rows(las), crs_of(las))
 
 
 def las_pieces(las: LasFile) -> Iterator[Cloud]:
     """The file as clouds of bounded size, with a progress bar. There is always one."""
-    metres = metres_of(las)
+    crs = crs_of(las)
     for rows in row_pieces(las, "Reading"):
-        yield cloud_of(las, rows, metres)
+        yield cloud_of(las, rows, crs)
 
 
 def row_pieces(las: LasFile, doing: str) -> Iterator[Array]:
@@ -60,11 +61,18 @@ def row_pieces(las: LasFile, doing: str) -> Iterator[Array]:
                 progress.update(len(rows))
 
 
-def cloud_of(las: LasFile, rows: Array, metres: tuple[float, float, float] | None) -> Cloud:
+def cloud_of(las: LasFile, rows: Array, crs: str | None) -> Cloud:
     fields = fields_of(las, rows)
     withheld = fields["withheld"].astype(bool)
     points = coordinates_of(las, rows)
-    return Cloud(points, fields, withheld=withheld if withheld.any() else None, metres=metres)
+    marked = withheld if withheld.any() else None
+    return Cloud(points, fields, withheld=marked, metres=metres_in_crs(crs), crs=crs)
+
+
+def first_points(las: LasFile, count: int) -> Cloud:
+    """Up to `count` points with the file's CRS, for a small part of the work of reading all."""
+    rows = next(read_pieces(las, count), np.zeros((0, las.point_size), np.uint8))
+    return cloud_of(las, rows, crs_of(las))
 
 
 def read_rows(las: LasFile) -> Array:

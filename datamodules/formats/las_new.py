@@ -9,8 +9,9 @@ import numpy as np
 
 from ..samples import Array
 from .cloud import Cloud, field_key
+from .crs import stated_crs
 from .guards import optional
-from .las_crs import local_crs
+from .las_crs import crs_record
 from .las_header import STANDARD_GPS_TIME, LasFile, blank_header
 from .las_points import standard_part
 from .remarks import passed_over, remark
@@ -58,7 +59,8 @@ def new_las(path: Path, cloud: Cloud) -> tuple[LasFile, Array, dict[str, Array]]
     others |= {f"axis{axis}": cloud.points[:, axis] for axis in range(3, cloud.points.shape[1])}
     passed_over(path, 0 if cloud.faces is None else len(cloud.faces), "face(s), which LAS lacks,")
 
-    records = (local_crs(cloud.metres),) if cloud.metres else ()
+    crs = stated_crs(cloud)
+    records = (crs_record(crs),) if crs else ()
     las = LasFile(path, header, point_format, count, records)
     rows = np.zeros((count, point_format.size), np.uint8)
     if count:

@@ -36,14 +36,19 @@ _TABLE_OFFSET = struct.Struct("<q")
 Fill = Callable[[Array], object]
 
 
-def read_pieces(las: LasFile) -> Iterator[Array]:
+def read_pieces(las: LasFile, most: int | None = None) -> Iterator[Array]:
     """`[n, point_size]` bytes each, so that a LAZ that claims too much fails at its true end."""
-    if not las.point_count:
+    count = min(las.point_count, most or las.point_count)
+    if not count:
         return
     with las.path.open("rb") as file:
         file.seek(int(las.header["points_start"]))
-        fill = _decompressor(las, file) if las.is_compressed else _plain_reader(las, file)
-        for rows in piece_slices(las.point_count, las.point_size):
+        fill = (
+            _decompressor(las, file, most is None)
+            if las.is_compressed
+            else _plain_reader(las, file)
+        )
+        for rows in piece_slices(count, las.point_size):
             piece = np.zeros((rows.stop - rows.start, las.point_size), np.uint8)
             fill(piece.reshape(-1))
             yield piece
@@ -76,7 +81,7 @@ def _plain_reader(las: LasFile, file: Any) -> Fill:
     return fill
 
 
-def _decompressor(las: LasFile, file: BinaryIO) -> Fill:
+def _decompressor(las: LasFile, file: BinaryIO, is_for_all: bool = True) -> Fill:
     """lazrs panics or aborts at much that it does not expect, so all is checked beforehand."""
     record = bytearray(next(iter(las.data_of(LASZIP)), b""))
     if len(record) < _SETTINGS.itemsize + _ITEM.itemsize:
@@ -105,7 +110,7 @@ def _decompressor(las: LasFile, file: BinaryIO) -> Fill:
         check_claim(las.path, las.point_count, "points", sum(chunks))
         if las.point_format.id in _LAYER_COUNTS:  # only their chunks have exact counts
             passed_over(las.path, sum(chunks) - las.point_count, BEYOND_THE_COUNT)
-        if len(chunks) > 1 and _may_use_threads(max(chunks) * las.point_size):
+        if is_for_all and len(chunks) > 1 and _may_use_threads(max(chunks) * las.point_size):
             decompressor = lazrs.ParLasZipDecompressor
     elif settings["chunk_size"] == _VARIABLE_CHUNKS:
         raise broken(las.path, "its table of chunks is missing; the file may be cut short")

@@ -1,6 +1,9 @@
 """Units of length."""
 
 import math
+from typing import Any
+
+from ..errors import DataError
 
 METRES_IN = {
     "metre": 1.0,
@@ -14,7 +17,7 @@ _SPELLINGS = {
     "centimetre": "cm",
     "millimetre": "mm",
     "foot": "ft feet",
-    "us_survey_foot": "usft ftus us_ft",
+    "us_survey_foot": "usft ftus us_ft foot_us us_survey_feet",
 }
 
 
@@ -23,6 +26,19 @@ def metres_in(unit: str) -> float | None:
     word = "_".join(unit.lower().replace("-", " ").split())
     names = (name for name, others in _SPELLINGS.items() if word in (name, *others.split()))
     return METRES_IN.get(next(names, ""))
+
+
+def length_of(key: str, unit: Any) -> float:
+    """The metres in a unit that the setting `key` gives by its name or by its length."""
+    metres = metres_in(unit) if isinstance(unit, str) else unit
+    if not isinstance(metres, int | float) or isinstance(metres, bool) or not 0 < metres < math.inf:
+        raise DataError(f"{key} must be {', '.join(METRES_IN)} or a length in metres, got {unit!r}")
+    return float(metres)
+
+
+def unit_setting(metres: float) -> str | float:
+    """The inverse of `length_of`."""
+    return name if (name := unit_name(metres)) in METRES_IN else metres
 
 
 def unit_name(metres: float) -> str:

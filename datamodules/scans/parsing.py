@@ -1,6 +1,7 @@
 """From a scan's file to rows in cells. LAS and LAZ are read a piece at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..cache import Parsed, Record
-from ..cloud_data import CloudData, Group
+from ..cloud_data import ARRAYS, CloudData, Group
+from ..errors import DataError
 from ..features import (
     check_category_count,
     distinct_names,
@@ -16,12 +18,15 @@ from ..features import (
 )
 from ..formats.cloud import Cloud, field_key
 from ..formats.clouds import has_our_reader
-from ..formats.guards import broken
-from ..formats.las import Steps, las_pieces, steps_of
+from ..formats.crs import unit_of
+from ..formats.guards import broken, reading
+from ..formats.las import Steps, first_points, las_pieces, steps_of
 from ..formats.las_header import open_las
 from ..formats.las_sources import is_las
 from ..formats.layouts import USUAL_LAYOUTS
-from ..formats.remarks import remark
+from ..formats.remarks import collecting, remark
+from ..formats.units import unit_name
+from ..frames import LOCATING_POINTS, Frame, Framing, shared_frames
 from ..labels import is_label_name, only_label_field
 from ..listing import without
 from ..samples import Array
@@ -35,14 +40,35 @@ _MAX_CLASSES = 10_000
 
 
 class ScanFiles(CloudData):
-    """The half of `ScanData` that knows files, and nothing yet of crops, tiles and splits."""
+    """The half of `ScanData` that knows files, and nothing yet of crops, tiles and splits.
+
+    Args:
+        file_units: the unit of files that state none, or whose CRS cannot be understood, such as
+            `foot`. Of a pair such as `[metre, foot]`, the second is for any z without a unit.
+        crs: the coordinate reference system of such files, such as `EPSG:4326`. With False, no
+            file is reprojected or refused for its CRS, and `file_units` holds for all.
+    """
 
     labels_points = True
     _usual_layouts = USUAL_LAYOUTS
     has_classes: bool
 
+    def __init__(
+        self,
+        path: Any = None,
+        *,
+        file_units: str | float | Sequence[str | float] | None = None,
+        crs: str | bool | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(path, **options)
+        self.framing = Framing.given(file_units, crs)
+
+    def encoding_settings(self) -> dict[str, Any]:
+        return super().encoding_settings() | self.framing.settings
+
     def parse_settings(self) -> Any:
-        return self.has_classes, self.any_sensor, super().parse_settings()
+        return self.has_classes, self.any_sensor, self.framing, super().parse_settings()
 
     def parse(self, path: Path) -> Parsed:
         return self._parsed_scans(path, None, with_answers=True)
@@ -62,16 +88,35 @@ class ScanFiles(CloudData):
     def _pieces(self, path: Path) -> Iterator[Cloud]:
         return las_pieces(open_las(path)) if self.streams(path) else iter([self.cloud_at(path)])
 
-    def _parsed_scans(self, path: Path, cloud: Cloud | None, with_answers: bool) -> Parsed:
-        """Of a `cloud` that has been read already, or else of the file."""
+    def _frame_of(self, path: Path, cloud: Cloud) -> Frame:
+        """Find a file's own frame. `cloud` may be only its first piece."""
+        if path == ARRAYS:  # a user's arrays are as the network sees the training data
+            return Frame()
+        return self.framing.locate(path, cloud).frame
+
+    def _frames_of(self, paths: Iterable[Path]) -> dict[Path, Frame]:
+        """Find frames that neighbours share, for those files that stream and can be read."""
+        located = {}
+        for path in paths:
+            with suppress(DataError), reading(path), collecting():  # reading it will say all
+                if self.streams(path) and (las := open_las(path)).point_count:
+                    located[path] = self.framing.locate(path, first_points(las, LOCATING_POINTS))
+        return shared_frames(located)
+
+    def _parsed_scans(
+        self, path: Path, cloud: Cloud | None, with_answers: bool, frame: Frame | None = None
+    ) -> Parsed:
+        """Parse a `cloud` that was read already, or else the file; by default in its own frame."""
         maker = _RowMaker(self, path, with_answers)
         if cloud is None and self.streams(path):
             las = open_las(path)
-            maker.steps = steps_of(las)
+            maker.frame = frame or self._frame_of(path, first_points(las, LOCATING_POINTS))
+            maker.steps = steps_of(las) if maker.frame.is_plain else None
             # Without a group, each piece is one part of the file's one scan.
             scans = {None: (maker.rows(piece)[0][1] for piece in las_pieces(las))}
         else:
             cloud = cloud or self.cloud_at(path)
+            maker.frame = frame or self._frame_of(path, cloud)
             scans = {key: iter([rows]) for key, rows in maker.rows(cloud)}  # type: ignore[misc]
         records, facts = [], dict[str, Any]()
         for key, pieces in scans.items():
@@ -81,7 +126,9 @@ class ScanFiles(CloudData):
         facts |= maker.facts()
         facts["strays"] = None
         if list(scans) == [None]:
-            as_stored = Scan.parsed(records[0], facts, Scales(None, None), self.features, False)
+            as_stored = Scan.parsed(
+                records[0], facts | {"metres": None}, Scales(None, None), self.features, False
+            )
             facts["strays"] = describe_strays(as_stored)
         return Parsed(records, facts)
 
@@ -131,6 +178,7 @@ class _RowMaker:
 
     def __init__(self, data: ScanFiles, path: Path, with_answers: bool) -> None:
         self.data, self.path, self.with_answers = data, path, with_answers
+        self.frame = Frame()
         self.steps: Steps | None = None
         self._label: str | None = None
         self._values: dict[str, int] = {}
@@ -140,6 +188,8 @@ class _RowMaker:
 
     def rows(self, cloud: Cloud) -> list[tuple[str | None, Array]]:
         """The key and the usable points of each scan in the next piece."""
+        self._unit = unit_of(cloud) or (self.frame.metres and unit_name(self.frame.metres[0]))
+        cloud = self.frame.cloud(cloud)
         raw, groups = self.data._groups(self.path, cloud)
         count = len(cloud.points)
         columns = {
@@ -161,7 +211,6 @@ class _RowMaker:
         self._count += count
         self._facts = self.data._facts(cloud, raw, groups)
         self._dropped += self._facts["dropped"]
-        self._metres = cloud.metres
         self._extremes += [
             np.fmin.reduce(raw.matrix, initial=0),
             np.fmax.reduce(raw.matrix, initial=0),
@@ -174,10 +223,12 @@ class _RowMaker:
             "dropped": self._dropped,
             "texts": {name: list(known) for name, known in self._texts.items()},
             "values": list(self._values),
+            "label": self._label,
             "steps": self.steps,
+            "unit": self._unit,
             "count": self._count,
         }
-        scales = stated_scales(self._metres, np.array(self._extremes), self.data.features)
+        scales = stated_scales(self.frame, np.array(self._extremes), self.data.features)
         return self._facts | own | scales
 
     def _codes(self, cloud: Cloud, groups: Sequence[Group]) -> Array:

@@ -285,18 +285,18 @@ def test_a_crs_after_the_points(write, rewrite):
 
 
 @pytest.mark.parametrize(
-    ("vlr", "words"),
+    "vlr",
     [
-        (wkt("EPSG:4326"), "degrees"),
-        (geo_keys({1024: 2, 2048: 4326}), "degrees"),
-        (record(b"LASF_Projection", 2112, b"PROJCS[nonsense"), "CRS cannot be read"),
+        wkt("EPSG:4326"),
+        geo_keys({1024: 2, 2048: 4326}),
+        record(b"LASF_Projection", 2112, b"PROJCS[nonsense"),
     ],
     ids=["wkt", "keys", "nonsense"],
 )
-def test_a_crs_without_lengths_is_remarked_on(write, vlr, words):
-    path = write("a.las", las(vlrs=[vlr]))
-    assert read_cloud(path).metres is None
-    assert words in remarks_on(path)[0][0]
+def test_a_crs_without_lengths_is_kept(write, vlr):
+    cloud = read_cloud(write("a.las", las(vlrs=[vlr])))
+    assert cloud.metres is None
+    assert cloud.crs
 
 
 # Other sources.

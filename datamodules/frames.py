@@ -1,0 +1,348 @@
+"""From the coordinates in a file to local, upright, right-handed ones, by the file's CRS."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .errors import DataError
+from .formats.cloud import Cloud
+from .formats.crs import Crs, CrsError, Metres, parse_crs
+from .formats.guards import broken
+from .formats.units import length_of, unit_setting
+from .samples import Array
+
+LOCATING_POINTS = 5000  # the first of a file, whose median says where it lies
+
+_MOST_DISTORTION = 0.01  # of a projection that is used as it is; UTM has up to 0.001
+_AREA_MARGIN = 5.0  # degrees by which a survey may lie outside its CRS's area of use
+_LINK_METRES = 200_000  # the anchors of adjoining files are at most so far apart
+_REACH_METRES = 1_500_000  # from its anchor, where a local map is stretched by 1.4%
+_MOST_HEIGHT = 100_000  # metres from the ellipsoid, of a geocentric point
+_EARTH_RADIUS = 6_371_000
+
+Place = tuple[float, float]  # longitude and latitude, in degrees
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Takes a file's coordinates to level x and y, and a z that points up.
+
+    Most files are so already, and need only their units. A *curved* frame projects the points
+    onto a conformal map of true scale around its anchor, and keeps their heights.
+
+    Attributes:
+        metres: the length of a unit of what `points` gives, along each axis, if that is known.
+        crs: the file's. Only files with equal frames can adjoin.
+        signs: -1 for an axis that is reversed, such as a depth.
+        anchor: the centre of a curved frame's map.
+        is_swapped: whether the file has the northing or the latitude as its x.
+        height_unit: of the file's z, in a curved frame.
+    """
+
+    metres: Metres | None = None
+    crs: str | None = None
+    signs: tuple[int, int, int] = (1, 1, 1)
+    anchor: Place | None = None
+    is_swapped: bool = False
+    height_unit: float = 1.0
+
+    @staticmethod
+    def from_json(values: Mapping[str, Any]) -> "Frame":
+        """The inverse of `asdict`, after JSON has made lists of the tuples."""
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in values.items()
+        }
+        return Frame(**fields)
+
+    @property
+    def is_curved(self) -> bool:
+        return self.anchor is not None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `points` changes nothing."""
+        return not self.is_curved and self.signs == (1, 1, 1)
+
+    def points(self, written: Array) -> Array:
+        """`[n, D]` in the frame. A point that has no place on Earth is not finite."""
+        if self.is_plain:
+            return written
+        points = np.array(written, np.float64)
+        if self.crs and self.anchor:
+            globe, axes = _globe(self.crs), points.T
+            axes[:2] = axes[1::-1].copy() if self.is_swapped else axes[:2]
+            longitudes, latitudes, *heights = globe.to_degrees(*axes[:3])
+            axes[:2] = _local_map(self.crs, self.anchor)(longitudes, latitudes)
+            if heights:
+                axes[2] = heights[0] * self.height_unit
+        points[:, :3] *= self.signs[: points.shape[1]]
+        return points
+
+    def written(self, points: Array) -> Array:
+        """The inverse of `points`."""
+        written = np.array(points, np.float64)
+        written[:, :3] *= self.signs[: written.shape[1]]
+        if self.crs and self.anchor:
+            axes = written.T
+            place = _local_map(self.crs, self.anchor)(*axes[:2], inverse=True)
+            axes[:3] = _globe(self.crs).from_degrees(*place, *axes[2:3] / self.height_unit)
+            axes[:2] = axes[1::-1].copy() if self.is_swapped else axes[:2]
+        return written
+
+    def bounds(self, low: Array, high: Array) -> Array:
+        """`[2, 3]`: the least and the greatest position in a box of written coordinates."""
+        with np.errstate(all="ignore"):
+            sides = np.stack([low, low / 2 + high / 2, high], axis=1)  # an edge may bulge
+            corners = self.points(np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 3))
+        if (np.asarray(low) > high).any():
+            return np.full((2, 3), np.nan)
+        return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+    def cloud(self, cloud: Cloud) -> Cloud:
+        """A cloud with its points in the frame."""
+        return replace(cloud, points=self.points(cloud.points), metres=self.metres, crs=None)
+
+
+class Located(NamedTuple):
+    """A file's own frame, and where the file lies, to a degree, if its CRS tells."""
+
+    frame: Frame
+    place: Place | None = None
+
+
+class Framing(NamedTuple):
+    """Finds the frames of files, with what the user has said about those that state none.
+
+    Attributes:
+        units: the length of a unit along x and y, and along z if that was given too.
+        crs: a CRS, or False to take the coordinates as they are, whatever the files' CRS.
+    """
+
+    units: tuple[float, ...] = ()
+    crs: str | bool | None = None
+
+    @staticmethod
+    def given(file_units: Any, crs: Any) -> "Framing":
+        """Check `data.file_units` and `data.crs`."""
+        is_list = isinstance(file_units, Sequence) and not isinstance(file_units, str)
+        names = list(file_units) if is_list else [] if file_units is None else [file_units]
+        if is_list and len(names) != 2:
+            raise DataError(
+                f"data.file_units is one unit, or two as in [metre,foot] for x and y and for z; "
+                f"got {names}"
+            )
+        units = tuple(length_of("data.file_units", name) for name in names)
+        if crs is None or crs is False:
+            return Framing(units, crs)
+        text = f"EPSG:{crs}" if isinstance(crs, int) else str(crs).strip()
+        try:
+            parse_crs(text)
+        except CrsError as error:
+            expected = "a code such as EPSG:2263, WKT, or false"
+            raise DataError(f"data.crs must be {expected}, got {crs!r:.80}: {error}") from None
+        return Framing(units, text)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The inverse of `given`."""
+        units = list(map(unit_setting, self.units))
+        return {"file_units": units[0] if len(units) == 1 else units or None, "crs": self.crs}
+
+    def locate(self, path: Path, cloud: Cloud) -> Located:
+        """Find the frame of a file from its first points, or refuse the file."""
+        given = (self.units[0], self.units[0], self.units[-1]) if self.units else None
+        if self.crs is False:
+            return Located(Frame(given or cloud.metres))
+        first = cloud.points[:LOCATING_POINTS]
+        first = first[np.isfinite(first).all(axis=1)]
+        centre = np.quantile(first, 0.5, axis=0, method="lower") if len(first) else None
+        height_unit = self.units[1] if len(self.units) == 2 else None
+        trouble = None
+        for text in (cloud.crs, self.crs):
+            if not isinstance(text, str):
+                continue
+            try:
+                return _located(text, centre, height_unit, cloud.metres or given)
+            except CrsError as error:
+                trouble = trouble or error
+        if metres := cloud.metres or given:
+            return Located(Frame(metres))
+        if trouble or _looks_like_degrees(first):
+            cause = trouble or "it states no CRS, and x and y look like degrees"
+            raise broken(
+                path,
+                f"{cause}. Say what its coordinates are in, as with data.file_units=foot or "
+                "data.crs=EPSG:4326",
+            )
+        return Located(Frame())
+
+
+def shared_frames(files: Mapping[Path, Located]) -> dict[Path, Frame]:
+    """Give the files of a region the frame of the first of them, so that they can adjoin."""
+    shared: dict[Located, Frame] = {}
+    distinct = list(dict.fromkeys(files.values()))
+    for first in distinct:
+        if first in shared:
+            continue
+        shared[first], waiting = first.frame, [first]
+        while waiting:
+            last = waiting.pop()
+            for other in distinct:
+                is_linked = other not in shared and _is_within(_LINK_METRES, last, other)
+                if is_linked and _is_within(_REACH_METRES, first, other):
+                    shared[other] = first.frame
+                    waiting.append(other)
+    return {path: shared[located] for path, located in files.items()}
+
+
+def _is_within(metres: float, one: Located, other: Located) -> bool:
+    """Whether two files of one CRS are at most so far apart."""
+    if not (one.place and other.place and one.frame.crs and other.frame.crs):
+        return False
+    if one.frame.is_swapped != other.frame.is_swapped:
+        return False
+    if parse_crs(one.frame.crs) != parse_crs(other.frame.crs):  # however each is spelled
+        return False
+    (west, south), (east, north) = np.radians([one.place, other.place])
+    cosine = np.sin(south) * np.sin(north) + np.cos(south) * np.cos(north) * np.cos(east - west)
+    return bool(cosine >= math.cos(metres / _EARTH_RADIUS))
+
+
+def _located(
+    text: str, centre: Array | None, height_unit: float | None, other_units: Metres | None
+) -> Located:
+    """The frame of points around `centre`. The units serve where the CRS states none."""
+    crs = parse_crs(text)
+    if crs.horizontal is None:
+        if other_units is None:
+            raise CrsError("its CRS has no unit for x and y")
+        crs = crs._replace(unit=other_units[0])
+    crs = crs._replace(height_unit=crs.height_unit or height_unit)
+    signs = (-1 if _is_mirrored(crs) else 1, 1, -1 if crs.is_depth else 1)
+    flat = Frame(crs.metres, text, signs)
+    if centre is None or crs.horizontal is None or crs.horizontal.geodetic_crs is None:
+        return Located(flat)
+
+    globe = _globe(text)
+    is_swapped = globe.is_north_first and not globe.covers(centre)
+    is_swapped = is_swapped and globe.covers(np.r_[centre[1::-1], centre[2:]])
+    centre = np.r_[centre[1::-1], centre[2:]] if is_swapped else centre
+    place = globe.place_of(centre)
+    if crs.horizontal.is_projected and not globe.covers(centre):
+        return Located(flat)  # shifted to a local origin, so only the units hold
+    if place is None:
+        raise CrsError(f"its coordinates are no place on Earth in its CRS, {crs.horizontal.name}")
+    anchor = (float(round(place[0])), float(round(place[1])))
+    if crs.unit and crs.horizontal.is_projected and not is_swapped:
+        # What becomes of a step of one metre along x, and along y.
+        steps = centre[:2] + np.array([[0, 0], [1, 0], [0, 1]]) / crs.unit
+        on_ground = np.array(_local_map(text, anchor)(*globe.to_degrees(*steps.T))).T
+        jacobian = on_ground[1:] - on_ground[0]
+        if np.isfinite(jacobian).all() and np.linalg.det(jacobian) > 0:
+            stretches = np.linalg.svd(jacobian, compute_uv=False)
+            if np.abs(stretches - 1).max() < _MOST_DISTORTION:
+                return Located(replace(flat, signs=(1, *signs[1:])), anchor)
+    height_unit = 1.0 if crs.horizontal.is_geocentric else crs.height_unit or crs.unit or 1.0
+    curved = Frame((1.0, 1.0, 1.0), text, (1, *signs[1:]), anchor, is_swapped, height_unit)
+    return Located(curved, anchor)
+
+
+def _is_mirrored(crs: Crs) -> bool:
+    """Whether just one of the level axes runs west or south, in a CRS with no place on Earth."""
+    if crs.horizontal is None or crs.horizontal.geodetic_crs is not None:
+        return False
+    return sum(axis.direction in ("west", "south") for axis in crs.horizontal.axis_info) == 1
+
+
+def _looks_like_degrees(points: Array) -> bool:
+    """Whether points are within the range of degrees, and a thousand times as high as wide."""
+    if len(points) < 100 or points.shape[1] != 3 or np.abs(points[:, :2]).max() > 360:
+        return False
+    spans = np.ptp(points, axis=0)
+    return bool(spans[:2].min() > 0 and spans[2] > 1000 * spans[:2].max())
+
+
+class _Globe:
+    """Converts between a CRS and degrees on its own ellipsoid, with no shift of datum."""
+
+    def __init__(self, crs: Any) -> None:
+        import pyproj
+
+        self.ellipsoid = {"a": crs.ellipsoid.semi_major_metre, "b": crs.ellipsoid.semi_minor_metre}
+        self.is_geocentric = crs.is_geocentric
+        self.is_north_first = not crs.is_geocentric and _is_north_first(crs)
+        base = crs.geodetic_crs
+        while base.is_derived:  # such as a rotated pole
+            base = base.source_crs
+        degrees = pyproj.crs.GeographicCRS(datum=base.datum)
+        degrees = degrees.to_3d() if crs.is_geocentric else degrees
+        self._transform = pyproj.Transformer.from_crs(crs, degrees, always_xy=True).transform
+        self._area = _area_of_use(crs)
+        meridian = crs.prime_meridian
+        self._meridian = math.degrees(meridian.longitude * meridian.unit_conversion_factor)
+
+    def to_degrees(self, *axes: Array) -> tuple[Array, ...]:
+        """Longitudes and latitudes, and heights if there is a z."""
+        if self.is_geocentric:
+            return tuple(self._transform(*axes))
+        return (*self._transform(*axes[:2]), *axes[2:])
+
+    def from_degrees(self, *axes: Array) -> tuple[Array, ...]:
+        if self.is_geocentric:
+            return tuple(self._transform(*axes, direction="INVERSE"))
+        return (*self._transform(*axes[:2], direction="INVERSE"), *axes[2:])
+
+    def place_of(self, point: Array) -> Place | None:
+        if self.is_geocentric and len(point) < 3:
+            return None
+        longitude, latitude, *height = map(float, self.to_degrees(*point[:3]))
+        is_aloft = self.is_geocentric and not abs(height[0]) < _MOST_HEIGHT
+        is_valid = abs(longitude) <= 360 and abs(latitude) <= 90 and not is_aloft
+        return ((longitude + 180) % 360 - 180, latitude) if is_valid else None
+
+    def covers(self, point: Array) -> bool:
+        """Whether a point lies where the CRS is used, or near it."""
+        place = self.place_of(point)
+        if place is None or self._area is None:
+            return place is not None
+        west, south, east, north = self._area
+        width = (east - west) % 360 or 360  # an area may cross the antimeridian
+        eastward = (place[0] + self._meridian - west + _AREA_MARGIN) % 360
+        is_between = south - _AREA_MARGIN <= place[1] <= north + _AREA_MARGIN
+        return bool(is_between and eastward <= width + 2 * _AREA_MARGIN)
+
+
+def _is_north_first(crs: Any) -> bool:
+    """Whether the CRS lists its northing or latitude first. Most files still have it as y."""
+    return bool(crs.is_geographic or crs.axis_info[0].direction in ("north", "south"))
+
+
+def _area_of_use(crs: Any) -> tuple[float, float, float, float] | None:
+    """West, south, east and north. WKT 1 has none, so the registry is asked."""
+    import pyproj
+
+    area = crs.area_of_use
+    if area is None and (code := crs.to_authority(min_confidence=50)):
+        area = pyproj.CRS.from_authority(*code).area_of_use
+    return None if area is None else tuple(area.bounds)
+
+
+@lru_cache(maxsize=64)
+def _globe(text: str) -> _Globe:
+    try:
+        return _Globe(parse_crs(text).horizontal)
+    except RuntimeError:  # pyproj's errors
+        raise CrsError("the projection of its CRS cannot be understood") from None
+
+
+@lru_cache(maxsize=64)
+def _local_map(text: str, anchor: Place) -> Any:
+    import pyproj
+
+    return pyproj.Proj(proj="stere", lon_0=anchor[0], lat_0=anchor[1], **_globe(text).ellipsoid)
