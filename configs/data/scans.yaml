@@ -11,11 +11,13 @@ group: null  # the field that tells the scans of one file apart
 crop_size: auto  # the side of a training crop; null trains on whole scans
 crops_per_scan: auto
 tile_points: null  # larger scans are scored and predicted in tiles; by default 1000000
-tile_margin: null  # the voxels that a tile sees beyond its own points; by default 32
+tile_margin: null  # the voxels that a tile sees beyond its own points; by default from the network
 any_sensor: null  # true takes intensity and colours by their rank in each scan
 columns: null
 layout: null  # such as {points: 'scans/{name}.ply', labels: 'truth/{name}.txt'}
-units: null  # such as metre; files that state another are converted
+units: null  # of voxels and crops; by default metre, to which files are converted
+file_units: null  # such as foot; what files are in that state no unit
+crs: null  # such as EPSG:4326, for files that state none; false reprojects no file
 colour_max: null  # such as 255; colours of another range are converted
 encoder:
   _target_: sparselight.datamodules.VoxelEncoder

@@ -32,7 +32,7 @@ from .scan import Scan
 from .strays import report_strays
 
 _FEWEST_TO_HOLD_OUT_WHOLE = 10
-_TILE_POINTS, _TILE_MARGIN = 1_000_000, 32
+_TILE_POINTS = 1_000_000
 _MOST_PATCHED, _MOST_OPEN = 8, 64  # scans
 
 
@@ -53,15 +53,16 @@ class ScanData(ScanInputs):
             are cropped if they are large or few.
         crops_per_scan: how many an epoch takes. With `auto`, enough to cover each scan, but for no
             fewer than 30 and no more than 500 steps.
-        units: what files that state their unit are converted to, such as `metre` or `foot`. By
-            default the unit that they share, or else metres.
+        units: what files are converted to, and so the unit of voxels and crops, such as `foot`. By
+            default metres.
         colour_max: the value of full brightness that colour features are converted to, such as
             255. By default the largest that a file uses.
-        any_sensor: take intensity and colours by their rank within each scan, and let a file lack
-            them or its returns.
+        any_sensor: take intensity and colours by their rank within each scan, and let a file or a
+            point lack them or its returns.
         tile_points: a scan with more points is scored and predicted in tiles of about so many. By
             default 1,000,000.
-        tile_margin: how many voxels a tile sees beyond the points that it labels. By default 32.
+        tile_margin: how many voxels a tile sees beyond the points that it labels. By default the
+            model's, or as far as the network's results depend on its input.
     """
 
     def __init__(
@@ -96,9 +97,8 @@ class ScanData(ScanInputs):
             raise DataError(f"any_sensor must be true or false, got {any_sensor!r}")
         self.any_sensor = bool(any_sensor)
         tile_points = _TILE_POINTS if tile_points is None else tile_points
-        tile_margin = _TILE_MARGIN if tile_margin is None else tile_margin
         self.tile_points = whole_number("tile_points", tile_points)
-        self.tile_margin = whole_number("tile_margin", tile_margin)
+        self.tile_margin = None if tile_margin is None else whole_number("tile_margin", tile_margin)
         if self.group is None:  # a file's one scan may fill the memory
             self.scoring_batch_size = 1
         self._open_scans: dict[tuple[str, int], Scan] = {}

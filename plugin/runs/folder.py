@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import yaml
-
 from ..models.checkpoints import read_checkpoint
 from ..models.storage import ModelFileError, read_model
+from ..utils.errors import ConfigError
 from ..utils.files import write_bytes
 from ..utils.ownership import Writer
 from ..utils.result_files import confusion_tables, value_plot
+from ..utils.yaml_text import read_yaml
 from .provenance import read_provenance
 
 CONFIG = "config.yaml"
@@ -45,8 +45,8 @@ def usual_files(folder: Path) -> list[Path]:
 
 def is_run_config(path: Path) -> bool:
     try:
-        content = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError):
+        content = read_yaml(path)
+    except (OSError, ConfigError):
         return False
     return isinstance(content, dict) and {"format_version", "network", "task"} <= content.keys()
 

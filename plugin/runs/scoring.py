@@ -19,6 +19,7 @@ from sparselight.datamodules.splitting import chosen_samples
 from ..callbacks import Confusion, ValuePlots
 from ..models.storage import Description, rebuild
 from ..prediction.decoders import ClassDecoder, Decoder, saved_decoder
+from ..prediction.margins import fit_tiles
 from ..tasks import Autoencoding, Classification, DataView, Segmentation, Task
 from ..tasks.losses import is_registered_loss
 from ..tasks.metrics import is_plain
@@ -70,6 +71,7 @@ def evaluate(
         with checking("data"):
             datamodule.prepare_data()
             datamodule.setup("test" if split in (None, "test") else "fit")
+            fit_tiles(data, network)
             is_ours = isinstance(data, DataKind)
             scored = _samples(data, split) if is_ours else _loader(datamodule, split)
         decoder = saved_decoder(description, is_ours and data.labels_points, trust)

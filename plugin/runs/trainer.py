@@ -1,5 +1,6 @@
 """The Trainer of a config, with its logger and callbacks."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -120,7 +121,7 @@ class _Resumable(Callback):
         for callback in trainer.checkpoint_callbacks:
             state = checkpoint.get("callbacks", {}).get(callback.state_key)
             if state and isinstance(callback, ModelCheckpoint):
-                state.update(_moved(state, state["dirpath"], str(callback.dirpath)))
+                state.update(_in_folder(state, str(callback.dirpath)))
 
 
 def _restart_batches(trainer: Trainer) -> None:
@@ -132,7 +133,16 @@ def _restart_batches(trainer: Trainer) -> None:
     iter(loop._data_fetcher)
 
 
-def _moved(value: Any, old: str, new: str) -> Any:
-    if isinstance(value, dict):
-        return {_moved(key, old, new): _moved(member, old, new) for key, member in value.items()}
-    return new + value[len(old) :] if isinstance(value, str) and value.startswith(old) else value
+def _in_folder(state: dict[str, Any], folder: str) -> dict[str, Any]:
+    """Move the paths of a `ModelCheckpoint`'s state into `folder`.
+
+    Lightning deletes the files that they name, so none may lead out of it.
+    """
+
+    def moved(path: str) -> str:
+        inner = Path(os.path.relpath(path, state["dirpath"]))
+        return str(Path(folder, inner.name if ".." in inner.parts else inner))
+
+    paths = {key: moved(path) for key, path in state.items() if key.endswith("_path") and path}
+    best = {moved(path): score for path, score in state.get("best_k_models", {}).items()}
+    return paths | {"best_k_models": best, "dirpath": folder}

@@ -15,9 +15,12 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch.nn import Module
 
+from sparselight.datamodules.lightning import kind_of
+
 from ..callbacks import NonFiniteError
 from ..inspection import BackendMismatch
 from ..nn import VAE
+from ..prediction.margins import fit_tiles
 from ..tasks import Task
 from ..utils.errors import ConfigError, RunError
 from ..utils.ownership import claim
@@ -87,6 +90,8 @@ def _assemble(
         else:
             config = used = in_models_class_order(config, data)
         task = make_task(used, data)
+        if isinstance(network := getattr(task, "network", None), Module):
+            fit_tiles(kind_of(data), network)
         if resumption:
             resumption.check_task(used, task)
         if cluster.is_first:

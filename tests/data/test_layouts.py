@@ -314,13 +314,11 @@ def test_files_in_other_units_and_colour_depths_train_alike(write, root, caplog)
     np.testing.assert_allclose(given.features, first.features, atol=1e-6)
 
 
-def test_files_that_share_a_unit_keep_it(write, root, caplog):
+def test_files_in_feet_are_worked_on_in_metres_unless_asked(write, root, caplog):
     write("a.txt", scan_in("ft", 1))
-    assert np.array_equal(Scans(root, **WHOLE).splits.train[0].points, POINTS)
-    assert "the voxel's too, are in foot; data.units=metre converts them" in caplog.text
-    np.testing.assert_allclose(
-        Scans(root, units="m", **WHOLE).splits.train[0].points, POINTS * 0.3048
-    )
+    np.testing.assert_allclose(Scans(root, **WHOLE).splits.train[0].points, POINTS * 0.3048)
+    assert np.array_equal(Scans(root, units="ft", **WHOLE).splits.train[0].points, POINTS)
+    assert "the voxel's too, are in foot" in caplog.text
     with pytest.raises(DataError, match="data.units must be metre"):
         Scans(root, units="cubits")
 
