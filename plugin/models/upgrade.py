@@ -9,7 +9,8 @@ def upgrade_description(description: dict[str, Any]) -> dict[str, Any]:
     encoder = settings.get("encoder") or {}
     if encoder.get("type") in ("ShapeEncoder", "StrokeEncoder"):
         encoder.setdefault("size_feature", False)
-    if categories := settings.get("categories"):
+    categories = settings.get("categories")
+    if categories and all(isinstance(texts, list) for texts in categories.values()):
         # Such a file does not say whether training had empty cells, so they stay allowed.
         seen = {name: ["", *texts] for name, texts in categories.items()}
         settings.setdefault("seen_categories", seen)
