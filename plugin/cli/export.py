@@ -8,6 +8,7 @@ Writes a model as a graph that runs without sparselight, or a checkpoint's model
   output=PATH      .onnx for ONNX of standard operators, or .pt2 for a torch.export program. Any
                    other name gives a model file
   half=true        store a model file's weights as float16
+  overwrite=true   replace the output if it exists
 
 A graph takes coords and features, and is checked on random sites before it is written.
 
@@ -24,6 +25,7 @@ from pathlib import Path
 from ..models.checkpoints import export
 from ..runs.folder import MODEL
 from ..utils.errors import ConfigError
+from ..utils.files import check_output
 from .arguments import Arguments
 from .model_data import import_parts
 
@@ -32,7 +34,7 @@ _GRAPH_KEYS = ("model", "prepare", "imports", "trust")
 
 
 def run(words: Sequence[str]) -> int:
-    arguments = Arguments(words, ("checkpoint", "output", "half", *_GRAPH_KEYS))
+    arguments = Arguments(words, ("checkpoint", "output", "half", "overwrite", *_GRAPH_KEYS))
     if ("model" in arguments.values) == ("checkpoint" in arguments.values):
         raise ConfigError("either model=PATH or checkpoint=PATH is needed; see --help")
     output = arguments.path("output")
@@ -43,6 +45,7 @@ def run(words: Sequence[str]) -> int:
     elif "model" in arguments.values:
         _write_graph(arguments, arguments.path("model"), output)
     else:
+        check_output(output, arguments.flag("overwrite"))
         with tempfile.TemporaryDirectory() as folder:
             export(arguments.paths("checkpoint"), Path(folder, MODEL))
             _write_graph(arguments, Path(folder, MODEL), output)
@@ -56,6 +59,7 @@ def _write_model_file(arguments: Arguments, output: Path) -> None:
     output = output / MODEL if output.is_dir() else output
     if output.resolve() in [path.resolve() for path in checkpoints]:
         raise ConfigError(f"writing {output} would replace the checkpoint")
+    check_output(output, arguments.flag("overwrite"))
     description = export(checkpoints, output, arguments.flag("half"))
     print(f"Wrote {output} from {len(checkpoints)} checkpoint(s)")
     if not description.get("network"):
@@ -67,8 +71,9 @@ def _write_graph(arguments: Arguments, model: Path, output: Path) -> None:
 
     if output.resolve() == model.resolve():
         raise ConfigError(f"writing {output} would replace the model")
-    prepare, trust = arguments.flag("prepare"), arguments.flag("trust")
+    prepare, trust, overwrite = map(arguments.flag, ("prepare", "trust", "overwrite"))
+    check_output(output, overwrite)
     import_parts(arguments, model)
     write = export_onnx if output.suffix.lower() == ".onnx" else export_program
-    write(model, output, prepare=prepare, trust=trust)
+    write(model, output, prepare=prepare, trust=trust, overwrite=overwrite)
     print(f"Wrote {output}. On random input it agrees with sparselight to within 1e-4")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,9 @@ from ..prediction.decoders import ClassDecoder, Decoder, ValueDecoder
 from .preparation import Preparation
 
 Outputs = dict[str, Tensor]
+
+BATCH_SIZE = "batch_size"  # the name of a `SiteGraph`'s optional input
+UP_TO_LAST_SITE = -1  # its default: samples are counted up to the greatest index
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Graph(nn.Module):
 
 
 class SiteGraph(Graph):
-    """From sites and their features."""
+    """From sites and their features, and the number of samples unless that is `UP_TO_LAST_SITE`."""
 
     inputs = ("coords", "features")
 
@@ -63,10 +67,16 @@ class SiteGraph(Graph):
         super().__init__(network, decoder)
         self.spatial_size = shape.spatial_size
 
-    def forward(self, coords: Tensor, features: Tensor) -> Outputs:
+    def forward(
+        self, coords: Tensor, features: Tensor, batch_size: Tensor | None = None
+    ) -> Outputs:
         if is_exporting():
             coords, features = _of_any_length([coords, features], self.inputs)
-        return self._outputs(SparseTensor(features, coords, self.spatial_size))
+        samples: Any = None
+        if batch_size is not None:
+            counted = with_last_row(coords[:, 0], -1).amax(0) + 1
+            samples = counted.where(batch_size == UP_TO_LAST_SITE, batch_size).item()
+        return self._outputs(SparseTensor(features, coords, self.spatial_size, samples))
 
 
 class PointGraph(Graph):

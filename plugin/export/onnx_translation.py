@@ -11,6 +11,7 @@ from sparselight.ops.traced.checks import RULE_KEY
 from sparselight.ops.traced.products import GATHERED_PRODUCT
 
 from .errors import ExportError, naming_layers
+from .graphs import BATCH_SIZE, UP_TO_LAST_SITE
 from .onnx_blocks import gathered_product
 from .source import Source
 
@@ -24,7 +25,7 @@ def translated(source: Source) -> bytes:
         program = torch.onnx.export(
             source.graph,
             source.example,
-            input_names=source.graph.inputs,
+            input_names=source.input_names,
             output_names=source.output_names,
             dynamic_shapes=source.dynamic_shapes.dynamic_shapes(source.graph, source.example),
             opset_version=_OPSET,
@@ -44,6 +45,10 @@ def translated(source: Source) -> bytes:
         # ONNX Runtime's error names the node that failed, and so the rule that the input broke.
         node.name = f"{node.metadata_props.get(RULE_KEY, node.op_type)} ({number})"
     _name_lengths(model.graph, source)
+    for value in model.graph.inputs:
+        if value.name == BATCH_SIZE:  # an initializer of an input's name is its default
+            value.const_value = ir.tensor(UP_TO_LAST_SITE, ir.DataType.INT64, BATCH_SIZE)
+            model.graph.register_initializer(value)
     ir.passes.common.ClearMetadataAndDocStringPass()(model)  # they name this machine's files
     model.producer_name, model.producer_version = "sparselight", version("sparselight")
     model.ir_version = _IR_VERSION
@@ -64,7 +69,8 @@ def _name_lengths(graph: ir.Graph, source: Source) -> None:
             if value not in outputs:
                 value.shape = None
     length = "sites" if "coords" in source.graph.inputs else "points"
-    for values, name in ((graph.inputs, length), (graph.outputs, source.metadata["rows"])):
+    rows = [value for value in graph.inputs if value.name != BATCH_SIZE]
+    for values, name in ((rows, length), (graph.outputs, source.metadata["rows"])):
         for value in values:
             others = [side if isinstance(side, int) else None for side in value.shape[1:]]
             value.shape = ir.Shape([name, *others])

@@ -19,7 +19,7 @@ from ..nn import Flatten, Sequential, ToDense
 from ..prediction import Predictor
 from ..prediction.decoders import ClassDecoder, Decoder, saved_decoder
 from .errors import ExportError, naming_layers
-from .graphs import Graph, GraphDecoder, PointGraph, SiteGraph
+from .graphs import BATCH_SIZE, Graph, GraphDecoder, PointGraph, SiteGraph
 from .preparation import preparation_of
 from .probes import random_sites
 
@@ -51,9 +51,13 @@ class Source:
     expected: Tensor
 
     @property
+    def input_names(self) -> list[str]:
+        return [*self.graph.inputs, BATCH_SIZE][: len(self.example)]
+
+    @property
     def dynamic_shapes(self) -> torch.export.ShapesCollection:
         shapes = torch.export.ShapesCollection()
-        for tensor in self.example:
+        for tensor in self.example[: len(self.graph.inputs)]:
             shapes[tensor] = {0: torch.export.Dim.DYNAMIC}
         return shapes
 
@@ -67,8 +71,17 @@ class Source:
         return _error(outputs[self.output_names[0]].detach(), self.expected)
 
 
-def source_of(model: Model, prepare: bool, example: SparseTensor | None, trust: bool) -> Source:
-    """The arguments are those of `export_onnx`."""
+def source_of(
+    model: Model,
+    prepare: bool,
+    example: SparseTensor | None,
+    trust: bool,
+    with_batch_size: bool = False,
+) -> Source:
+    """The first four arguments are those of `export_onnx`.
+
+    `with_batch_size` adds that input to a graph from sites that gives a row for each sample.
+    """
     network, description = _opened(model, trust)
     shape = _input_shape(network, example)
     if _reads_dense_images(description):
@@ -84,9 +97,13 @@ def source_of(model: Model, prepare: bool, example: SparseTensor | None, trust: 
     if prepare:
         return _from_points(network, outputs, metadata, _predictor(model, trust), generator)
     graph = SiteGraph(network, outputs, shape).eval()
-    results = graph(*other_sites)
+    recorded: Inputs = sites
+    probe: Inputs = other_sites
+    if with_batch_size and not per_site:
+        recorded, probe = (*sites, torch.tensor(2)), (*other_sites, torch.tensor(5))
+    results = graph(*probe)
     metadata["rows"] = "sites" if per_site else "samples"
-    return Source(graph, metadata, sites, list(results), other_sites, next(iter(results.values())))
+    return Source(graph, metadata, recorded, list(results), probe, next(iter(results.values())))
 
 
 def _from_points(

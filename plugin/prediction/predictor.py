@@ -24,6 +24,7 @@ from ..utils import nested
 from ..utils.errors import ConfigError
 from ..utils.randomness import OwnGenerator
 from .decoders import ClassDecoder, Decoder, Prediction, mean_of_votes, saved_decoder
+from .margins import fit_tiles
 from .outputs import features_before_head, outputs_of_votes
 
 
@@ -71,6 +72,7 @@ class Predictor:
         self.data: DataKind = data
         self.decoder: Decoder | None = saved_decoder(description, data.labels_points, trust)
         self._collates = data.voting_collates(votes)
+        fit_tiles(data, self.network, votes)
         self._built_from = description["network"] or {}
 
     @property
