@@ -52,16 +52,35 @@ def calculate(text: str, read: Callable[[str], Any]) -> Any:
     >>> calculate("$widths[-1] // 2", {"widths": [16, 64]}.get)
     32
     """
+    tree = _parse(text)
+    try:
+        return _evaluate(tree, read)
+    except (TypeError, LookupError, ArithmeticError, SyntaxError) as error:
+        raise ValueError(f"cannot compute {text!r}: {error}") from None
+
+
+def texts_in(written: str) -> list[str]:
+    """List each text that a value of a spec can come to, whatever its parameters are.
+
+    >>> texts_in("'relu' if $in > 8 else 'tanh'")
+    ['relu', 'tanh']
+    """
+    if "$" not in written.replace("$$", ""):
+        return [written.replace("$$", "$")]
+    try:
+        nodes = ast.walk(_parse(written))
+    except ValueError:
+        return []
+    return [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+
+
+def _parse(text: str) -> ast.expr:
     if len(text) > _MAX_LENGTH:
         raise ValueError(f"an expression has at most {_MAX_LENGTH} characters, got {len(text)}")
     try:
-        tree = ast.parse(re.sub(r"\$(?=\w)", _PREFIX, text.strip()), mode="eval")
+        return ast.parse(re.sub(r"\$(?=\w)", _PREFIX, text.strip()), mode="eval").body
     except SyntaxError as error:
         raise ValueError(f"cannot read the expression {text!r}: {error.msg}") from None
-    try:
-        return _evaluate(tree.body, read)
-    except (TypeError, LookupError, ArithmeticError, SyntaxError) as error:
-        raise ValueError(f"cannot compute {text!r}: {error}") from None
 
 
 def _evaluate(node: ast.expr | None, read: Callable[[str], Any]) -> Any:
@@ -80,7 +99,9 @@ def _evaluate(node: ast.expr | None, read: Callable[[str], Any]) -> Any:
         case ast.List(items):
             return [value(item) for item in items]
         case ast.Subscript(container, index):
-            return value(container)[value(index)]
+            if isinstance(whole := value(container), str):  # `texts_in` would miss the new text
+                raise TypeError(f"expected a list or a mapping to index, got {whole!r}")
+            return whole[value(index)]
         case ast.Slice(lower, upper, step):
             return slice(value(lower), value(upper), value(step))
         case ast.IfExp(condition, chosen, otherwise):
