@@ -36,9 +36,10 @@ class FolderData(DataKind):
             them. Without them the splits come from the table, the layout or lists among the
             files, and otherwise from a stratified draw.
         published_splits: the same for each split, as a data set's makers chose them. These may
-            match nothing, and give way to `train`, `val` and `test`.
+            match nothing. Each gives way to `train`, `val` or `test` of its own name.
         exclude: patterns for the paths that are no data.
-        text_encoding: that of all text files, such as `cp1250`. By default it is found for each.
+        text_encoding: that of the text files without a byte-order mark, such as `cp1250`. By
+            default UTF-8.
         cache_dir: by default `sparselight/data` in the user's cache folder.
     """
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from sparselight.ops.geometry import whole_number
+from sparselight.utils.randomness import OwnGenerator
 from sparselight.utils.registry import users_arguments
 
 from .batches import Collate
@@ -250,9 +252,7 @@ class _CollateImages:
         return Collate(encoder, self.moving, self.vote)(samples)
 
     def _reshaped(self, image: Tensor) -> Tensor:
-        with torch.random.fork_rng(devices=[], enabled=self.vote is not None):
-            if self.vote is not None:
-                torch.default_generator.manual_seed(self.vote)
+        with nullcontext() if self.vote is None else OwnGenerator(self.vote):
             for transform in self.reshaping:
                 image = transform(image)
         return image

@@ -2,20 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+
+import numpy as np
 
 from sparselight.utils.spelling import unknown
 
 from .errors import DataError, note
 from .formats.cloud import field_key
 from .formats.guards import broken, reading
-from .formats.headed_table import read_headed_table
+from .formats.headed_table import read_headed_table, rows_above_numbers
+from .formats.remarks import passed_over
+from .formats.text import checked_text
 from .layout import class_name, split_named
 from .samples import Array
 
 LABEL_COLUMNS = ("label", "class", "category")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
+_MISSING_OR_CLASS = frozenset(("NA", "N/A", "#N/A", "NaN", "nan"))
 _FILE_COLUMNS = ("file", "filename", "path", "filepath", "image")
 _SAMPLE_COLUMNS = ("sample", "sampleid", "id", "keyid", "key", "name")
 
@@ -38,6 +44,7 @@ class SampleTable:
             `targets`.
         targets: the columns of real values. Those that the table lacks are left out.
         group: another name that the samples' column may have.
+        classes: those that the user or a model names, if any.
     """
 
     def __init__(
@@ -47,32 +54,36 @@ class SampleTable:
         label: str | None,
         targets: Sequence[str],
         group: str | None,
+        classes: Sequence[str] | None = None,
     ) -> None:
         with reading(path):
-            self._table = read_headed_table(path)
+            self._whole = read_headed_table(path)
         self._longer_paths: dict[str, str] = {}
-        self.path, self.columns = path, list(self._table.header or ())
-        self.values: dict[str, Array] = {
-            name: self._table.numbers(index, may_be_missing=True)
-            for name in targets
-            if (index := self._find([name])) is not None
-        }
-        self._key_columns = self._find_keys(key, group)
+        self._classes = classes or ()
+        self.path, self.columns = path, list(self._whole.header or ())
+        found = {name: self._find([name]) for name in targets}
+        self._target_columns = {name: index for name, index in found.items() if index is not None}
         usual_labels = () if targets else LABEL_COLUMNS
-        label_column = self._find(usual_labels) if label is None else self.require(label)
-        self.labels = None if label_column is None else self._cells(label_column)
-        self.splits = self._splits()
-        if doubtful := {"NA", "N/A", "#N/A", "NaN", "nan"} & set(self.labels or ()):
-            note(f"{min(doubtful)} in {path} is taken for a class; for none, leave the cell empty")
+        self._label_column = self._find(usual_labels) if label is None else self.require(label)
+        self._read_from(rows_above_numbers(self._whole))
+        self._key_columns = self._find_keys(key, group)
+
+    def column(self, name: str) -> list[str] | None:
+        """The cells of a column, or None if the table has no such column."""
+        index = self._find([name])
+        return None if index is None else list(map(class_name, self._whole.texts(index)))
 
     def require(self, name: str) -> int:
         index = self._find([name])
         if index is None:
+            for written in () if name.isascii() else self.columns:
+                checked_text(self.path, written, self._whole.header_line)
             raise broken(self.path, unknown("column", name, self.columns))
         return index
 
     def rows_of(self, samples: Sequence[SampleName]) -> list[int | None]:
         """Each sample's row, or None if it has none. No row may fit two samples."""
+        self._restore_named_rows(samples)
         exact, loose = self._rows_by_key(), dict[tuple[str, ...], list[int]]()
         for key, row in exact.items():
             loose.setdefault(_loosened(key), []).append(row)
@@ -100,6 +111,47 @@ class SampleTable:
         self._report(samples, rows, [row for row in exact.values() if row not in owners])
         return rows
 
+    def _read_from(self, first: int) -> None:
+        """Read the columns that are in use. The rows above the `first` count as empty."""
+        blank = np.full(first, "", object)
+        columns = [np.concatenate([blank, cells[first:]]) for cells in self._whole.columns]
+        self._table, self._first = replace(self._whole, columns=columns), first
+        self.values: dict[str, Array] = {
+            name: self._table.numbers(index, may_be_missing=True)
+            for name, index in self._target_columns.items()
+        }
+        self.labels = None if self._label_column is None else self._labels(self._label_column)
+        self.splits = self._splits()
+
+    def _restore_named_rows(self, samples: Sequence[SampleName]) -> None:
+        """Take back the rows that were set aside as units, from the first that names a sample."""
+        if self._first == 0:
+            return
+        # The last part of a key is the sample's name within its file, or the file's own.
+        names = {sample.key or "0" for sample in samples}
+        names |= {name for s in samples for name in (_name(s.file), PurePosixPath(s.file).stem)}
+        known = {_loosened((class_name(name),)) for name in names}
+        cells = self._whole.columns[self._key_columns[-1]][: self._first]
+        fits = [
+            not known.isdisjoint(_loosened((class_name(n),)) for n in (c, _name(c))) for c in cells
+        ]
+        if any(fits):
+            self._read_from(fits.index(True))
+        passed_over(
+            self.path, self._first, "row(s) under the header that name no sample, as of units"
+        )
+
+    def _labels(self, index: int) -> list[str]:
+        """Read the classes. NA may be one, or a missing value, and only the user knows which."""
+        cells = self._cells(index)
+        if doubtful := _MISSING_OR_CLASS.intersection(cells).difference(self._classes):
+            raise self._broken(
+                cells.index(min(doubtful)),
+                f"{min(doubtful)} may be a class or a missing value; "
+                "leave the cell empty, or list every class in data.classes",
+            )
+        return cells
+
     def _possible_keys(self, sample: SampleName, by_key: bool) -> list[tuple[str, ...]]:
         if by_key and sample.key is not None:
             return [(class_name(sample.key),)]
@@ -118,7 +170,7 @@ class SampleTable:
         ]
         self._longer_paths = _endings(columns[0])
         rows: dict[tuple[str, ...], int] = {}
-        for row, key in enumerate(zip(*columns, strict=True)):
+        for row, key in list(enumerate(zip(*columns, strict=True)))[self._first :]:
             if "" in key:
                 raise self._broken(row, "it does not name its file or sample")
             first = rows.setdefault(key, row)
@@ -145,7 +197,7 @@ class SampleTable:
         return keys
 
     def _repeats(self, index: int) -> bool:
-        cells = self._table.columns[index]
+        cells = self._whole.columns[index]
         return len(set(cells)) < len(cells)
 
     def _splits(self) -> list[str | None] | None:
@@ -167,7 +219,7 @@ class SampleTable:
         return None
 
     def _cells(self, index: int) -> list[str]:
-        return [class_name(cell) for cell in self._table.columns[index]]
+        return [class_name(cell) for cell in self._table.texts(index)]
 
     def _broken(self, row: int, cause: str) -> DataError:
         return broken(self.path, cause, self._table.lines[row])
@@ -181,7 +233,7 @@ class SampleTable:
             raise broken(
                 self.path,
                 f"its column {self.columns[column]} names no sample: it has "
-                f"{self._cells(column)[0]!r}, and the data has {_words(samples[0])}. "
+                f"{self._cells(column)[self._first]!r}, and the data has {_words(samples[0])}. "
                 "data.key chooses the column, and data.group tells a file's samples apart",
             )
         if absent:
@@ -192,6 +244,10 @@ class SampleTable:
         if unused:
             line = self._table.lines[unused[0]]
             note(f"{len(unused):,} row(s) of {self.path} name no sample, such as line {line}")
+
+
+def _name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]
 
 
 def _endings(paths: Sequence[str]) -> dict[str, str]:

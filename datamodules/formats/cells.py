@@ -8,6 +8,11 @@ COMMENT = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|//|%)')  # #DIV/0! is a broke
 NUMBER = re.compile(
     r"[-+\N{MINUS SIGN}]?((\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|(?i:nan|inf|infinity))"
 )
+# A number in any spelling, with a currency or with groups of thousands; not a date or a time.
+AMOUNT = re.compile(
+    r"[^\w\s]{0,2}(\d{1,3}([.,'\s\udca0]\d{3})+|\d+)([.,]\d*)?([eEdD][-+]?\d+)?"
+    r"|[-+]?(nan|inf)"
+)
 THOUSANDS = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})*|0)")
 MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 

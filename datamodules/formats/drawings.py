@@ -9,7 +9,7 @@ from .drawing import Drawing
 from .guards import broken, reading
 from .inkml import read_inkml
 from .pen_tables import read_pen_table
-from .text import numbered_lines, read_text
+from .text import checked_text, numbered_lines, read_text
 from .unipen import is_unipen, read_unipen
 
 SUFFIXES = (
@@ -44,4 +44,6 @@ def _quick_draw(path: Path, line: int, text: str) -> Drawing:
         cause = f'expected {{"word": ..., "drawing": [[xs, ys], ...]}}: {error!r}'
         raise broken(path, cause[:200], line) from None
     label, key = (None if record.get(n) is None else str(record[n]) for n in ("word", "key_id"))
+    for name in filter(None, (label, key)):
+        checked_text(path, name, line)
     return Drawing(strokes, label and label.strip(), key)

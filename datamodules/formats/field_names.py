@@ -6,6 +6,7 @@ from pathlib import Path
 from ..samples import Array
 from .guards import broken
 from .remarks import remark
+from .text import checked_text
 
 NORMALS = ("nx", "ny", "nz")
 
@@ -22,7 +23,7 @@ def distinct_columns(
 ) -> dict[str, Array]:
     """A second `name` becomes `name_2`. A second x, y or z is refused, at the header's `line`."""
     columns = list(columns)
-    written = [name for name, _ in columns]
+    written = [checked_text(path, name, line) for name, _ in columns]
     for axis in "xyz":
         if sum(name.lower() == axis for name in written) > 1:
             raise broken(path, f"two columns are named {axis}; rename one of them", line)

@@ -1,20 +1,31 @@
 """What every reader does about broken, huge or unreadable files."""
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sparselight.utils.files import WriteError
 from sparselight.utils.imports import extra_advice
 
 from ..errors import DataError
 
 MAX_POINTS = 1_000_000_000  # in one file
 MAX_BYTES = 16 * 2**30  # of a text file, or of an array once it is unpacked
+STRAY_BYTE = re.compile("[\udc80-\udcff]")  # what stands for a byte that the encoding does not fit
+ENCODING_ADVICE = "name the file's encoding, as in data.text_encoding=cp1252"
+
+_QUOTED_STRAY_BYTE = re.compile(r"\\udc([89a-f][0-9a-f])")
 
 
 def broken(path: Path, cause: str, line: int | None = None) -> DataError:
+    """Make the error for a file. A cause that quotes a stray byte also gets the remedy for that."""
+    shown, strays = _QUOTED_STRAY_BYTE.subn(
+        r"\\x\1", cause.encode(errors="backslashreplace").decode()
+    )
+    cause = f"{shown}; {ENCODING_ADVICE}" if strays else cause
     return DataError(f"{path}{'' if line is None else f', line {line}'}: {cause}")
 
 
@@ -23,10 +34,10 @@ def reading(path: Path) -> Iterator[None]:
     """Libraries raise what they like at a broken file; ours is one error that names it."""
     try:
         yield
-    except (DataError, KeyboardInterrupt, SystemExit):
+    except (DataError, WriteError, KeyboardInterrupt, SystemExit):
         raise
     except UnicodeDecodeError as error:
-        cause = f"its text is not {error.encoding} throughout; data.text_encoding names another"
+        cause = f"its text is not {error.encoding} throughout; {ENCODING_ADVICE}"
         raise broken(path, cause) from error
     except BaseException as error:  # a panic in a Rust decoder is no Exception
         raise broken(path, f"cannot be read: {error or type(error).__name__}") from error

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .cells import COMMENT, distinct_column_names, has_values, raw_cells, split_cells
+from .cells import COMMENT, NUMBER, distinct_column_names, has_values, raw_cells, split_cells
 from .guards import broken
 from .remarks import passed_over
 from .table import Table
@@ -37,13 +37,24 @@ def read_headed_table(path: Path) -> Table:
     if first >= len(rows) - 1:
         raise broken(path, "expected a header and rows of two or more columns")
     passed_over(path, len(lines) - len(body) + first, NOT_ROWS)
-    header, rows = rows[first][1], rows[first + 1 :]
+    (header_line, header), rows = rows[first], rows[first + 1 :]
     for line, cells in rows:
         if len(cells) > len(header):
             raise broken(path, f"expected {len(header)} values, got {len(cells)}", line)
         cells += [""] * (len(header) - len(cells))
     columns = [np.array(cells, object) for cells in zip(*(row for _, row in rows), strict=True)]
-    return Table(path, distinct_column_names(header), columns, [n for n, _ in rows], delimiter)
+    names, numbers = distinct_column_names(header), [line for line, _ in rows]
+    return Table(path, names, columns, numbers, delimiter, header_line=header_line)
+
+
+def rows_above_numbers(table: Table) -> int:
+    """Count the rows under the header that have no number yet, as a row of units has none."""
+
+    def has_number(row: int) -> bool:
+        cells = (column[row] for column in table.columns)
+        return any(NUMBER.fullmatch(cell) and cell != "1" for cell in cells)  # 1 is a ratio's unit
+
+    return next(filter(has_number, range(len(table.lines))), 0)
 
 
 def _commonest(widths: Sequence[int]) -> int:

@@ -1,23 +1,32 @@
 """InkML: pen strokes as XML."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+import webencodings
+
 from ..samples import Array
 from .drawing import Drawing
-from .guards import broken
+from .guards import STRAY_BYTE, broken, check_size
 from .inkml_traces import Channels, trace_points
 from .remarks import passed_over, remark
-from .text import count, read_text
+from .text import checked_text, count, decode
 
 _GROUPS = ("traceGroup", "traceView")
 _INK = ("trace", *_GROUPS)
 _LABEL_TYPES = ("truth", "label", "transcription")
 _WRITER_TYPES = ("writer", "writerid", "writer_id", "authorid")
 _DEFAULTS = ("DefaultContext", "DefaultTraceFormat")
+_DECLARATION = re.compile(
+    rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf-?16)([\w.:-]+)""", re.IGNORECASE
+)
+# XML allows no surrogates, so stray bytes pass through the parser as characters for private use.
+_HIDE_STRAYS = {0xDC00 + byte: 0x10FE00 + byte for byte in range(128, 256)}
+_SHOW_STRAYS = {hidden: stray for stray, hidden in _HIDE_STRAYS.items()}
 
 
 def read_inkml(path: Path) -> list[Drawing]:
@@ -45,7 +54,8 @@ class _Document:
             strokes = self._strokes(group, set()) if groups else self._whole_ink()
             used.update(trace for trace, _ in strokes)
             if filled := [points for _, points in strokes if len(points)]:
-                drawings.append(Drawing(filled, _label(group), group.get("id"), writers[group]))
+                names = _label(group), group.get("id"), writers[group]
+                drawings.append(Drawing(filled, *(self._checked(name, group) for name in names)))
         if not drawings:
             raise broken(self.path, "found no traces with points")
         passed_over(self.path, len(groups or drawings) - len(drawings), "group(s) with no points")
@@ -62,6 +72,13 @@ class _Document:
         for view in self.root.iter("traceView"):
             defined -= {trace for trace, _ in self._strokes(view, set())}
         return [(trace, points) for trace, points in self.points.items() if trace not in defined]
+
+    def _checked(self, name: str | None, group: Element) -> str | None:
+        """Refuse a name with a stray byte, at the line of the annotation that holds it."""
+        if name is None or (shown := name.translate(_SHOW_STRAYS)) == name:
+            return name
+        notes = (note for note in self.root.iter("annotation") if name in (note.text or ""))
+        return checked_text(self.path, shown, self.lines[next(notes, group)])
 
     def _refuse(self, element: Element, cause: str) -> NoReturn:
         raise broken(self.path, cause, self.lines[element])
@@ -177,15 +194,24 @@ def _parse(path: Path) -> tuple[Element, dict[Element, int]]:
     parser.EndElementHandler = lambda tag: builder.end(_local(tag))
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
-    text = read_text(path).lstrip("\ufeff").rstrip("\x1a")
+    text = _read_xml(path).lstrip("\ufeff").rstrip("\x1a")
     try:
-        parser.Parse(text, True)
+        parser.Parse(text.translate(_HIDE_STRAYS) if STRAY_BYTE.search(text) else text, True)
     except expat.ExpatError as error:
         raise broken(path, f"expected XML: {expat.ErrorString(error.code)}", error.lineno) from None
     root = builder.close()
     if root.tag != "ink":
         raise broken(path, f"expected the element ink, got {root.tag[:40]}", lines[root])
     return root, lines
+
+
+def _read_xml(path: Path) -> str:
+    """Read the text, by default in the encoding that its declaration states."""
+    check_size(path, path.stat().st_size)
+    data = path.read_bytes()
+    declared = _DECLARATION.match(data)
+    encoding = webencodings.lookup(declared[1].decode()) if declared else None
+    return decode(path, data, encoding.codec_info.name if encoding else "utf-8")
 
 
 def _local(name: str) -> str:

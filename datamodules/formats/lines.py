@@ -9,7 +9,7 @@ import numpy as np
 
 from ..samples import Array
 from .guards import MAX_POINTS, broken, check_claim
-from .text import Line
+from .text import Line, split_lines
 
 _BLOCK_CHARACTERS = 2**19
 _BLOCK_LINES = 2**14
@@ -25,8 +25,7 @@ class Lines:
     @staticmethod
     def of(text: str, first: int = 1) -> "Lines":
         """The lines that are not blank, stripped, and counted from `first` as an editor does."""
-        text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "").rstrip("\x1a")
-        stripped = list(map(str.strip, text.split("\n")))
+        stripped = list(map(str.strip, split_lines(text)))
         is_filled = np.fromiter(map(bool, stripped), bool, len(stripped))
         return Lines(list(filter(None, stripped)), np.flatnonzero(is_filled) + first)
 

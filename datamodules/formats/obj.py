@@ -14,7 +14,7 @@ from .lines import Lines
 from .polygons import mesh_of
 from .remarks import passed_over, remark
 from .rows import Rows, is_whole_below, read_rows
-from .text import read_text
+from .text import read_text, without_comments
 
 # Statements whose content is left out, and what a count calls them.
 _COUNTED = {
@@ -35,7 +35,7 @@ _NONE = Lines.of("")
 
 
 def read_obj(path: Path) -> Cloud:
-    statements = _statements(_continued(Lines.of(re.sub(r"#[^\r\n]*", "", read_text(path)))))
+    statements = _statements(_continued(Lines.of(without_comments(read_text(path)))))
     vertices, faces = statements.pop("v", _NONE), statements.pop("f", _NONE)
     unknown = [lines for keyword, lines in statements.items() if keyword not in _KEYWORDS]
     if unknown and not vertices:

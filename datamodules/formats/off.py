@@ -14,7 +14,7 @@ from .lines import Lines
 from .polygons import check_corners, mesh_of
 from .remarks import passed_over
 from .rows import Rows, is_whole_below, read_rows
-from .text import count, decode
+from .text import count, decode, without_comments
 
 # ModelNet has files whose counts are glued to the keyword: OFF3514 3546 0
 _KEYWORD = re.compile(r"((?:ST|C|N)*?)(4?)((?-i:n(?=OFF))?)OFF(.*)", re.IGNORECASE)
@@ -33,7 +33,7 @@ def read_off(path: Path) -> Cloud:
     data = path.read_bytes()
     if re.match(rb"(?:\s|#[^\n]*\n)*\w*OFF[ \t]+BINARY", data, re.IGNORECASE):
         raise broken(path, "binary OFF is not read; save it as text OFF or as PLY")
-    header, body = _header(path, Lines.of(re.sub(r"#[^\r\n]*", "", decode(path, data))))
+    header, body = _header(path, Lines.of(without_comments(decode(path, data))))
     rows = header.vertices + header.faces
     check_claim(path, rows, "vertices and faces", len(body))
     if len(body) > rows:

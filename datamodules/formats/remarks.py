@@ -21,12 +21,12 @@ _MOST_LINES = 20
 def passed_over(path: Path, count: int, what: str) -> None:
     """Count what a reader leaves out, such as `face(s) with fewer than three corners`."""
     if count:
-        _add(path, (what, int(count)))
+        _add(path, what, int(count))
 
 
 def remark(path: Path, words: str) -> None:
     """Say what a reader took. Files with the same words share a line, so leave numbers out."""
-    _add(path, (words, 0))
+    _add(path, words, 0)
 
 
 @contextmanager
@@ -55,7 +55,9 @@ def report(files: Iterable[tuple[Path, Sequence[Remark]]]) -> None:
         note(f"{len(paths) - _MOST_LINES:,} more remark(s) on the files are not shown")
 
 
-def _add(path: Path, new: Remark) -> None:
+def _add(path: Path, words: str, count: int) -> None:
+    # The words may quote a name with stray bytes, which no log could be written with.
+    new = words.encode(errors="surrogateescape").decode(errors="backslashreplace"), count
     remarks = _collected.get()
     if remarks is None:
         report([(path, [new])])

@@ -1,7 +1,7 @@
 """Labels and other values for each point, in a file beside the points."""
 
-import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from .arrays import columns_of, read_arrays
 from .cells import COMMENT, NUMBER
 from .guards import broken, check_size, reading
 from .remarks import passed_over
-from .text import numbered_lines, open_text
+from .text import checked_text, numbered_lines, open_text
 
 
 def kitti_label_count(paths: Iterable[Path]) -> int | None:
@@ -44,17 +44,16 @@ def read_side_file(path: Path, name: str, points: int) -> dict[str, Array]:
 def _read_lines(path: Path) -> Array:
     """Numbers, perhaps under a heading, or else a name on each line."""
     with open_text(path) as file:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # of an empty file
-                return np.loadtxt(file, ndmin=1, comments=None)
-        except ValueError:
+        if any(map(str.strip, file)):  # NumPy warns of an empty file
             file.seek(0)
-            lines = [(line, text.strip(' \t",;')) for line, text in numbered_lines(file.read())]
+            with suppress(ValueError):
+                return np.loadtxt(file, ndmin=1, comments=None)
+        file.seek(0)
+        lines = [(line, text.strip(' \t",;')) for line, text in numbered_lines(file.read())]
     kept = [(line, text) for line, text in lines if text and not COMMENT.match(text)]
     words = [(line, text) for line, text in kept if not NUMBER.fullmatch(text)]
     if 2 * len(words) > len(kept):
-        values = np.array([text for _, text in kept], str)
+        values = np.array([checked_text(path, text, line) for line, text in kept], str)
     elif words and words != kept[:1]:
         line, text = words[-1] if words[0] == kept[0] else words[0]
         raise broken(path, f"expected one number, got {text[:40]!r}", line)

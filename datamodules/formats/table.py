@@ -5,19 +5,22 @@ NumPy parses the rows, a block at a time. Only a block that it refuses is looked
 
 import array
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
+from ..errors import DataError
 from ..samples import Array
-from .cells import COMMENT, MISSING, THOUSANDS, has_values, split_cells
-from .guards import broken
+from .cells import AMOUNT, COMMENT, MISSING, THOUSANDS, has_values, split_cells
+from .guards import ENCODING_ADVICE, STRAY_BYTE, broken
 from .remarks import passed_over, remark
 from .table_form import NOT_ROWS, Form, find_form
-from .text import Line, open_text
+from .text import Line, checked_text, open_text, with_plain_nan
 
 _HEAD_LINES = 300  # from which the form is found, not counting comments
 _BLOCK_CHARACTERS = 2**18
@@ -36,12 +39,39 @@ class Table:
     has_decimal_commas: bool = False
     headings: Sequence[str] = ()  # the header as it is written
     claimed_rows: int = 0  # by lines that hold only a count
+    header_line: int | None = None
+
+    def texts(self, index: int) -> Array:
+        """Return a column of labels or names, or refuse the first that is not in the encoding."""
+        cells = self.columns[index].tolist()
+        if stray := next(filter(STRAY_BYTE.search, dict.fromkeys(cells)), None):
+            checked_text(self.path, stray, self.lines[cells.index(stray)])
+        return self.columns[index]
+
+    def field(self, index: int, name: str, is_used: bool) -> Array:
+        """Return a column as numbers if most of its cells are, and otherwise as text.
+
+        No cell of a column that is not used is an error: such a column then stays as it is written.
+        """
+        if is_used:
+            checked_text(self.path, name, self.header_line)
+        cells = self.columns[index]
+        if cells.dtype.kind == "f":
+            return cells
+        counts = Counter(cells.tolist())
+        amounts = sum(n for cell, n in counts.items() if AMOUNT.fullmatch(with_plain_nan(cell)))
+        if "" not in counts and 2 * amounts > len(cells):
+            with suppress(*(() if is_used else (DataError,))):
+                return self.numbers(index)
+        if not is_used and any(map(STRAY_BYTE.search, counts)):
+            remark(self.path, f"the unused column {name} is not readable text; {ENCODING_ADVICE}")
+        return self.texts(index) if is_used else cells
 
     def numbers(self, index: int, may_be_missing: bool = False) -> Array:
         """With `may_be_missing`, an empty cell or one such as NA gives NaN."""
         if self.columns[index].dtype.kind == "f":
             return self.columns[index]
-        cells = self.columns[index].tolist()
+        cells = list(map(with_plain_nan, self.columns[index].tolist()))
         if may_be_missing:
             cells = ["nan" if cell.lower() in MISSING else cell for cell in cells]
         self._check_marks(cells)
@@ -113,6 +143,7 @@ def read_table(
         form.has_decimal_commas,
         [form.headings[index] for index in kept] if form.headings else (),
         rows.claimed + sum(count for line, count in counts.items() if line < form.first_line),
+        form.header_line,
     )
 
 
@@ -128,7 +159,7 @@ def _head(file: TextIO) -> list[Line]:
 
 
 def _cleaned(text: str) -> str:
-    return text.replace("\ufeff", "").rstrip("\n\x1a")
+    return with_plain_nan(text.replace("\ufeff", "").rstrip("\n\x1a"))
 
 
 def _is_count(text: str) -> bool:

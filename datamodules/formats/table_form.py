@@ -42,6 +42,7 @@ class Form:
     is_number: Shape  # of the usual row
     spare_cells: int  # the empty ones that end the usual row
     first_line: int  # of the rows
+    header_line: int | None
 
     @property
     def width(self) -> int:
@@ -87,6 +88,7 @@ def find_form(path: Path, lines: Sequence[Line], is_named: bool) -> Form:
         shape + (False,) * (width - len(shape)),
         max(widths.most_common(1)[0][0] - width, 0),
         first,
+        header_line or None,
     )
     # The first rows may have been taken for comments, since their label is `#`.
     marked = [n for n, text in above if n > header_line > 0 and COMMENT.match(text)]

@@ -1,6 +1,12 @@
-"""Text as editors and spreadsheets save it."""
+"""Text as editors, spreadsheets and programs save it.
 
-import math
+A byte-order mark names a file's encoding. Without one it is UTF-8, or what `reading_text_as` names.
+A byte that does not fit is kept as a lone surrogate, so it does no harm in a comment, and a reader
+passes each label or name that it uses through `checked_text`.
+"""
+
+import codecs
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -8,18 +14,19 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
-from charset_normalizer import from_bytes
+import webencodings
 
 from ..samples import Array
-from .guards import broken, check_size
-from .remarks import remark
+from .guards import STRAY_BYTE, broken, check_size
 
 Line = tuple[int, str]
 
-# Among all that it knows, the library too often finds a rare one in a few labels among numbers.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_USUAL_ENCODINGS += ["cp1252", "cp1251", "cp932"]
-_BLOCK_BYTES = 2**18
+# How the C libraries of Windows, AIX and Solaris print NaN and infinity, whole or rounded.
+_NON_FINITE = re.compile(
+    r"(?<![\w.])(?:(?<!,)1,|1\.)(?:\#(?:[QS]NAN|IND|(INF)|[QS]NB|IO|[QS]O|[JRT])|\$)0*(?:e\+0+)?"
+    r"(?![\w.])|(?<![\w.])(?:nan|NAN)\((?:ind|IND|[qs]nan|[QS]NAN|0[xX]\w+)?\)"
+)
+_NON_FINITE_SIGNS = (".#", ",#", ".$", "nan(", "NAN(")
 _named_encoding: ContextVar[str | None] = ContextVar("text_encoding", default=None)
 
 
@@ -33,27 +40,17 @@ def reading_text_as(encoding: str | None) -> Iterator[None]:
         _named_encoding.reset(token)
 
 
-def encoding_of(path: Path, data: bytes) -> str:
-    if named := _named_encoding.get():
-        return named
-    readings = from_bytes(data, cp_isolation=_USUAL_ENCODINGS, threshold=math.inf)
-    # They come best first, but the library ranks even valid UTF-8 by how much it looks like prose.
-    best = min(readings, key=lambda r: r.encoding != "utf_8" or "\0" in str(r), default=None)
-    if best is None:
-        raise broken(path, "it is not text in a usual encoding; data.text_encoding names another")
-    if not best.encoding.startswith("utf"):
-        remark(path, f"its text is taken for {best.encoding}; data.text_encoding names another")
-    return best.encoding
-
-
-def decode(path: Path, data: bytes) -> str:
-    return data.decode(encoding_of(path, data))
+def decode(path: Path, data: bytes, default: str = "utf-8") -> str:
+    """Turn a file's bytes into text. `default` is the encoding unless the user names one."""
+    return data.decode(_encoding(path, data, default), "surrogateescape")
 
 
 def open_text(path: Path) -> TextIO:
-    """For a file that may be too large to hold."""
+    """Open a file that may be too large to hold."""
     check_size(path, path.stat().st_size)
-    return path.open(encoding=encoding_of(path, _telling_part(path)))
+    with path.open("rb") as file:
+        encoding = _encoding(path, file.read(4), "utf-8")
+    return path.open(encoding=encoding, errors="surrogateescape")
 
 
 def read_text(path: Path) -> str:
@@ -61,21 +58,50 @@ def read_text(path: Path) -> str:
         return file.read()
 
 
-def _telling_part(path: Path) -> bytes:
-    """The first block that is not all ASCII, or else the first. It ends with a whole character."""
-    with path.open("rb") as file:
-        first = block = file.read(_BLOCK_BYTES)
-        while block and block.isascii():
-            block = file.read(_BLOCK_BYTES)
-        while not block[-1:].isascii() and (more := file.read(4)):
-            block += more
-    return block or first
+def _encoding(path: Path, data: bytes, default: str) -> str:
+    codec = codecs.lookup(_named_encoding.get() or default)
+    start, encoding = webencodings.decode(data[:4], webencodings.Encoding(codec.name, codec))
+    if "\0" in start:
+        cause = "it starts with zero bytes, so it is no text in UTF-8; save it as that"
+        advice = "UTF-16 without a byte-order mark needs data.text_encoding=utf-16-le or utf-16-be"
+        raise broken(path, f"{cause}. {advice}", 1)
+    return str(encoding.codec_info.name)
+
+
+def checked_text(path: Path, text: str, line: int | None) -> str:
+    """Return a label or a name, or refuse it if the encoding did not fit its bytes."""
+    if stray := STRAY_BYTE.search(text):
+        shown = text[max(stray.start() - 30, 0) : stray.end() + 30]
+        encoding = _named_encoding.get() or "UTF-8"
+        raise broken(path, f"{shown!r} is not {encoding} text", line)
+    return text
+
+
+def with_plain_nan(text: str) -> str:
+    """Respell NaN and infinity as Python reads them.
+
+    >>> with_plain_nan("1.#QNAN0 -1.#IND -1.#INF00 -nan(ind) 1.5")
+    'nan -nan -inf -nan 1.5'
+    """
+    if not any(sign in text for sign in _NON_FINITE_SIGNS):
+        return text
+    return _NON_FINITE.sub(lambda found: "inf" if found[1] else "nan", text)
+
+
+def without_comments(text: str) -> str:
+    """Drop all from a `#` to the end of its line."""
+    return re.sub(r"#[^\r\n]*", "", with_plain_nan(text))
+
+
+def split_lines(text: str) -> list[str]:
+    """Split at any system's line ends, and drop the marks of a file's start and end."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "").rstrip("\x1a")
+    return with_plain_nan(text).split("\n")
 
 
 def numbered_lines(text: str) -> Iterator[Line]:
     """The lines that are not blank, counted as an editor does."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "").rstrip("\x1a")
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(split_lines(text), 1):
         if line and not line.isspace():
             yield number, line
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .drawing import Drawing
 from .guards import broken
-from .text import Line, number_rows, numbered_lines
+from .text import Line, checked_text, number_rows, numbered_lines
 
 _SEGMENT = re.compile(r'\.SEGMENT\s+(\S+)\s*([^\s"]*)[^"]*(?:"(.*)")?', re.IGNORECASE)
 _PEN_DOWN = re.compile(r"^[^\S\n]*\ufeff?\.PEN_DOWN", re.IGNORECASE | re.MULTILINE)
@@ -41,7 +41,7 @@ def is_unipen(text: str) -> bool:
 
 def read_unipen(path: Path, text: str) -> list[Drawing]:
     """Read each segment of the finest level as a drawing. With none, the file is one drawing."""
-    components, segments, columns = _parse(text)
+    components, segments, columns = _parse(path, text)
     traces = [
         number_rows(path, rows, max(columns) + 1, exact=False)[:, columns] if is_down else None
         for is_down, _, rows in components
@@ -64,7 +64,7 @@ def read_unipen(path: Path, text: str) -> list[Drawing]:
     ]
 
 
-def _parse(text: str) -> tuple[list[_Component], list[_Segment], list[int]]:
+def _parse(path: Path, text: str) -> tuple[list[_Component], list[_Segment], list[int]]:
     """Return the components, the segments of the finest level, and the columns of x and y."""
     components, segments = list[_Component](), list[_Segment]()
     first_of_set, axes, levels, writer = 0, ["X", "Y"], list[str](), None
@@ -80,7 +80,7 @@ def _parse(text: str) -> tuple[list[_Component], list[_Segment], list[int]]:
             first_of_set = len(components)
         elif keyword == ".WRITER_ID":
             name = " ".join(words or [row for _, row in rows[:1]]).strip('"')
-            writer = None if name in ("", "?") else name
+            writer = None if name in ("", "?") else checked_text(path, name, line)
         elif keyword == ".COMMENT" and segments:
             segments[-1].comment = segments[-1].comment or " ".join(words)
         elif keyword == ".COORD" and {"X", "Y"} <= set(capitals):
@@ -90,6 +90,8 @@ def _parse(text: str) -> tuple[list[_Component], list[_Segment], list[int]]:
     present = [segment.level for segment in segments]
     finest = [level for level in levels if level in present][-1:] or present[:1]
     segments = [segment for segment in segments if segment.level in finest]
+    for segment in segments:
+        checked_text(path, segment.label or "", segment.line)
     return components, segments, [axes.index("X"), axes.index("Y")]
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,6 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     Args:
         argv: the words after `sparselight`. By default the process's own.
     """
+    _escape_what_the_terminal_lacks()
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if command in ("-h", "--help"):
         table = format_table([(f"  {name}", text) for name, text in COMMANDS.items()], 2)
@@ -51,6 +53,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Commands load on demand, since torch and Lightning take seconds to import.
         status: int = import_for_good(name).run(arguments)
     return status
+
+
+def _escape_what_the_terminal_lacks() -> None:
+    """Print a character that the output's encoding lacks as an escape, as standard error does."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _usage(module: str) -> str | None:

@@ -74,7 +74,7 @@ WAYS_OF_SAVING = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
-    "blank rows": lambda text: text.replace("\n", "\n\n").encode("cp1252"),
+    "blank rows": lambda text: text.replace("\n", "\n\n").encode(),
 }
 
 

@@ -1,9 +1,9 @@
-"""Tables, raw floats and encodings: a reader knows what it reads, or asks."""
+"""Tables and raw floats: a reader knows what it reads, or asks."""
 
 import numpy as np
 import pytest
 
-from sparselight.datamodules import DataError, Strokes, read_cloud
+from sparselight.datamodules import DataError, read_cloud
 from sparselight.datamodules.formats.drawings import read_drawings
 
 
@@ -73,40 +73,6 @@ def test_a_row_with_a_damaged_byte_is_missing_and_named(write, caplog, damaged):
     cloud = read_cloud(write("a.txt", "1.5 2.5 3.5\n" * 40 + f"{damaged}\n" + "1.5 2.5 3.5\n" * 2))
     assert np.flatnonzero(np.isnan(cloud.points).all(axis=1)).tolist() == [40]
     assert "line 41 has a damaged byte" in caplog.text
-
-
-def pen_table(labels):
-    return "sample,x,y,label\n" + "".join(
-        f"{n},{i},{i},{label}\n" for n, label in enumerate(labels) for i in range(3)
-    )
-
-
-@pytest.mark.parametrize(
-    ("encoding", "labels"),
-    [
-        ("shift_jis", ["猫", "ねこ", "建物"]),
-        ("cp1251", ["кот", "собака"]),
-        ("cp1252", ["Gebäude", "forêt"]),
-        ("utf-8", ["é", "й", "猫"]),
-        ("utf-16", ["é", "й", "猫"]),
-    ],
-)
-def test_the_encoding_is_found(write, encoding, labels):
-    drawings = read_drawings(write("a.csv", pen_table(labels).encode(encoding)))
-    assert [drawing.label for drawing in drawings] == labels
-
-
-def test_an_encoding_that_was_guessed_is_named_and_can_be_set(write, caplog):
-    """One byte is a letter in many encodings, so only the user knows."""
-    folder = write("a.csv", pen_table(["é", "a"]).encode("cp1252")).parent
-    assert len(Strokes(folder).classes) == 2
-    assert "data.text_encoding names another" in caplog.text
-    assert Strokes(folder, text_encoding="cp1252").classes == ["a", "é"]
-    assert Strokes(folder, text_encoding="cp1253").classes == ["a", "\N{GREEK SMALL LETTER IOTA}"]
-    with pytest.raises(DataError, match="a.csv: its text is not utf-8"):
-        Strokes(folder, text_encoding="utf-8").load()
-    with pytest.raises(DataError, match="data.text_encoding must be"):
-        Strokes(folder, text_encoding="klingon")
 
 
 def sweep(points, width):
