@@ -40,6 +40,11 @@ def reading_text_as(encoding: str | None) -> Iterator[None]:
         _named_encoding.reset(token)
 
 
+def named_encoding(default: str = "utf-8") -> str:
+    """Return the encoding of text without a byte-order mark."""
+    return _named_encoding.get() or default
+
+
 def decode(path: Path, data: bytes, default: str = "utf-8") -> str:
     """Turn a file's bytes into text. `default` is the encoding unless the user names one."""
     return data.decode(_encoding(path, data, default), "surrogateescape")
@@ -59,7 +64,7 @@ def read_text(path: Path) -> str:
 
 
 def _encoding(path: Path, data: bytes, default: str) -> str:
-    codec = codecs.lookup(_named_encoding.get() or default)
+    codec = codecs.lookup(named_encoding(default))
     start, encoding = webencodings.decode(data[:4], webencodings.Encoding(codec.name, codec))
     if "\0" in start:
         cause = "it starts with zero bytes, so it is no text in UTF-8; save it as that"
@@ -72,8 +77,7 @@ def checked_text(path: Path, text: str, line: int | None) -> str:
     """Return a label or a name, or refuse it if the encoding did not fit its bytes."""
     if stray := STRAY_BYTE.search(text):
         shown = text[max(stray.start() - 30, 0) : stray.end() + 30]
-        encoding = _named_encoding.get() or "UTF-8"
-        raise broken(path, f"{shown!r} is not {encoding} text", line)
+        raise broken(path, f"{shown!r} is not {named_encoding()} text", line)
     return text
 
 
