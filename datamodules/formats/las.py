@@ -31,7 +31,7 @@ class Steps(NamedTuple):
 
 
 def steps_of(las: LasFile) -> Steps | None:
-    """None if a coordinate would not tell its whole number, as with a scale of 0."""
+    """None if a coordinate would not tell its whole number, as with a huge offset."""
     scales, offsets = las.header["scales"], las.header["offsets"]
     with np.errstate(all="ignore"):
         is_exact = np.isfinite(scales * 2**32) & (np.abs(offsets) < np.abs(scales) * 2**48)

@@ -5,13 +5,15 @@ LAS 1.0 or text outside ASCII, and it rewrites the records that it knows.
 """
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from .guards import MAX_POINTS, broken, check_claim, optional
+from ..errors import DataError
+from .guards import MAX_POINTS, broken, check_claim, optional, reading
+from .laz_chunks import Compression, read_compression
 from .remarks import passed_over, remark
 
 # Each version adds to the end of the one before.
@@ -52,7 +54,8 @@ EXTENDED_HEADER = struct.Struct("<H16sHQ32s")
 STANDARD_GPS_TIME, EXTERNAL_WAVEFORMS, WKT = 1, 4, 16
 COMPRESSED, FORMAT_NUMBER = 0x80, 0x3F
 
-BEYOND_THE_COUNT = "point(s) beyond the count in the header"
+_EMPTY_LAZ_BYTES = 24  # an empty table of chunks, and its offset before and after it
+_NEAR_STEPS = 2**24  # between two points; other bytes are so near once in two million times
 
 
 class Kind(NamedTuple):
@@ -99,6 +102,8 @@ class LasFile:
         header: one item of type `HEADER`, with zeros for what its version lacks.
         point_format: laspy's `PointFormat`, without any extra bytes.
         after_header, after_records: bytes that the writer left there.
+        point_count: the true one, also where the header counts too few.
+        compression: that of a LAZ file with points.
     """
 
     path: Path
@@ -109,6 +114,7 @@ class LasFile:
     extended_records: tuple[ExtendedRecord, ...] = ()
     after_header: bytes = b""
     after_records: bytes = b""
+    compression: Compression | None = None
 
     @property
     def is_compressed(self) -> bool:
@@ -159,14 +165,73 @@ def open_las(path: Path) -> LasFile:
     if las.point_size < point_format.size:
         sizes = f"{point_format.size} bytes or more, got {las.point_size}"
         raise broken(path, f"a point of format {number} has {sizes}")
-    if las.is_compressed:
-        check_claim(path, count, "points", MAX_POINTS)
-    else:
-        end = min((record.start for record in extended), default=size)
-        room = (end - int(header["points_start"])) // las.point_size
-        check_claim(path, count, "points", room)
-        passed_over(path, room - count, BEYOND_THE_COUNT)
+    las = _with_chunks(las, size) if las.is_compressed else _with_all_records(las, size)
+    if las.point_count > count:
+        remark(path, "its header counts too few points; all that it holds are read")
+    scales, offsets = header["scales"], header["offsets"]
+    with np.errstate(all="ignore"):
+        is_sound = np.isfinite(np.abs(scales) * 2**31 + np.abs(offsets)) & (scales != 0)
+    if las.point_count and not is_sound.all():
+        numbers = f"the scales {scales.tolist()} and the offsets {offsets.tolist()}"
+        raise broken(path, f"its header has {numbers}, which give no coordinates; export it again")
     return las
+
+
+def miscounted(path: Path, count: int) -> DataError:
+    cause = f"it holds more than the {count:,} points that its header counts, and no other count"
+    return broken(path, f"{cause}. Its writer may have stopped early; export it again")
+
+
+def _with_chunks(las: LasFile, size: int) -> LasFile:
+    """Add a LAZ file's compression, and take its chunks' count where they have one."""
+    path, count, start = las.path, las.point_count, int(las.header["points_start"])
+    check_claim(path, count, "points", MAX_POINTS)
+    end = min((record.start for record in las.extended_records), default=size)
+    if not count and end - start <= _EMPTY_LAZ_BYTES + las.point_size // 2:
+        return las
+    record = next(iter(las.data_of(LASZIP)), b"")
+    with reading(path):
+        compression = read_compression(path, start, record, las.point_format, las.point_size)
+    if compression.chunks:
+        room = sum(chunk.points for chunk in compression.chunks)
+        check_claim(
+            path, room if compression.is_counted and room > count else count, "points", room
+        )
+        count = room if compression.is_counted else count
+    if not count and not compression.is_counted:
+        raise miscounted(path, count)
+    return replace(las, point_count=count, compression=compression)
+
+
+def _with_all_records(las: LasFile, size: int) -> LasFile:
+    """Count the points of a plain file that lie beyond its header's count too."""
+    path, header, count, step = las.path, las.header, las.point_count, las.point_size
+    start = int(header["points_start"])
+    end = min((record.start for record in las.extended_records), default=size)
+    check_claim(path, count, "points", (end - start) // step)
+    counted_end = start + count * step
+    # What the header places after the points is none of them, even if it is damaged.
+    places = [header["waveforms_start"], header["extended_start"] * bool(header["extended_count"])]
+    end = min([end, *(int(place) for place in places if place >= counted_end)])
+    more, rest = divmod(end - counted_end, step)
+    if not more:
+        return las
+    with path.open("rb") as file:
+
+        def steps_of(number: int) -> Any:
+            file.seek(start + number * step)
+            return np.frombuffer(file.read(12), "<i4").astype(np.int64)
+
+        first, last = steps_of(count), steps_of(count + more - 1)
+        is_padding = not (first.any() or last.any())
+        is_point = not count or np.abs(first - steps_of(count - 1)).max() < _NEAR_STEPS
+    if is_padding or (rest and not is_point):
+        passed_over(path, end - counted_end, "byte(s) after the points")
+        return las
+    if rest or not is_point or not last.any():
+        raise miscounted(path, count)
+    check_claim(path, count + more, "points", MAX_POINTS)
+    return replace(las, point_count=count + more)
 
 
 def _read_header(path: Path, file: BinaryIO, size: int) -> tuple[Any, bytes]:

@@ -238,12 +238,6 @@ def test_a_stale_offset_into_the_points_is_no_record(write):
         assert len(read_cloud(write("a.las", patched(data, 227, "<Q", start))).points) == COUNT
 
 
-@pytest.mark.parametrize("data", [las(), compressed(las())], ids=["las", "laz"])
-def test_points_beyond_the_count_are_counted(write, data):
-    path = write("a.las", patched(data, 247, "<Q", 9))
-    assert remarks_on(path) == [("point(s) beyond the count in the header", 3)]
-
-
 def test_copc_becomes_plain_laz(write, rewrite):
     output = rewrite(write("a.copc.laz", copc()))
     assert np.array_equal(unzipped(output)[:, :-2], rows_of())
