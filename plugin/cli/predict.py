@@ -5,6 +5,8 @@ Predicts labels or values with a saved model, as sparselight.Predictor does.
   input=FILES      files, folders or wildcards. By default those of data.path
   output=PATH      a .csv file with a row for each sample. For scans, a folder, or for one scan a
                    .las, .laz, .ply or .csv file; each keeps every point and field
+  overwrite=true   replace outputs that exist. An input is never replaced
+  skip_existing=true  keep outputs that exist, and write only the others
   votes=N          average the outputs over N views through the training transforms
   data.KEY=VALUE   a data setting, such as data.columns=[x,y,z,intensity]
   data=NAME        your data config, by its name in --config-dir or its path; or strokes, images,
@@ -18,12 +20,15 @@ Predicts labels or values with a saved model, as sparselight.Predictor does.
 For scans:
 
   field=NAME          write each class's own code into this field, such as classification. The old
-                      values go to source_NAME, and the file gets a legend
+                      values go to source_NAME, and the file gets a legend. Codes that the model
+                      never learned stay as they are, except 0 and 1
   codes=CLASS:N,...   for the classes that are not to have the first value of their label_map
+  replace=N,...       replace these codes too, or all of them with replace=all
   keep=N,...          leave the points that have these codes in that field as they are
   min_confidence=P    likewise those that are predicted with less, from 0 to 1
+  allow_unlike=true   deliver a scan that is far outside all that training saw
+  allow_unchanged=true  write a delivery in which no code changes
   picture=PATH        a .png file that shows all the scans, or a folder for a picture of each
-  skip_existing=true  leave out the scans whose output is there already
   neighbours=false    predict each file by itself, without margins from the files beside it
   share=false         under torchrun or srun, work alone and do not share the files
 """
@@ -33,6 +38,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,8 +50,10 @@ from sparselight.datamodules.splitting import chosen_samples
 
 from ..prediction import Predictor
 from ..prediction.delivery import Delivery
-from ..prediction.files import predict_batches, predict_files, predict_split
+from ..prediction.files import predict_batches, predict_files, predict_split, table_target
+from ..prediction.places import Outputs, names_a_file
 from ..prediction.scan_files import ScanOptions
+from ..prediction.scan_tally import Tally
 from ..utils.errors import ConfigError, checking
 from ..utils.signals import handling
 from .arguments import Arguments
@@ -54,8 +62,8 @@ from .model_data import KEYS, data_maker
 if TYPE_CHECKING:
     from ..runs.cluster import Cluster
 
-_DELIVERY_KEYS = ("codes", "keep", "min_confidence")
-_SCAN_KEYS = ("field", *_DELIVERY_KEYS, "picture", "skip_existing", "neighbours")
+_DELIVERY_KEYS = ("codes", "replace", "keep", "min_confidence", "allow_unlike", "allow_unchanged")
+_SCAN_KEYS = ("field", *_DELIVERY_KEYS, "picture", "neighbours")
 # Without one of these no launcher has started this process, and Lightning need not load to tell.
 _LAUNCHERS_SET = (
     "TORCHELASTIC_RUN_ID",
@@ -67,8 +75,11 @@ _LAUNCHERS_SET = (
 
 
 def run(words: Sequence[str]) -> int:
-    arguments = Arguments(words, ("input", *KEYS, *_SCAN_KEYS, "share"))
-    path, output = arguments.path("model"), arguments.path("output")
+    arguments = Arguments(
+        words, ("input", *KEYS, *_SCAN_KEYS, "overwrite", "skip_existing", "share")
+    )
+    path, output = arguments.path("model"), _place(arguments, "output")
+    outputs = Outputs(arguments.flag("overwrite"), arguments.flag("skip_existing"))
     launched = _launched() if arguments.flag("share", default=True) else None
     device = _device(arguments, launched)
     # Tasks that were given different work do it by themselves.
@@ -87,10 +98,18 @@ def run(words: Sequence[str]) -> int:
         return 0  # one table has one writer
     # Ending by an exception removes the file that was being written.
     with checking("input"), handling(signal.SIGTERM, lambda: sys.exit(128 + signal.SIGTERM)):
-        written = _predict(predictor, data, arguments, output, options)
+        written = _predict(predictor, data, arguments, output, outputs.protecting([path]), options)
     for file in [] if writes_scans else written:
         options.on_written(file)
     return 0
+
+
+def _place(arguments: Arguments, key: str) -> Path:
+    """Give an output's path. A closing slash makes a folder even of a name such as `tiles.v2`."""
+    path = arguments.path(key)
+    if str(arguments.text(key)).endswith(("/", os.sep)) and names_a_file(path):
+        path.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def _launched() -> "Cluster | None":
@@ -117,14 +136,24 @@ def _scan_options(
         raise ConfigError(
             f"{given[0]}= is for files of scans, and a model that predicts each point"
         )
+    delivery = _delivery(arguments, predictor)
     return ScanOptions(
-        _delivery(arguments, predictor),
-        arguments.path("picture") if "picture" in given else None,
+        delivery,
+        _place(arguments, "picture") if "picture" in given else None,
         arguments.flag("neighbours", default=True),
-        arguments.flag("skip_existing"),
+        arguments.flag("allow_unlike"),
+        arguments.flag("allow_unchanged"),
         ranks,
         on_written=lambda file: tqdm.write(f"Wrote {file}"),
+        on_counted=partial(_print_tally, delivery),
     )
+
+
+def _print_tally(delivery: Delivery | None, tally: Tally) -> None:
+    if delivery:
+        print(f"\n{tally.table(delivery.field, delivery.legends[delivery.field])}")
+    elif tally.unlabelled:
+        print(f"In all, {tally.unlabelled_words()}.")
 
 
 def _delivery(arguments: Arguments, predictor: Predictor) -> Delivery | None:
@@ -140,7 +169,8 @@ def _delivery(arguments: Arguments, predictor: Predictor) -> Delivery | None:
             raise ConfigError(f"codes names classes, as in codes=ground:2,tree:5; got {item!r}")
         codes[name.strip(" '\"")] = code.strip()
     least = arguments.number("min_confidence") or 0
-    return Delivery.of(predictor, field, codes, arguments.listed("keep"), least)
+    keep, replace = arguments.listed("keep"), arguments.listed("replace")
+    return Delivery.of(predictor, field, codes, keep, least, replace)
 
 
 def _print_legends(predictor: Predictor, delivery: Delivery | None) -> None:
@@ -153,7 +183,12 @@ def _print_legends(predictor: Predictor, delivery: Delivery | None) -> None:
 
 
 def _predict(
-    predictor: Predictor, data: Any, arguments: Arguments, output: Path, options: ScanOptions
+    predictor: Predictor,
+    data: Any,
+    arguments: Arguments,
+    output: Path,
+    outputs: Outputs,
+    options: ScanOptions,
 ) -> list[Path]:
     has_input, split = "input" in arguments.values, arguments.text("split")
     if isinstance(data, FileData):
@@ -162,12 +197,15 @@ def _predict(
         roots = arguments.paths("input") if has_input or data.path is None else [data.path]
         files = [file for root in roots for file in data.find_files(root)]
         data.files = files  # for settings that are found from the data
-        tables = [root / data.table for root in roots if data.table]
-        return predict_files(predictor, files, output, tables, options)
+        places = [*roots, *filter(None, [data.path])]
+        folders = [place if place.is_dir() else place.parent for place in places]
+        tables = [folder / data.table for folder in folders if data.table]
+        return predict_files(predictor, files, output, outputs.protecting(tables), options)
     if has_input:
         raise ConfigError("this data config reads no files; leave out input= to predict its split")
+    table_target(output, outputs)  # before the data is loaded
     if isinstance(data, DataKind):
-        return predict_split(predictor, *chosen_samples(data.splits, split), output)
+        return predict_split(predictor, *chosen_samples(data.splits, split), output, outputs)
     if split not in (None, "train", "val", "test"):
         raise ConfigError(
             f"a datamodule of your own has the splits train, val and test, not {split}"
@@ -175,4 +213,4 @@ def _predict(
     data.prepare_data()
     data.setup("test" if split in (None, "test") else "fit")
     loader = getattr(data, f"{split or 'test'}_dataloader")()
-    return predict_batches(predictor, split or "test", loader, output)
+    return predict_batches(predictor, split or "test", loader, output, outputs)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sparselight.datamodules.errors import note
 from sparselight.datamodules.files import FileData
 from sparselight.datamodules.formats.cloud import renamed_fields
 from sparselight.datamodules.inputs import Input
@@ -13,7 +14,7 @@ from sparselight.datamodules.inputs import Input
 from ..utils.errors import ConfigError
 from ..utils.files import write_csv
 from .decoders import Prediction
-from .places import check_place, with_progress
+from .places import Outputs, names_a_file, with_progress
 from .predictor import Predictor
 from .scan_files import ScanOptions, write_scans
 
@@ -22,34 +23,29 @@ def predict_files(
     predictor: Predictor,
     files: Sequence[Path],
     output: Path,
-    keep: Sequence[Path] = (),
+    outputs: Outputs | None = None,
     options: ScanOptions | None = None,
 ) -> list[Path]:
-    """The files that were written. Neither an input nor a file in `keep` is replaced."""
-    protected = {path.resolve() for path in [*files, *keep]}
+    """Give the files that were written. No input is ever replaced."""
+    outputs = (outputs or Outputs()).protecting(files)
     if isinstance(predictor.data, FileData):
-        protected.update(p.resolve() for file in files for p in predictor.data.companions(file))
+        outputs = outputs.protecting(p for file in files for p in predictor.data.companions(file))
     if predictor.per_point:
-        return write_scans(predictor, files, output, protected, options or ScanOptions())
-    target = _table_target(output)
-    check_place(target, protected)
-    inputs = map(predictor.data.input_from_file, with_progress(files))
-    write_csv(target, _rows(predictor, map(str, files), inputs), overwrite=True)
-    return [target]
+        return write_scans(predictor, files, output, outputs, options or ScanOptions())
+    inputs = (predictor.data.input_from_file(file) for file in with_progress(files))
+    return _write_table(output, outputs, _rows(predictor, map(str, files), inputs))
 
 
 def predict_split(
-    predictor: Predictor, name: str, samples: Sequence[Any], output: Path
+    predictor: Predictor, name: str, samples: Sequence[Any], output: Path, outputs: Outputs
 ) -> list[Path]:
     """Write one table for samples that come from no file. `name` stands in its first column."""
-    target = _table_target(output)
     inputs = (Input([samples[row]], [str(row)]) for row in range(len(samples)))
-    write_csv(target, _rows(predictor, [name] * len(samples), inputs), overwrite=True)
-    return [target]
+    return _write_table(output, outputs, _rows(predictor, [name] * len(samples), inputs))
 
 
 def predict_batches(
-    predictor: Predictor, name: str, batches: Iterable[Any], output: Path
+    predictor: Predictor, name: str, batches: Iterable[Any], output: Path, outputs: Outputs
 ) -> list[Path]:
     """Write one table for a user's own loader, whose samples or points are numbered throughout."""
 
@@ -63,8 +59,16 @@ def predict_batches(
                 yield [name, count, *map(_text, cells)]
                 count += 1
 
-    target = _table_target(output)
-    write_csv(target, rows(), overwrite=True)
+    return _write_table(output, outputs, rows())
+
+
+def _write_table(output: Path, outputs: Outputs, rows: Iterator[Sequence[Any]]) -> list[Path]:
+    """The `rows` are predicted only if the table is to be written."""
+    target = table_target(output, outputs)
+    if outputs.skips(target):
+        note(f"Skipping {target}, which exists")
+        return []
+    write_csv(target, rows, overwrite=outputs.overwrite)
     return [target]
 
 
@@ -95,9 +99,11 @@ def _text(cell: Any) -> Any:
     return f"{cell:.10g}" if cell.itemsize == 8 else f"{cell:.6g}"
 
 
-def _table_target(output: Path) -> Path:
-    if output.is_dir() or not output.suffix:
+def table_target(output: Path, outputs: Outputs) -> Path:
+    """Give the table's path, or refuse it."""
+    if not names_a_file(output):
         output = output / "predictions.csv"
     if output.suffix.lower() != ".csv":
         raise ConfigError(f"output: the labels of whole samples go into a .csv file, got {output}")
+    outputs.check(output)
     return output

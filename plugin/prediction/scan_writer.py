@@ -1,6 +1,7 @@
 """Writing one scan again, with its predictions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,25 +9,27 @@ import torch
 
 from sparselight.datamodules import Cloud, DataError, Sample
 from sparselight.datamodules.errors import note
-from sparselight.datamodules.features import distinct_names, find_field, is_same_field
+from sparselight.datamodules.features import is_same_field
 from sparselight.datamodules.formats.clouds import check_cloud, check_target, write_with_fields
-from sparselight.datamodules.formats.guards import reading
+from sparselight.datamodules.formats.guards import broken, reading
 from sparselight.datamodules.formats.las import cloud_of, row_pieces
 from sparselight.datamodules.formats.las_header import LasFile, open_las
 from sparselight.datamodules.formats.las_writing import LAS_SUFFIXES, Piece, write_pieces
 from sparselight.datamodules.formats.remarks import collecting
-from sparselight.datamodules.labels import label_fields
 from sparselight.datamodules.samples import Array
 from sparselight.datamodules.scans import ScanData
 from sparselight.datamodules.scans.survey import Survey
 
 from ..utils.errors import ConfigError
-from ..utils.files import writing
+from ..utils.files import check_output, writing
 from .decoders import ClassDecoder, Decoder, Prediction, ValueDecoder
 from .delivery import Delivery
 from .predictor import Predictor
+from .scan_tally import WITHHELD, Tally
+from .scan_targets import Target
 from .shown import ShownPoints
 from .streaming import PointResults
+from .truth import true_classes
 
 
 class ScanWriter:
@@ -34,17 +37,27 @@ class ScanWriter:
 
     Args:
         neighbours: the files that may lend each other their margins.
+        overwrite: replace an output that exists.
+        allow_unlike: deliver a scan that is far outside all that training saw.
     """
 
     def __init__(
-        self, predictor: Predictor, delivery: Delivery | None, neighbours: Sequence[Path]
+        self,
+        predictor: Predictor,
+        delivery: Delivery | None,
+        neighbours: Sequence[Path],
+        overwrite: bool = False,
+        allow_unlike: bool = False,
     ) -> None:
         assert predictor.decoder is not None
         self.predictor, self.decoder, self.delivery = predictor, predictor.decoder, delivery
+        self.overwrite = overwrite
         self._legends = delivery.legends if delivery else {}
         self._names = _added_names(self.decoder) + ([delivery.field] if delivery else [])
         self._survey = None
         data = predictor.data
+        if isinstance(data, ScanData) and data.drift is not None:
+            data.drift.refuses = delivery is not None and not allow_unlike
         # A user's own way to make an input must not be passed by.
         if isinstance(data, ScanData) and type(data).input_from_file is ScanData.input_from_file:
             self._survey = Survey(data, neighbours)
@@ -54,36 +67,56 @@ class ScanWriter:
         check_target(target, source, self._names, self._legends)
 
     def write(
-        self, source: Path, target: Path, table: Path | None, shown: ShownPoints | None
-    ) -> Path:
-        """Gives the file that was written.
+        self,
+        source: Path,
+        target: Target,
+        shown: ShownPoints | None,
+        approve: Callable[[Tally], None],
+    ) -> tuple[Path, Tally]:
+        """Predict and write one scan. Give the file that was written, and its points' counts.
 
         Args:
-            table: takes the scan if the target's format cannot hold it.
             shown: gets points for a picture.
+            approve: sees the counts before the file appears, and may raise an error.
         """
-        is_las = target.suffix.lower() in LAS_SUFFIXES
+        path, tally = target.path, Tally()
+        check_output(path, self.overwrite)  # another command may have written it meanwhile
+
+        def finish() -> None:
+            if tally.unlabelled.total() == tally.points > tally.unlabelled[WITHHELD]:
+                raise broken(source, tally.unlabelled_words())
+            approve(tally)
+
+        is_las = path.suffix.lower() in LAS_SUFFIXES
         if is_las and self._survey is not None and self._survey.data.streams(source):
-            self._write_in_pieces(self._survey, source, target, shown)
-            return target
+            self._write_in_pieces(self._survey, source, path, shown, tally, finish)
+            return path, tally
         given = self.predictor.data.input_from_file(source)
         cloud = given.cloud or _cloud_of(given.samples)
         try:
-            check_cloud(target, source, cloud, self._names)
+            check_cloud(path, source, cloud, self._names)
         except (ConfigError, DataError) as error:
-            if table is None:
+            if target.table is None:
                 raise
-            note(f"{error}. Writing {table}")
-            target = table
+            note(f"{error}. Writing {target.table}")
+            path = target.table
         if self.delivery:
             self.delivery.old_values(source, cloud)  # refuses before the work
         ((_, prediction),) = self.predictor.stream([given])
-        added = self._completed(source, cloud, self.decoder.point_fields(prediction), shown)
-        write_with_fields(target, source, cloud, added, self._legends)
-        return target
+        added = self.decoder.point_fields(prediction)
+        added = self._count_and_deliver(source, lambda: cloud, added, shown, tally)
+        finish()
+        write_with_fields(path, source, cloud, added, self._legends, overwrite=self.overwrite)
+        return path, tally
 
     def _write_in_pieces(
-        self, survey: Survey, source: Path, target: Path, shown: ShownPoints | None
+        self,
+        survey: Survey,
+        source: Path,
+        target: Path,
+        shown: ShownPoints | None,
+        tally: Tally,
+        finish: Callable[[], None],
     ) -> None:
         state = _state_of(source)
         with reading(source), collecting():  # its remarks are made when its points are read
@@ -95,41 +128,54 @@ class ScanWriter:
             for rows in _read_again(las):
                 added = results.fields(start, start + len(rows))
                 start += len(rows)
-                if self.delivery or shown is not None:
-                    with collecting():
-                        cloud = cloud_of(las, rows, None)
-                    added = self._completed(source, cloud, added, shown)
-                yield Piece(rows, added)
+                read = partial(_cloud_of_rows, las, rows)
+                yield Piece(rows, self._count_and_deliver(source, read, added, shown, tally))
             if _state_of(source) != state:
                 raise DataError(f"{source} changed while it was being predicted")
 
-        with writing(target, overwrite=True) as file:
+        with writing(target, overwrite=self.overwrite) as file:
             write_pieces(file, target, las, pieces(), self._legends)
+            finish()
 
-    def _completed(
-        self, source: Path, cloud: Cloud, added: dict[str, Array], shown: ShownPoints | None
+    def _count_and_deliver(
+        self,
+        source: Path,
+        read: Callable[[], Cloud],
+        added: dict[str, Array],
+        shown: ShownPoints | None,
+        tally: Tally,
     ) -> dict[str, Array]:
-        """With the delivery's field."""
+        """Count and show some points, and add the field of class codes. `read` gives the points."""
+        is_blank, data = _blank_points(added), self.predictor.data
+        tally.points += len(is_blank)
+        if not (self.delivery or shown is not None or is_blank.any()):
+            return added
+        cloud = read()
+        if is_blank.any():
+            tally.count_unlabelled(cloud, is_blank, getattr(data, "features", ()))
         if shown is not None:
-            shown.add(cloud.points, added["prediction"], self._truth(cloud))
+            truth = true_classes(cloud, data, self.decoder.names)
+            shown.add(cloud.points, added["prediction"], truth)
         if self.delivery is None:
             return added
         field = self.delivery.field
         as_spelled = next((name for name in cloud.fields if is_same_field(name, field)), field)
-        values = self.delivery.new_values(self.delivery.old_values(source, cloud), added)
+        values = self.delivery.new_values(self.delivery.old_values(source, cloud), added, tally)
         return added | {as_spelled: values}
 
-    def _truth(self, cloud: Cloud) -> Array:
-        """The classes that the scan has already, with -1 for none."""
-        data = self.predictor.data
-        label = getattr(data, "label", None)
-        values = find_field(cloud, [str(label)] if label else label_fields(cloud))
-        if values is None:
-            return np.full(len(cloud.points), -1)
-        number_of = {name: number for number, name in enumerate(self.decoder.names)}
-        class_of: Mapping[str, str] = getattr(data, "label_map", None) or {n: n for n in number_of}
-        names, places = distinct_names(values)
-        return np.array([number_of.get(class_of.get(name, ""), -1) for name in names], int)[places]
+
+def _blank_points(added: Mapping[str, Array]) -> Array:
+    """Mark the points without a prediction: their class is -1, or else all their values are NaN."""
+    if "prediction" in added and added["prediction"].dtype.kind == "i":
+        return added["prediction"] == -1
+    floats = [np.isnan(values) for values in added.values() if values.dtype.kind == "f"]
+    count = max(map(len, added.values()), default=0)
+    return np.asarray(np.all(floats, axis=0)) if floats else np.zeros(count, bool)
+
+
+def _cloud_of_rows(las: LasFile, rows: Array) -> Cloud:
+    with collecting():
+        return cloud_of(las, rows, None)
 
 
 def _read_again(las: LasFile) -> Iterator[Array]:

@@ -13,24 +13,35 @@ class ShownPoints:
     Attributes:
         points: `[n, 3]`. Points with two axes get a z of 0.
         predicted, truth: `[n]` classes. `truth` is -1 where there is none.
+        units: the words for the unit of each axis, where those are known.
     """
 
-    def __init__(self) -> None:
-        self.points = np.zeros((0, 3))
+    def __init__(self, units: tuple[str, str, str] | None = None) -> None:
+        self.points, self.units = np.zeros((0, 3)), units
         self.predicted, self.truth = np.zeros((2, 0), np.int16)
         self._share = 1.0
         self._generator = np.random.default_rng(0)
 
-    def add(self, points: Array, predicted: Array, truth: Array) -> None:
-        """Those without a prediction are left out."""
-        is_kept = (predicted >= 0) & (self._generator.random(len(points)) < self._share)
+    def add(self, points: Array, predicted: Array, truth: Array, share: float = 1) -> None:
+        """Add those with a prediction. They are this `share` of some larger set of points."""
+        self._thin_to(min(share, self._share))
+        is_kept = (predicted >= 0) & (self._generator.random(len(points)) < self._share / share)
         spatial = points[is_kept, :3]
         spatial = np.pad(spatial, ((0, 0), (0, 3 - spatial.shape[1])))
         self.points = np.concatenate([self.points, spatial])
         self.predicted = np.append(self.predicted, predicted[is_kept].astype(np.int16))
         self.truth = np.append(self.truth, truth[is_kept].astype(np.int16))
         while len(self.points) > _MOST_SHOWN:
-            self._share *= 0.75
-            stay = self._generator.random(len(self.points)) < 0.75
-            self.points = self.points[stay]
+            self._thin_to(0.75 * self._share)
+
+    def join(self, other: "ShownPoints") -> None:
+        """Add another scan's points. Units that differ are not shown."""
+        if len(other.points):
+            self.units = other.units if len(self.points) == 0 or self.units == other.units else None
+            self.add(other.points, other.predicted, other.truth, other._share)
+
+    def _thin_to(self, share: float) -> None:
+        if share < self._share:
+            stay = self._generator.random(len(self.points)) < share / self._share
+            self.points, self._share = self.points[stay], share
             self.predicted, self.truth = self.predicted[stay], self.truth[stay]

@@ -104,7 +104,8 @@ def test_regression_at_points(train, molecules):
     )
     model = f"model={folder}/model.safetensors"
     for votes in (1, 2):
-        command("predict", model, "input=qm/atoms.csv", "output=out.csv", f"votes={votes}")
+        words = ["input=qm/atoms.csv", "output=out.csv", "overwrite=true", f"votes={votes}"]
+        command("predict", model, *words)
         command("evaluate", model, "data.path=qm", "output=scored", f"votes={votes}")
         tested = [r for r in rows("out.csv")[160:] if r["element"] != "H"]
         mae = np.mean([abs(float(r["predicted_charge"]) - float(r["charge"])) for r in tested])
@@ -213,8 +214,8 @@ def test_a_users_data_config_says_where_and_the_model_says_how(train, project, f
     )
     shares = [float(row["p_right" if n % 2 else "p_left"]) for n, row in enumerate(rows("p.csv"))]
     assert -np.log(shares).mean() == pytest.approx(metrics["test/loss"], rel=1e-4)
-    command("predict", model, *project, "data=arcs", "data.test.count=3", "output=p.csv")
-    assert len(rows("p.csv")) == 3
+    command("predict", model, *project, "data=arcs", "data.test.count=3", "output=few.csv")
+    assert len(rows("few.csv")) == 3
     arc = sys.modules["curves"].Arcs(1, seed=1)[0]
     found = sl.Predictor(folder / "model.safetensors")(arc.points).probabilities
     assert found[0, 0] == pytest.approx(shares[0], rel=1e-4)

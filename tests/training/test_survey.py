@@ -211,9 +211,8 @@ def test_las_1_0_has_a_whole_byte_for_a_code(predict, tmp_path):
     rows = rows_of(0)
     rows[:, 15] = 200
     (tmp_path / "a.las").write_bytes(las(rows, 0, minor=0))
-    predict(
-        "a.las", "b.las", "field=classification", "codes={ground:70, vegetation:70,building:70}"
-    )
+    codes = "codes={ground:70, vegetation:70,building:70}"
+    predict("a.las", "b.las", "field=classification", codes, "replace=200")
     fields = read_cloud("b.las").fields
     assert (set(fields["classification"]), set(fields["source_classification"])) == ({70}, {200})
 
@@ -246,13 +245,16 @@ def test_other_formats_are_delivered_alike(predict, tmp_path, source, output):
         ("field=classification codes=building:64", "goes up to 31 in point format 1"),
         ("field=classification min_confidence=70", "from 0 to 1"),
         ("field=classification keep=noise", "keep lists codes"),
+        ("field=classification replace=noise", "replace lists codes"),
+        ("field=classification replace=7 keep=7", "in both keep= and replace="),
+        ("overwrite=true skip_existing=true", "not both"),
         ("field=kind keep=7", "no field 'kind'"),
         ("field=z", "a name such as classification"),
         ("picture=a.jpg", "a .png file or a folder"),
     ],
 )
 def test_a_wrong_delivery_is_refused(model, fails, tmp_path, words, message):
-    saved(terrain(100, point_format=1), tmp_path / "a.las")
+    saved(terrain(100, 6, 6, point_format=1), tmp_path / "a.las")
     assert message in fails("predict", model, "input=a.las", "output=b.las", *words.split())
     assert os.listdir() == ["a.las"]
 
