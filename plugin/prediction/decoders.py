@@ -29,7 +29,8 @@ def register_decoder(name: str) -> Callable[[F], F]:
 class Prediction:
     """What a model says of one file or array: a row for each sample, or for each point of a scan.
 
-    A point that is not finite has the label -1, and NaN for the rest.
+    A point that is not finite has the label -1, and NaN for the rest. So has a sample or point with
+    a category that training never saw.
 
     Attributes:
         arrays: all that the decoder gave, by name. `prediction[name]` gives one.
@@ -118,7 +119,7 @@ class ClassDecoder(Decoder):
     def table_columns(self, prediction: Prediction) -> dict[str, Array]:
         shares = prediction.probabilities
         return {
-            "label": np.array(self.names, object)[prediction.labels],
+            "label": np.array([*self.names, ""], object)[prediction.labels],  # -1 is no label
             "confidence": shares.max(axis=1),
             **{f"p_{name}": share for name, share in zip(self.names, shares.T, strict=True)},
         }

@@ -96,6 +96,8 @@ def _rows(
 def _text(cell: Any) -> Any:
     if not isinstance(cell, np.floating):
         return cell
+    if np.isnan(cell):
+        return ""
     return f"{cell:.10g}" if cell.itemsize == 8 else f"{cell:.6g}"
 
 
