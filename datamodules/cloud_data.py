@@ -16,6 +16,7 @@ from .errors import DataError, note
 from .features import (
     FeatureCoding,
     RawFeatures,
+    depends_on_sensor,
     distinct_names,
     find_field,
     given_values,
@@ -250,9 +251,9 @@ class CloudData(FileData):
     def _groups(self, path: Path, cloud: Cloud) -> tuple[RawFeatures, list[Group]]:
         """The features of all points, and the samples in the order in which the file has them."""
         raw = raw_features(path, cloud, self.features, self.given_categories, self.any_sensor)
-        usable = np.asarray(
-            np.isfinite(cloud.points).all(axis=1) & np.isfinite(raw.matrix).all(axis=1)
-        )
+        may_lack = self.any_sensor & np.array(list(map(depends_on_sensor, self.features)), bool)
+        has_features = (np.isfinite(raw.matrix) | may_lack).all(axis=1)
+        usable = np.asarray(np.isfinite(cloud.points).all(axis=1) & has_features)
         if cloud.withheld is not None:
             usable &= ~cloud.withheld
             passed_over(path, int(cloud.withheld.sum()), "withheld point(s)")

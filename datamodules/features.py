@@ -130,6 +130,10 @@ def is_intensity(name: str) -> bool:
     return _spelling(name) in ("intensity", "reflectance", "remission")
 
 
+def depends_on_sensor(name: str) -> bool:
+    return is_of_returns(name) or is_intensity(name) or is_colour(name)
+
+
 def is_same_field(name: str, other: str) -> bool:
     return _spelling(name) == _spelling(other)
 
@@ -160,11 +164,11 @@ def raw_features(
     """`categorical` names the features that are read as text; None leaves that to their content.
 
     With `any_sensor`, a cloud may lack returns, intensity and colours, as a LAS file has zeros.
+    So may a point: its returns then read as "1 of 1", and its intensity or colour stays NaN.
     """
     matrix, texts = np.zeros((len(cloud.points), len(names))), {}
     for index, name in enumerate(names):
-        depends_on_sensor = is_of_returns(name) or is_intensity(name) or is_colour(name)
-        if any_sensor and depends_on_sensor and find_field(cloud, [name]) is None:
+        if any_sensor and depends_on_sensor(name) and find_field(cloud, [name]) is None:
             matrix[:, index] = value_without_sensor(name)
             continue
         values = required_field(path, cloud, name)
@@ -176,7 +180,20 @@ def raw_features(
             raise broken(path, f"the feature {name} holds text or empty cells among its numbers")
         else:
             matrix[:, index] = values
+            if any_sensor and is_of_returns(name):
+                matrix[_lacks_returns(cloud, values), index] = value_without_sensor(name)
     return RawFeatures(matrix, texts)
+
+
+def _lacks_returns(cloud: Cloud, values: Array) -> Array:
+    """Mark the points where a feature of the returns, or a field that gives it, is not finite."""
+    is_lacking: Array = ~np.isfinite(values)
+    if values.dtype.kind == "b":  # worked out from these two
+        for name in ("return_number", "number_of_returns"):
+            field = find_field(cloud, [name])
+            if field is not None and field.dtype.kind == "f":
+                is_lacking |= ~np.isfinite(field)
+    return is_lacking
 
 
 def check_category_count(path: Path, name: str, count: int) -> None:

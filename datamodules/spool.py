@@ -1,9 +1,8 @@
 """Scratch space for more rows than fit in memory. No file of it outlives the process."""
 
-import os
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from .samples import Array
 
 _IN_MEMORY = 2**20  # bytes; more than that go to an unnamed file in the system's temporary folder
 _PIECE_BYTES = 2**23
+_PAGE_BYTES = 2**15
 
 
 class Spool:
@@ -31,9 +31,14 @@ class Spool:
         return (self.size,)
 
     def append(self, data: bytes) -> int:
-        """Gives the place of their start."""
+        """Add bytes at the end, and give the place of their start."""
+        start = self.size
+        self.write(start, data)
+        return start
+
+    def write(self, start: int, data: bytes) -> None:
         try:
-            self._file.seek(0, os.SEEK_END)
+            self._file.seek(start)
             self._file.write(data)
             self._file.flush()
         except OSError as error:
@@ -41,8 +46,7 @@ class Spool:
                 f"cannot write scratch data to {tempfile.gettempdir()}: {error.strerror}. "
                 "The variable TMPDIR names another folder"
             ) from error
-        self.size += len(data)
-        return self.size - len(data)
+        self.size = max(self.size, start + len(data))
 
     def spans(self, spans: Sequence[tuple[int, int]]) -> bytes:
         """Some ranges of the bytes, joined."""
@@ -55,6 +59,46 @@ class Spool:
     def pieces(self) -> Iterator[bytes]:
         for start in range(0, self.size, _PIECE_BYTES):
             yield self.spans([(start, start + _PIECE_BYTES)])
+
+
+class Shelf:
+    """Keeps any number of byte strings in one scratch file, and reuses the room of freed ones."""
+
+    def __init__(self) -> None:
+        self._spool = Spool()
+        self._free: list[int] = []
+
+    @property
+    def used(self) -> int:
+        """The bytes that are not free."""
+        return self._spool.size - len(self._free) * _PAGE_BYTES
+
+    def put(self, pieces: Iterable[bytes]) -> list[int]:
+        """Store the joined pieces, and give the places of the pages that hold them."""
+        pages, rest = [], b""
+        for piece in pieces:
+            rest += piece
+            whole = len(rest) - len(rest) % _PAGE_BYTES
+            pages += [self._store(rest[n : n + _PAGE_BYTES]) for n in range(0, whole, _PAGE_BYTES)]
+            rest = rest[whole:]
+        return [*pages, self._store(rest.ljust(_PAGE_BYTES))] if rest else pages
+
+    def spans(self, pages: Sequence[int], spans: Sequence[tuple[int, int]]) -> bytes:
+        """Read some ranges of one byte string, joined."""
+        ranges = []
+        for start, stop in spans:
+            for first in range(start - start % _PAGE_BYTES, stop, _PAGE_BYTES):
+                shift = pages[first // _PAGE_BYTES] - first
+                ranges.append((max(start, first) + shift, min(stop, first + _PAGE_BYTES) + shift))
+        return self._spool.spans(ranges)
+
+    def free(self, pages: Sequence[int]) -> None:
+        self._free += pages
+
+    def _store(self, page: bytes) -> int:
+        place = self._free.pop() if self._free else self._spool.size
+        self._spool.write(place, page)
+        return place
 
 
 class _Run(NamedTuple):

@@ -17,6 +17,11 @@ class Box(NamedTuple):
     def around(centre: Array, side: float) -> "Box":
         return Box(centre[:2] - side / 2, centre[:2] + side / 2)
 
+    @staticmethod
+    def holding(low: Array, high: Array) -> "Box":
+        """Make the least box that has these two positions in it."""
+        return Box(np.nextafter(low[:2], -np.inf), high[:2])
+
     def grown(self, margin: float | Array) -> "Box":
         return Box(self.low - margin, self.high + margin)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,26 @@ from sparselight.ops.geometry import whole_number
 
 from ..cloud_data import ARRAYS
 from ..encoders import VoxelEncoder
-from ..features import RawFeatures
+from ..features import RawFeatures, depends_on_sensor
 from ..formats.cloud import Cloud
 from ..formats.guards import reading
-from ..formats.remarks import collecting, remark
+from ..formats.remarks import Remark, collecting, remark
+from ..frames import Frame
 from ..inputs import Input
 from ..samples import Array, CodedSample
 from ..scales import Scales
+from ..scan_encoder import ScanEncoder
+from ..transforms import always_applies
 from .boxes import EVERYWHERE, Box
 from .drift import Drift
+from .halos import Halo
+from .merging import SiteMeans
 from .parsing import ScanFiles
 from .scan import Scan, in_file_order
 from .strays import report_strays
 from .tiles import LEAST_MARGIN, Tiling
+
+_VOTE_FINENESS = 3
 
 
 class ScanInputs(ScanFiles):
@@ -56,7 +64,13 @@ class ScanInputs(ScanFiles):
         if size is None or (self.table is not None and self.targets):
             return None
         margin = (self.tile_margin or LEAST_MARGIN) * float(size.ravel()[:2].max())
-        return Tiling(self.tile_points, margin, size)
+        # Merging a voxel's points changes nothing for an encoder that averages them. A vote turns
+        # the grid, which finer voxels allow for.
+        averages = type(self.encoder) in (VoxelEncoder, ScanEncoder)
+        if not averages or any(map(always_applies, self.transforms)):
+            return Tiling(self.tile_points, margin, size)
+        is_voted = self.is_voted or self.votes > 1
+        return Tiling(self.tile_points, margin, size, size / (_VOTE_FINENESS if is_voted else 1))
 
     def input_from_file(self, path: Path) -> Input:
         with self._reading_input(path):
@@ -67,53 +81,44 @@ class ScanInputs(ScanFiles):
         fields = {name: values for name, values in cloud.fields.items() if name not in named}
         return replace(given, cloud=replace(cloud, fields=fields))
 
-    def _scan_in(self, path: Path, quietly: bool = False) -> Scan:
-        """The one scan of a file that `streams`. Its points wait on the disk."""
-        if not quietly:
-            with self._reading_input(path):
-                return self._scans_to_predict(path, None)[0][1]
-        with reading(path), collecting():
-            (record,), facts = self._parsed_scans(path, None, with_answers=False)
-        return Scan.parsed(record, facts, self.scales, self.features, self.any_sensor)
+    def _scan_in(self, path: Path, frame: Frame | None = None) -> tuple[Scan, list[Remark]]:
+        """Parse the one scan of a file that `streams`, and hold back its reader's remarks."""
+        with reading(path), collecting() as remarks:
+            (record,), facts = self._parsed_scans(path, None, False, frame)
+        return Scan.parsed(record, facts, self.scales, self.features, self.any_sensor), remarks
 
-    def _tiles_of(
-        self, scan: Scan, lenders: Sequence[Scan] = (), origin: Array | None = None
-    ) -> Iterator[CodedSample]:
-        """Samples whose `rows` together have each point once.
-
-        Args:
-            lenders: neighbours, whose points outside the scan's own bounds fill the margins.
-            origin: of the grid that the scan shares with them.
-        """
+    def _tiles_of(self, scan: Scan, halo: Halo | None = None) -> Iterator[CodedSample]:
+        """Make samples whose `rows` together have each of a scan's points once."""
         tiling = self.tiling
         cores = tiling.cores(scan) if tiling else [EVERYWHERE]
-        if tiling is None or len(scan) == 0 or (cores[0] is EVERYWHERE and origin is None):
-            rows = in_file_order(scan.rows_in(EVERYWHERE))
-            yield replace(self._coded(scan, rows), rows=rows["row"].astype(np.int64))
+        if tiling is None or len(scan) == 0 or (cores[0] is EVERYWHERE and halo is None):
+            yield self._with_rows(scan, in_file_order(scan.rows_in(EVERYWHERE)))
             return
-        origin = tiling.origin(scan) if origin is None else origin
-        low, high = scan.bounds
-        own = Box(np.nextafter(low[:2], -np.inf), high[:2])
+        origin = halo.origin if halo else tiling.origin(scan)
         for core in cores:
-            seen = core.within(own).grown(tiling.margin)
-            yield replace(self._tile(scan, core, seen, own, lenders), origin=origin)
+            seen = core.within(Box.holding(*scan.bounds)).grown(tiling.margin)
+            lent = starmap(self._coded, halo.pieces(seen) if halo else ())
+            if not tiling.is_crowded(seen, halo.scans if halo else [scan]):
+                yield replace(self._tile(scan, core, seen, list(lent)), origin=origin)
+                continue
+            assert tiling.merged_size is not None
+            own = (self._coded(scan, rows) for rows in scan.pieces(seen))
+            sites = SiteMeans(chain(own, lent), origin, tiling.merged_size)
+            for cells in tiling.portions(scan, core):
+                yield sites.around(self._with_rows(scan, scan.rows_in(core, cells)))
 
-    def _tile(
-        self, scan: Scan, core: Box, seen: Box, own: Box, lenders: Sequence[Scan]
-    ) -> CodedSample:
-        rows = scan.rows_in(seen)
-        parts = [self._coded(scan, rows)]
-        places = np.where(core.contains(parts[0].points), rows["row"].astype(np.int64), -1)
-        for lender in lenders:
-            rows = lender.rows_in(seen)
-            is_outside = ~own.contains(lender.positions(rows))  # files may overlap
-            parts.append(self._coded(lender, rows.take(np.flatnonzero(is_outside))))
-        if not lenders:
-            return replace(parts[0], rows=places)
-        points = np.concatenate([part.points for part in parts])
-        features = np.concatenate([np.asarray(part.features) for part in parts])
+    def _tile(self, scan: Scan, core: Box, seen: Box, lent: list[CodedSample]) -> CodedSample:
+        own = self._with_rows(scan, scan.rows_in(seen))
+        places = np.where(core.contains(own.points), np.asarray(own.rows), -1)
+        if not lent:
+            return replace(own, rows=places)
+        points = np.concatenate([part.points for part in (own, *lent)])
+        features = np.concatenate([np.asarray(part.features) for part in (own, *lent)])
         places = np.pad(places, (0, len(points) - len(places)), constant_values=-1)
-        return replace(parts[0], points=points, features=features, rows=places)
+        return replace(own, points=points, features=features, rows=places)
+
+    def _with_rows(self, scan: Scan, rows: Array) -> CodedSample:
+        return replace(self._coded(scan, rows), rows=rows["row"].astype(np.int64))
 
     def _input(self, path: Path, cloud: Cloud) -> Input:
         samples, keys = [], []
@@ -125,18 +130,20 @@ class ScanInputs(ScanFiles):
 
     def _scans_to_predict(self, path: Path, cloud: Cloud | None) -> list[tuple[str | None, Scan]]:
         records, facts = self._parsed_scans(path, cloud, with_answers=False)
+        # A user's arrays are as the training data's.
+        scales = Scales(None, None) if path == ARRAYS else self.scales
+        scans = [Scan.parsed(own, facts, scales, self.features, self.any_sensor) for own in records]
+        self._check_scans(path, facts, scans)
+        return [(record.key, scan) for record, scan in zip(records, scans, strict=True)]
+
+    def _check_scans(self, path: Path, facts: Mapping[str, Any], scans: Sequence[Scan]) -> None:
+        """Say what is unusual about a file that is about to be predicted, or refuse it."""
         report_strays([(path, facts["strays"])])
         self._check_texts(path, facts["texts"])
-        scales = Scales(None, None)  # a user's arrays are as the training data's
-        if path != ARRAYS:
-            scales = self.scales
-            for words in scales.remarks(facts):
-                remark(path, words)
-        settings = (scales, self.features, self.any_sensor)
-        scans = [(record.key, Scan.parsed(record, facts, *settings)) for record in records]
-        for _, scan in scans:
+        for words in self.scales.remarks(facts) if path != ARRAYS else ():
+            remark(path, words)
+        for scan in scans:
             self._check_drift(path, scan)
-        return scans
 
     def _check_drift(self, path: Path, scan: Scan) -> None:
         if self.drift is not None:
@@ -145,6 +152,12 @@ class ScanInputs(ScanFiles):
     def _coded(self, scan: Scan, rows: Array) -> CodedSample:
         features = self.coding.apply(RawFeatures(scan.features(rows), scan.facts["texts"]))
         return CodedSample(scan.positions(rows), -1, features, channels=self.coding.channels)
+
+    @property
+    def _sensor_features(self) -> list[str]:
+        """The features of each scan's `sensor_fields`."""
+        numbers = (name for name in self.features if name not in self.coding.categories)
+        return list(filter(depends_on_sensor, numbers)) if self.any_sensor else []
 
     @property
     def _voxel_size(self) -> Array | None:

@@ -1,9 +1,9 @@
 """A split of scans: whole, as random crops for training, or as tiles for scoring."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from ..samples import Array, CodedSample, Sample
 from ..targets import LABEL, Classes, Target, Values
 from .boxes import EVERYWHERE, Box
 from .choices import Crops
+from .merging import SiteMeans
 from .scan import Scan, in_file_order
 from .tiles import Tiling
 
@@ -70,9 +71,13 @@ class ScanSamples(Sequence[Sample]):
 
     def tiles(self, tiling: Tiling) -> "Tiles":
         """Each point once with its answer. Where it is only in a tile's margin, it has none."""
-        tiles = []
+        tiles: list[_Tile] = []
         for place, scan in enumerate(map(self.data._scan_of, self.items)):
-            tiles += [(place, core) for core in tiling.cores(scan, self._region(place))]
+            region = self._region(place)
+            for core in tiling.cores(scan, region):
+                is_crowded = tiling.is_crowded(core.grown(tiling.margin).within(region), [scan])
+                portions = tiling.portions(scan, core.within(region)) if is_crowded else [None]
+                tiles += [_Tile(place, core, cells) for cells in portions]
         return Tiles(self, tiling, tiles)
 
     def all_targets(self) -> Iterator[dict[str, Target]]:
@@ -143,29 +148,49 @@ class ScanSamples(Sequence[Sample]):
         return np.where(region.contains(scan.positions(rows)), rarities, 0)
 
 
+class _Tile(NamedTuple):
+    place: int  # of its scan
+    core: Box
+    cells: Array | None  # those that it scores, if the core is too crowded for one sample
+
+
 @dataclass
 class Tiles(Sequence[Sample]):
     scans: ScanSamples
     tiling: Tiling
-    tiles: list[tuple[int, Box]]  # each one's scan, and its core
+    tiles: list[_Tile]
+    _merged: tuple[Box, SiteMeans] | None = field(default=None, repr=False)  # of the last core
 
     def __len__(self) -> int:
         return len(self.tiles)
 
     def __getitem__(self, index: Any) -> Any:
-        place, core = self.tiles[index]
+        place, core, cells = self.tiles[index]
         item, region = self.scans.items[place], self.scans._region(place)
         scan = self.scans.data._scan_of(item)
         if core is EVERYWHERE:
             return self.scans._sample(item, scan, in_file_order(scan.rows_in(region)))
-        rows = scan.rows_in(core.grown(self.tiling.margin).within(region))
-        sample = self.scans._sample(item, scan, rows)
+        seen = core.grown(self.tiling.margin).within(region)
+        if cells is not None:
+            sample = self.scans._sample(item, scan, scan.rows_in(core.within(region), cells))
+            return self._sites_of(scan, core, seen).around(sample)
+        sample = self.scans._sample(item, scan, scan.rows_in(seen))
         in_margin = ~core.contains(sample.points)
         if isinstance(sample.label, np.ndarray):
             sample.label[in_margin] = Classes.missing
         for target in (sample.targets or {}).values():
             target.values[in_margin] = target.missing
         return replace(sample, origin=self.tiling.origin(scan))
+
+    def _sites_of(self, scan: Scan, core: Box, seen: Box) -> SiteMeans:
+        if self._merged is None or self._merged[0] is not core:
+            assert self.tiling.merged_size is not None
+            pieces = (self.scans.data._coded(scan, rows) for rows in scan.pieces(seen))
+            self._merged = (
+                core,
+                SiteMeans(pieces, self.tiling.origin(scan), self.tiling.merged_size),
+            )
+        return self._merged[1]
 
 
 def _draw(weights: Array) -> int:

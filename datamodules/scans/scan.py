@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..cache import Entry, Record
+from ..features import depends_on_sensor
 from ..samples import Array
 from ..scales import Scales
 from ..spool import Spool
 from .boxes import EVERYWHERE, Box
-from .sensors import Curve, sensor_free_curve
+from .sensors import Curve, Histogram, sensor_free_curve
 
 Spans = Sequence[tuple[int, int]]
 
@@ -49,7 +50,7 @@ class Scan:
         any_sensor: bool,
     ) -> None:
         self.facts, self.names, self.any_sensor = facts, names, any_sensor
-        self._arrays, self._read, self._scales = arrays, read, scales
+        self._arrays, self._read, self.scales = arrays, read, scales
         self._dtype = np.dtype([(name, kind, tuple(shape)) for name, kind, shape in facts["row"]])
         self.counts = arrays["cells"][:, 0].astype(np.int64)
         places = np.split(arrays["cells"][:, 1:], 3, axis=1)
@@ -79,8 +80,9 @@ class Scan:
     def cells_in(self, box: Box) -> Array:
         return np.flatnonzero(box.meets(self.lows, self.highs))
 
-    def rows_in(self, box: Box) -> Array:
-        return self._inside(box, self.cell_rows(self.cells_in(box)))
+    def rows_in(self, box: Box, cells: Array | None = None) -> Array:
+        """Read the rows in a box; with `cells`, only those of these cells."""
+        return self._inside(box, self.cell_rows(self.cells_in(box) if cells is None else cells))
 
     def pieces(self, box: Box = EVERYWHERE) -> Iterator[Array]:
         """The rows in a box, in parts of bounded size. There is always one."""
@@ -94,14 +96,12 @@ class Scan:
         stored = self._arrays["probe"]
         return stored.view(self._dtype) if len(stored) else self.rows_in(EVERYWHERE)
 
-    def part_in(self, boxes: Sequence[Box]) -> "Scan":
-        """A copy with only the cells that meet these boxes."""
-        cells = np.unique(np.concatenate(list(map(self.cells_in, boxes))))
-        rows = Spool()
-        for cell in cells:
-            rows.append(self.cell_rows([cell]).tobytes())
+    def part(self, cells: Array, read: Callable[[Spans], bytes]) -> "Scan":
+        """Make a scan of some of the cells, whose rows `read` gives. Its features stay the same."""
         arrays = {"cells": self._arrays["cells"][cells], "probe": self._arrays["probe"]}
-        return Scan(arrays, rows.spans, self.facts, self._scales, self.names, self.any_sensor)
+        part = Scan(arrays, read, self.facts, self.scales, self.names, self.any_sensor)
+        part.curves = self.curves
+        return part
 
     def _inside(self, box: Box, rows: Array) -> Array:
         if box is EVERYWHERE:
@@ -111,16 +111,17 @@ class Scan:
     # What they hold.
 
     def positions(self, rows: Array) -> Array:
-        return self._scales.points(positions_of(rows, self.facts["steps"]), self.facts)
+        return self.scales.points(positions_of(rows, self.facts["steps"]), self.facts)
 
     def measured(self, rows: Array) -> Array:
         """`[n, features]` as the sensor gave them."""
-        return self._scales.features(self._matrix(rows, {}), self.names, self.facts)
+        return self.scales.features(self._matrix(rows, {}), self.names, self.facts)
 
     def features(self, rows: Array) -> Array:
         """`[n, features]`, not yet standardised."""
-        is_free = self.any_sensor and len(rows)
-        return self._matrix(rows, self._curves) if is_free else self.measured(rows)
+        if not (self.any_sensor and len(rows)):
+            return self.measured(rows)
+        return self.scales.lengths(self._matrix(rows, self.curves), self.names, self.facts)
 
     def _matrix(self, rows: Array, curves: Mapping[str, Curve]) -> Array:
         columns = np.empty((len(self.names), len(rows)))
@@ -130,11 +131,20 @@ class Scan:
         return columns.T
 
     @cached_property
-    def _curves(self) -> dict[str, Curve]:
-        curves = {
-            name: sensor_free_curve(name, self.probe[f"feature{place}"])
+    def sensor_fields(self) -> dict[str, str]:
+        """The fields of a row that `any_sensor` looks after, with the names of their features."""
+        return {
+            f"feature{place}": name
             for place, name in enumerate(self.names)
-            if name not in self.facts["texts"]
+            if self.any_sensor and depends_on_sensor(name) and name not in self.facts["texts"]
+        }
+
+    @cached_property
+    def curves(self) -> dict[str, Curve]:
+        """What `any_sensor` does to each feature. A survey sets those that its files share."""
+        curves = {
+            name: sensor_free_curve(name, Histogram.of(self.probe[field]))
+            for field, name in self.sensor_fields.items()
         }
         return {name: curve for name, curve in curves.items() if curve is not None}
 

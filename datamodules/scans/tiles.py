@@ -6,7 +6,7 @@ the whole, wherever the tile's edges are.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,13 @@ import numpy as np
 from ..encoders import is_too_wide_to_centre
 from ..samples import Array
 from .boxes import EVERYWHERE, Box
+from .merging import count_sites
 from .scan import Scan
 
 LEAST_MARGIN = 32  # voxels, for a network that does not show all that it sees
+
+_POINTS_PER_SITE = 3  # in an ordinary scan, where a site costs about as much as its points
+_CROWDED = 1.5  # times the points that a tile should have
 
 
 class Tiling(NamedTuple):
@@ -26,22 +30,34 @@ class Tiling(NamedTuple):
         most_points: about the most in a tile with its margin.
         margin: in the data's units.
         voxel_size: of the encoder.
+        merged_size: of the voxels whose points a dense tile merges. None if that would change the
+            network's input.
     """
 
     most_points: int
     margin: float
     voxel_size: Array
+    merged_size: Array | None = None
 
     def cores(self, scan: Scan, region: Box = EVERYWHERE) -> list[Box]:
         """Boxes that cover the plane. `EVERYWHERE` if the scan's points in a region fit one tile.
 
         Tiles are filled to the limit, so that memory does not depend on the size of the scan.
+        Where so many points would hardly cover the margins, a tile is filled by its sites instead.
         """
         is_inside, margin = region.contains(scan.marks), self.margin
         marks, counts = scan.marks[is_inside, :2], scan.counts[is_inside]
         if counts.sum() <= self.most_points:
             return [EVERYWHERE]
-        side = max(math.sqrt(self.most_points / (scan.density or math.inf)) - 2 * margin, margin)
+        area = self.most_points / (scan.density or math.inf)
+        if self.merged_size is not None and area < (4 * margin) ** 2:
+            points, rows = counts.sum(), (scan.cell_rows([n]) for n in np.flatnonzero(is_inside))
+            sites = [count_sites(scan.positions(own), self.merged_size) for own in rows]
+            counts = np.minimum(counts, _POINTS_PER_SITE * np.array(sites))
+            if counts.sum() <= self.most_points:
+                return [Box(*EVERYWHERE)]
+            area *= points / counts.sum()
+        side = max(math.sqrt(area) - 2 * margin, margin)
         across = int(np.argmin(np.ptp(marks, axis=0)))  # bands run the long way, as corridors do
         axes, order = [across, 1 - across], np.argsort(marks[:, 1 - across])
         (sideways, along), counts = marks[order][:, axes].T, counts[order]
@@ -52,6 +68,17 @@ class Tiling(NamedTuple):
             for start, stop in _between(cuts):
                 cores.append(Box(np.array([left, start])[axes], np.array([right, stop])[axes]))
         return cores
+
+    def is_crowded(self, seen: Box, scans: Sequence[Scan]) -> bool:
+        """Whether a tile has too many points to hold, so that those of each site are merged."""
+        count = sum(scan.counts[seen.contains(scan.marks)].sum() for scan in scans)
+        return self.merged_size is not None and count > _CROWDED * self.most_points
+
+    def portions(self, scan: Scan, core: Box) -> list[Array]:
+        """Divide the cells of a crowded tile's core into lists that each fit in memory."""
+        cells = scan.cells_in(core)
+        numbers = (scan.counts[cells].cumsum() - 1) // self.most_points
+        return np.split(cells, np.flatnonzero(np.diff(numbers)) + 1)
 
     def origin(self, scan: Scan) -> Array:
         """Where a `VoxelEncoder` would centre the whole scan."""
