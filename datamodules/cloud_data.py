@@ -12,7 +12,7 @@ import numpy as np
 
 from sparselight.utils.registry import users_arguments
 
-from .errors import DataError, note
+from .errors import DataError
 from .features import (
     FeatureCoding,
     RawFeatures,
@@ -41,6 +41,7 @@ from .layout import natural_key
 from .listing import without
 from .sample_table import SampleTable
 from .samples import Array, CodedSample, Sample
+from .unseen import checked_texts
 
 ARRAYS = Path("the arrays")  # stands for the file in messages about a user's arrays
 
@@ -71,6 +72,8 @@ class CloudData(FileData):
         feature_mean, feature_std: standardise the numbers. Each is by default the training data's.
         categories: for each feature that is read as text, its texts in the order of their
             channels. By default, or for null, those of the training data.
+        seen_categories: for each such feature, the texts that training saw, as a model records
+            them. A sample or point with any other text gets no prediction and no score.
     """
 
     _usual_layouts: ClassVar[Sequence[Layout]] = (KITTI_LAYOUT,)
@@ -87,6 +90,7 @@ class CloudData(FileData):
         feature_mean: Sequence[float] | None = None,
         feature_std: Sequence[float] | None = None,
         categories: Mapping[str, Sequence[Any] | None] | None = None,
+        seen_categories: Mapping[str, Sequence[Any]] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(path, **options)
@@ -101,6 +105,7 @@ class CloudData(FileData):
                 f"data.categories gives texts for names in data.features, as in "
                 f"{{element: [C, H]}}; got {categories!r}"
             )
+        self._given_seen = checked_texts(seen_categories)
         self._has_categories = categories is not None
         self.given_categories = {
             name: None
@@ -146,7 +151,17 @@ class CloudData(FileData):
             "feature_mean": self.coding.mean.tolist(),
             "feature_std": self.coding.std.tolist(),
             "categories": dict(self.coding.categories),
+            "seen_categories": self.seen_categories,
         }
+
+    @cached_property
+    def seen_categories(self) -> dict[str, list[str]]:
+        """The texts that training saw, for each feature that is text. An empty cell counts too."""
+        if self._given_seen is not None or not self.coding.categories:
+            return self._given_seen or {}
+        if self.path is None:
+            return {name: ["", *texts] for name, texts in self.coding.categories.items()}
+        return self._found_coding[1]
 
     @cached_property
     def coding(self) -> FeatureCoding:
@@ -157,7 +172,7 @@ class CloudData(FileData):
         if mean is not None and std is not None and self._knows_its_texts():
             texts = {name: listed or [] for name, listed in categories.items()}
             return FeatureCoding(self.features, mean, std, texts)
-        found = self._found_coding()
+        found = self._found_coding[0]
         return replace(
             found,
             mean=found.mean if mean is None else mean,
@@ -297,9 +312,6 @@ class CloudData(FileData):
     def _check_texts(self, path: Path, texts: Mapping[str, Sequence[str]]) -> None:
         if wrong := texts.keys() - self.coding.categories.keys():
             raise broken(path, f"the feature {min(wrong)} holds text, where training had numbers")
-        if unseen := self.coding.unseen(texts):
-            listed = ", ".join(unseen)[:200]
-            note(f"{path} has texts that training had not, which count as none: {listed}")
 
     def _table_columns(self) -> tuple[str | None, Sequence[str], str | None]:
         return None if self.labels_points else self.label, self.targets, self.group
@@ -321,7 +333,9 @@ class CloudData(FileData):
         """Of one sample, in one part or several."""
         return [item.entry.arrays(item.row, only="features")["features"]]
 
-    def _found_coding(self) -> FeatureCoding:
+    @cached_property
+    def _found_coding(self) -> tuple[FeatureCoding, dict[str, list[str]]]:
+        """The coding that the training samples give, and the texts that they have."""
         items = self._training_items()
         if not items:
             raise DataError("there are no training samples")
@@ -336,6 +350,7 @@ class CloudData(FileData):
         mean, std = pooled(moments)
         is_text = [name in seen for name in self.features]
         categories = {name: sorted(texts - {""}, key=natural_key) for name, texts in seen.items()}
-        return FeatureCoding(
+        coding = FeatureCoding(
             self.features, np.where(is_text, 0, mean), np.where(is_text, 1, std), categories
         )
+        return coding, {name: sorted(texts, key=natural_key) for name, texts in seen.items()}

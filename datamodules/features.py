@@ -55,7 +55,7 @@ class FeatureCoding:
     categories: Mapping[str, Sequence[str]]
 
     def apply(self, raw: RawFeatures) -> Array:
-        """`[points, channels]`. A text that training never saw has zeros in all of its channels."""
+        """`[points, channels]`. A text outside the `categories` has zeros in all channels."""
         scaled: Array = (raw.matrix - self.mean) / self.std
         if not raw.texts:
             return scaled
@@ -81,14 +81,6 @@ class FeatureCoding:
                 blank = _SINGLE_RETURN.get(_spelling(name), mean)
                 channels.append(Channel(name, float((blank - mean) / std)))
         return channels
-
-    def unseen(self, texts: Mapping[str, Sequence[str]]) -> list[str]:
-        return [
-            f"{name}={text}"
-            for name, found in texts.items()
-            for text in found
-            if text and text not in self.categories[name]
-        ]
 
 
 def find_field(cloud: Cloud, names: Sequence[str]) -> Array | None:

@@ -54,11 +54,13 @@ class CodedSample(Sample):
         channels: what each column of `features` is.
         origin: `[D]`, where the grid starts. The tiles of a scan share one.
         rows: `[n]`, each point's row in its file, or -1 if it is only there as a neighbour.
+        unseen: the numbers of the points that have a category which training never saw.
     """
 
     channels: Sequence[Channel] = ()
     origin: Array | None = None
     rows: Array | None = None
+    unseen: Array | None = None
 
 
 def targets_of(item: Any) -> dict[str, Target] | None:

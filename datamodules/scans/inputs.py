@@ -22,6 +22,7 @@ from ..samples import Array, CodedSample
 from ..scales import Scales
 from ..scan_encoder import ScanEncoder
 from ..transforms import always_applies
+from ..unseen import report_unseen, unseen_rows, unseen_texts
 from .boxes import EVERYWHERE, Box
 from .drift import Drift
 from .halos import Halo
@@ -144,14 +145,24 @@ class ScanInputs(ScanFiles):
             remark(path, words)
         for scan in scans:
             self._check_drift(path, scan)
+            self._report_unseen(path, scan)
+
+    def _report_unseen(self, path: Path, scan: Scan) -> None:
+        if texts := unseen_texts(scan.facts["texts"], self.seen_categories):
+            parts = (self._coded(scan, rows).unseen for rows in scan.pieces())
+            if count := sum(np.size(part) for part in parts if part is not None):
+                report_unseen(path, f"{count:,} of {len(scan):,} point(s)", texts)
 
     def _check_drift(self, path: Path, scan: Scan) -> None:
         if self.drift is not None:
             self.drift.check(path, scan)
 
     def _coded(self, scan: Scan, rows: Array) -> CodedSample:
-        features = self.coding.apply(RawFeatures(scan.features(rows), scan.facts["texts"]))
-        return CodedSample(scan.positions(rows), -1, features, channels=self.coding.channels)
+        raw, coding = RawFeatures(scan.features(rows), scan.facts["texts"]), self.coding
+        unseen = unseen_rows(raw, self.features, self.seen_categories)
+        return CodedSample(
+            scan.positions(rows), -1, coding.apply(raw), channels=coding.channels, unseen=unseen
+        )
 
     @property
     def _sensor_features(self) -> list[str]:

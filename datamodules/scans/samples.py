@@ -11,6 +11,7 @@ import torch
 from ..files import Item
 from ..samples import Array, CodedSample, Sample
 from ..targets import LABEL, Classes, Target, Values
+from ..unseen import without_unseen_targets
 from .boxes import EVERYWHERE, Box
 from .choices import Crops
 from .merging import SiteMeans
@@ -106,7 +107,8 @@ class ScanSamples(Sequence[Sample]):
     def _sample(self, item: Item, scan: Scan, rows: Array) -> CodedSample:
         targets = self._targets(item, scan, rows)
         label = targets.pop(LABEL).values
-        return replace(self.data._coded(scan, rows), label=label, targets=targets or None)
+        sample = replace(self.data._coded(scan, rows), label=label, targets=targets or None)
+        return without_unseen_targets(sample)
 
     def _targets(self, item: Item, scan: Scan, rows: Array) -> dict[str, Target]:
         found = self.data.table_targets(item)
