@@ -1,5 +1,6 @@
 """Scores, tables and figures of a confusion matrix whose rows are targets."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,19 +17,19 @@ _TABLED = 20_000
 
 
 def class_scores(matrix: Tensor) -> dict[str, Tensor]:
-    hits, support, predicted = matrix.diagonal().double(), matrix.sum(1), matrix.sum(0)
+    """Each class's precision, recall and F1; NaN for a class that no target has."""
+    support, predicted = matrix.sum(1), matrix.sum(0)
+    hits = matrix.diagonal().double().where(support > 0, torch.nan)
     return {
         "precision": hits / predicted.clamp(min=1),
-        "recall": hits / support.clamp(min=1),
-        "f1": 2 * hits / (support + predicted).clamp(min=1),
-        "support": support,
+        "recall": hits / support,
+        "f1": 2 * hits / (support + predicted),
     }
 
 
 def macro_scores(matrix: Tensor) -> dict[str, Tensor]:
-    """Means over the classes that are present or predicted."""
-    seen, scores = matrix.sum(0) + matrix.sum(1) > 0, class_scores(matrix)
-    return {f"macro_{k}": scores[k][seen].mean().float() for k in list(scores)[:3]}
+    """Means over the classes that the targets have, so that the predictions do not choose them."""
+    return {f"macro_{name}": each.nanmean().float() for name, each in class_scores(matrix).items()}
 
 
 def confused_pairs(matrix: Tensor) -> list[tuple[int, int, int]]:
@@ -45,8 +46,11 @@ def write_tables(
 ) -> None:
     write_lines(files.counts, _matrix_lines(matrix, names, decimals=0), overwrite=True)
     write_lines(files.soft, _matrix_lines(soft, names, decimals=4), overwrite=True)
-    scores = class_scores(matrix)
-    columns = [[round(value, 6) for value in column.tolist()] for column in scores.values()]
+    scores = class_scores(matrix) | {"support": matrix.sum(1)}
+    columns = [
+        ["" if math.isnan(value) else round(value, 6) for value in column.tolist()]
+        for column in scores.values()
+    ]
     write_csv(
         files.classes, [("class", *scores), *zip(names, *columns, strict=True)], overwrite=True
     )

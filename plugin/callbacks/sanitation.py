@@ -76,7 +76,7 @@ def describe_run(trainer: Trainer) -> dict[str, Any]:
     losses = module.loss_terms.parameters() if isinstance(module, Supervised) else ()
     prefix, network = checkpoints.find_network(module, ignoring=losses)
     encoding = getattr(getattr(trainer, "datamodule", None), "encoding", None)
-    # A subclass that is not registered is scored as the nearest base that is.
+    # A subclass that is not registered predicts as the nearest base that is, and is not scored.
     names = filter(None, map(TASKS.name_of, type(module).__mro__))
     note: dict[str, Any] = plain(
         {
@@ -84,6 +84,7 @@ def describe_run(trainer: Trainer) -> dict[str, Any]:
             "prefix": prefix,
             "network": network,
             "task": next(names, None),
+            "unregistered_task": None if TASKS.name_of(type(module)) else type(module).__name__,
             "task_settings": None if task is None else task.settings(),
             "decoder": None if task is None else task.saved_decoder(),
             "classes": class_names(trainer, module) or None,

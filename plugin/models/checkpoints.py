@@ -80,7 +80,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return checkpoint
 
 
-def export(checkpoints: Sequence[Path], output: Path, half: bool = False) -> Description:
+def export(
+    checkpoints: Sequence[Path], output: Path, half: bool = False, *, overwrite: bool = False
+) -> Description:
     """Write one checkpoint's model, or the mean of several. Counters come from the first."""
     state, description = model_in(read_checkpoint(checkpoints[0]))
     # Tied keys share a tensor, which must be summed once and stay shared.
@@ -99,7 +101,11 @@ def export(checkpoints: Sequence[Path], output: Path, half: bool = False) -> Des
         nested.add(totals, {key: other[key] for key in totals})
     nested.map_leaves(lambda total: total.div_(len(checkpoints)), totals)
     write_model(
-        output, state | {k: totals[owners[p]] for k, p in places.items()}, description, half
+        output,
+        state | {k: totals[owners[p]] for k, p in places.items()},
+        description,
+        half,
+        overwrite=overwrite,
     )
     return description
 

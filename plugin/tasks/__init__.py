@@ -5,6 +5,7 @@ from .classification import Classification
 from .data_view import DataView
 from .generation import Autoencoding
 from .losses import register_loss
+from .parts import PartSegmentation
 from .regression import Regression
 from .scores import Sums
 from .segmentation import Segmentation
@@ -15,6 +16,7 @@ __all__ = [
     "Autoencoding",
     "Classification",
     "DataView",
+    "PartSegmentation",
     "Recipe",
     "Regression",
     "Segmentation",

@@ -15,9 +15,11 @@ from sparselight.datamodules.targets import IGNORED, LABEL
 from ..prediction.decoders import ClassDecoder, mean_of_votes
 from .data_view import DataView
 from .own_metrics import Accuracy, TakesAllRows
-from .scores import Sums
+from .scores import COMPUTED, Sums
 from .supervised import Supervised
 from .task import register_task
+
+_SUPPORT = "support:"  # among the sums: each class's rows
 
 
 class ClassTask(Supervised):
@@ -131,26 +133,37 @@ class ClassTask(Supervised):
         target = {} if self._target_name == LABEL else {"target": self._target_name}
         return super().settings() | own | target
 
+    def scores(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:
+        # A class that no target has gets no result, and so is in no mean.
+        if (support := totals.pop(_SUPPORT, None)) is not None:
+            for name, result in totals.items():
+                if name.startswith(COMPUTED) and getattr(result, "shape", None) == support.shape:
+                    totals[name] = result.where(support > 0, torch.nan)
+        return super().scores(totals)
+
     def _measure(self, logits: Tensor, targets: Tensor, sums: Sums) -> None:
         decoder = self.output_decoder or ClassDecoder()
-        shares = decoder.decode(logits)["probabilities"]
-        if shares.shape[1] == 1:  # torchmetrics needs two classes
-            shares = functional.pad(shares, (0, 1))
+        probabilities = decoder.decode(logits)["probabilities"]
+        if type(decoder) is not ClassDecoder:  # it may rank the classes in another way
+            logits = probabilities
+        if logits.shape[1] == 1:  # torchmetrics needs two classes
+            probabilities = functional.pad(probabilities, (0, 1))
+            logits = probabilities
+        classes = logits.shape[1]
         if sums.metrics is None:
-            classes = shares.shape[1]
             own = self.own_metrics(classes)
             sums.metrics = self.make_metrics(own, task="multiclass", num_classes=classes)
         counted = None
         for name, metric in sums.metrics.items():
             if isinstance(metric, TakesAllRows):
-                sums.measure(name, shares, targets)
+                sums.measure(name, logits, targets)
                 continue
             if counted is None:  # finding the rows waits for the GPU, so the metrics share them
                 counted = (targets != IGNORED).nonzero()[:, 0]
-            is_binary = type(metric).__name__.startswith("Binary")
-            if is_binary and shares.shape[1] != 2:
-                raise ValueError(f"task.metrics.{name} is for two classes, not {shares.shape[1]}")
-            predictions = shares[:, 1] if is_binary else shares
+                support = targets.new_zeros(classes)
+                support.index_add_(0, targets[counted], torch.ones_like(counted))
+                sums.add(**{_SUPPORT: support})
+            predictions = _predictions_for(name, metric, logits, probabilities)
             sums.measure(name, predictions[counted], targets[counted])
 
     def _use_weights(self, given: Sequence[float] | None) -> None:
@@ -187,3 +200,19 @@ class Classification(ClassTask):
             right = mean_of_votes(votes[:count]).argmax(1) == target.values
             sums.add(**{f"accuracy_after_vote/{count}": right.sum()})
         return self.score_outputs(mean_of_votes(votes), target, sums)
+
+
+def _predictions_for(name: str, metric: Metric, logits: Tensor, probabilities: Tensor) -> Tensor:
+    """What a user's metric takes in place of the logits."""
+    if type(metric).__name__.startswith("Binary"):
+        if logits.shape[1] != 2:
+            raise ValueError(f"task.metrics.{name} is for two classes, not {logits.shape[1]}")
+        return probabilities[:, 1]
+    if (
+        type(metric).__module__.startswith("torchmetrics.")
+        and (getattr(metric, "top_k", 0) or 0) > 1
+    ):
+        # It reads only the order, which probabilities lose and `topk` leaves open for ties.
+        places = logits.argsort(dim=1, descending=True, stable=True).argsort(dim=1)
+        return 1 / (places + 1)
+    return probabilities

@@ -55,9 +55,10 @@ def make_metric(name: str, entry: Any, **offered: Any) -> Metric:
 def is_plain(entry: Any) -> bool:
     """Whether an entry names only one of torchmetrics' classification or regression metrics."""
     arguments = dict(entry) if isinstance(entry, Mapping) else {"type": entry}
-    name = str(arguments.pop("type", None) or arguments.pop("_target_", None))
-    package, _, name = name.rpartition(".")
-    packages = ("", "torchmetrics", "torchmetrics.classification", "torchmetrics.regression")
+    packages: tuple[str, ...] = ("",)
+    if "_target_" in arguments:  # without a package it would be a module of the working folder
+        packages = ("torchmetrics", "torchmetrics.classification", "torchmetrics.regression")
+    package, _, name = str(arguments.pop("_target_", None) or arguments.get("type")).rpartition(".")
     return package in packages and name in _PLAIN_METRICS and not names_code(arguments)
 
 

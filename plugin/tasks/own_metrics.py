@@ -15,8 +15,19 @@ class TakesAllRows(Metric):
     """Marks a metric that ignores the label -1 or the value NaN, and is NaN with nothing else."""
 
 
+def ranks_of(logits: Tensor, targets: Tensor) -> Tensor:
+    """For each row, how many classes come before its target. A NaN comes before everything.
+
+    Of equal logits the earlier class comes first, as for `argmax`. Probabilities would not do:
+    those of distant logits all round to 0.
+    """
+    own = logits.gather(1, targets.clamp(min=0)[:, None])
+    is_earlier = torch.arange(logits.shape[1], device=logits.device) < targets[:, None]
+    return (~torch.where(is_earlier, logits < own, logits <= own)).sum(1)
+
+
 class Accuracy(TakesAllRows):
-    """The share of rows whose class is among the `top_k` most probable."""
+    """The share of rows whose class is among the `top_k` with the highest logits."""
 
     right: Tensor
     rows: Tensor
@@ -27,12 +38,11 @@ class Accuracy(TakesAllRows):
         self.add_state("right", torch.tensor(0), dist_reduce_fx="sum")
         self.add_state("rows", torch.tensor(0), dist_reduce_fx="sum")
 
-    def update(self, shares: Tensor, targets: Tensor) -> None:
-        # Of equal shares `argmax` takes the first, and `topk` any.
+    def update(self, logits: Tensor, targets: Tensor) -> None:
         if self.top_k == 1:
-            hits = shares.argmax(1) == targets
+            hits = logits.argmax(1) == targets
         else:
-            hits = shares.topk(self.top_k).indices == targets[:, None]
+            hits = (ranks_of(logits, targets) < self.top_k) & (targets != IGNORED)
         self.right.add_(hits.sum())
         self.rows.add_((targets != IGNORED).sum())
 
@@ -41,7 +51,7 @@ class Accuracy(TakesAllRows):
 
 
 class IoU(TakesAllRows):
-    """Each class's intersection over union; NaN for one that is neither present nor predicted."""
+    """Each class's intersection over union; NaN for one that no target has."""
 
     counts: Tensor  # a row for the label -1 and one for each class, by the predicted classes
 
@@ -50,14 +60,14 @@ class IoU(TakesAllRows):
         counts = torch.zeros(1 + classes, classes, dtype=torch.int64)
         self.add_state("counts", counts, dist_reduce_fx="sum")
 
-    def update(self, shares: Tensor, targets: Tensor) -> None:
-        cells = shares.argmax(1).add_(targets - IGNORED, alpha=self.counts.shape[1])
+    def update(self, logits: Tensor, targets: Tensor) -> None:
+        cells = logits.argmax(1).add_(targets - IGNORED, alpha=self.counts.shape[1])
         self.counts.view(-1).index_add_(0, cells, torch.ones_like(cells))
 
     def compute(self) -> Tensor:
         confusion = self.counts[1:].float()
-        overlap = confusion.diagonal()
-        return overlap / (confusion.sum(0) + confusion.sum(1) - overlap)
+        overlap, support = confusion.diagonal(), confusion.sum(1)
+        return (overlap / (confusion.sum(0) + support - overlap)).where(support > 0, torch.nan)
 
 
 class _SumOverKnown(TakesAllRows):

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -65,16 +67,37 @@ class Sums:
     def pop_totals(self) -> dict[str, Tensor]:
         """The totals and the metrics' results over all ranks. The next epoch starts afresh."""
         totals, self._totals = self._totals, {}
+        metrics, self.metrics = self.metrics or {}, None
         if distributed.is_available() and distributed.is_initialized():
             for total in totals.values():
                 distributed.all_reduce(total)
-        metrics, self.metrics = self.metrics or {}, None
+            for metric in metrics.values():
+                _skip_ranks_without_rows(metric)
         for name, metric in metrics.items():
             result = _result(metric, int(totals.pop(_ROWS + name, 0)))
             parts = result.items() if isinstance(result, Mapping) else [("", result)]
             for part, value in parts:
                 totals[COMPUTED + (f"{name}/{part}" if part else name)] = value
         return totals
+
+
+def _skip_ranks_without_rows(metric: Metric) -> None:
+    """Make a user's metric merge only the states of the ranks that updated it.
+
+    For an empty list state torchmetrics sends a tensor of another shape and type than the other
+    ranks do, which aborts the process.
+    """
+    if isinstance(metric, TakesAllRows):
+        return
+    for part in metric.modules():
+        if isinstance(part, Metric) and part.dist_sync_fn is None:
+            part.dist_sync_fn = partial(_gather_states, has_rows=part.update_called)
+
+
+def _gather_states(state: Tensor, group: Any, has_rows: bool) -> list[Tensor]:
+    states: list[Tensor | None] = [None] * distributed.get_world_size(group)
+    distributed.all_gather_object(states, state.cpu() if has_rows else None, group)
+    return [other.to(state.device) for other in states if other is not None] or [state]
 
 
 def _result(metric: Metric, rows: int) -> Tensor | Mapping[str, Tensor]:

@@ -13,8 +13,8 @@ class Segmentation(ClassTask):
     """Batches are `(inputs, targets, inverse)`: each original point's class and its site's row.
 
     The network gives logits at each of the input's sites. Logs `loss`, `accuracy`, `iou/CLASS` and
-    `mean_iou`, all over points. A class that is neither present nor predicted has no IoU and is
-    left out of the mean.
+    `mean_iou`, all over points. A class that no point of the split has is left out of the mean,
+    whatever is predicted. A point that is taken for it still lowers the IoU of its own class.
     """
 
     headline = ("loss", "accuracy", "mean_iou")

@@ -46,8 +46,7 @@ def test_class_scores_are_exactly_those_of_torchmetrics(classes):
     logits, targets = classes_example(classes)
     counted = (logits.softmax(1)[targets >= 0], targets[targets >= 0], classes)
     scores = scores_of(Classification(nn.Identity()), in_batches(logits, targets))
-    for name, top_k in (("accuracy", 1), ("top5_accuracy", min(5, classes))):
-        assert scores[name] == classification.multiclass_accuracy(*counted, "micro", top_k)
+    assert scores["accuracy"] == classification.multiclass_accuracy(*counted, "micro")
 
     scores = scores_of(Segmentation(nn.Identity()), in_batches(logits, targets))
     iou = classification.multiclass_jaccard_index(

@@ -61,3 +61,37 @@ assert rank or os.wait()[1] == 0
 def test_two_ranks_give_what_all_their_rows_give_together(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
     run_python(SCRIPT.format(store=str(tmp_path / "store")))
+
+
+LIST_STATES = """
+import os, torch
+from torch import distributed, nn
+from sparselight.datamodules import Classes
+from sparselight.tasks import Classification, Regression, Sums
+
+def scores(rows):
+    torch.manual_seed(0)
+    outputs, labels, sums = torch.randn(12, 3), torch.arange(12) % 3, Sums()
+    task = Classification(nn.Identity(), metrics=["AUROC", "AveragePrecision", "CalibrationError"])
+    task.eval().score_outputs(outputs[rows], Classes(labels[rows]), sums)
+    found = task.scores(sums.pop_totals())
+    metrics = ["SpearmanCorrCoef", "KendallRankCorrCoef", "PearsonCorrCoef"]
+    task = Regression(nn.Identity(), metrics=metrics).eval()
+    task.step((outputs[rows, :1], outputs[rows, 1]), sums)
+    return found, task.scores(sums.pop_totals())
+
+torch.set_num_threads(1)
+expected = scores(slice(None))
+rank = next((rank for rank in (1, 2) if os.fork() == 0), 0)
+distributed.init_process_group("gloo", "file://" + {store!r}, rank=rank, world_size=3)
+for edges in [(0, 0, 5, 12), (0, 12, 12, 12), (0, 1, 7, 12)]:
+    torch.testing.assert_close(scores(slice(*edges[rank : rank + 2])), expected)
+distributed.destroy_process_group()
+assert rank or os.wait()[1] == os.wait()[1] == 0
+"""
+
+
+@pytest.mark.launcher
+def test_a_metric_that_keeps_its_rows_bears_ranks_without_any(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    run_python(LIST_STATES.format(store=str(tmp_path / "store")))
