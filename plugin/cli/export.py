@@ -4,7 +4,7 @@
 Writes a model as a graph that runs without sparselight, or a checkpoint's model as a model file.
 
   model=PATH       a model.safetensors file
-  checkpoint=PATH  in its place, a .ckpt file. Several (a list, or a wildcard) are averaged
+  checkpoint=PATH  in its place, a .ckpt file. Several of one run or start are averaged
   output=PATH      .onnx for ONNX of standard operators, or .pt2 for a torch.export program. Any
                    other name gives a model file
   half=true        store a model file's weights as float16

@@ -47,11 +47,13 @@ def draw_strokes(encoder: StrokeEncoder, points: Tensor, strokes: Tensor) -> Enc
     progress = (numbers % encoder.size)[:, None] / take(dots, segment)
     x, y = (take(positions, segment) + progress * take(steps, segment)).unbind(1)
     features = functional.pad(take(directions, segment).float(), (0, 1), value=1)
-    return _on_grid(torch.stack([-y, x], dim=1), features, encoder.size)
+    cells = torch.stack([-y, x], dim=1)
+    return _on_grid(cells, _with_size(encoder, points, features), encoder.size)
 
 
 def _shape(encoder: ShapeEncoder, points: Tensor, features: Tensor) -> Encoded:
-    return _on_grid(_fitted(points, encoder.extent, False), _with_one(features), encoder.size)
+    features = _with_size(encoder, points, _with_one(features))
+    return _on_grid(_fitted(points, encoder.extent, False), features, encoder.size)
 
 
 def _voxels(encoder: VoxelEncoder, points: Tensor, features: Tensor) -> Encoded:
@@ -103,6 +105,16 @@ def _fitted(points: Tensor, extent: float, stretch: bool) -> Tensor:
     sides = high - low if stretch else (high - low).amax(0, keepdim=True)
     scales = (points.new_tensor(extent) / sides).where(sides > points.new_tensor(1e-300), 1)
     return (points - (low + (high - low) / 2)) * scales
+
+
+def _with_size(encoder: ShapeEncoder | StrokeEncoder, points: Tensor, features: Tensor) -> Tensor:
+    if encoder.size_scale is None:
+        return features
+    mean, deviation = map(points.new_tensor, encoder.size_scale)
+    low, high = bounds(points, math.inf)
+    side = (high - low).amax(0, keepdim=True)
+    size = ((side.log() - mean) / deviation).where(side > 0, 0).float()
+    return torch.cat([features, size * features.new_ones(features.shape[0], 1)], dim=1)
 
 
 def _with_one(features: Tensor) -> Tensor:

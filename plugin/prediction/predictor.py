@@ -16,6 +16,7 @@ from sparselight.datamodules import DataError, DataKind, FileData, Sample, Targe
 from sparselight.datamodules.encoding import restore_data
 from sparselight.datamodules.inputs import Input, shape_of
 from sparselight.datamodules.samples import Array
+from sparselight.datamodules.unseen import unseen_outputs
 from sparselight.ops import SparseTensor
 
 from ..models.inference import optimize_for_inference
@@ -219,6 +220,9 @@ class Predictor:
     def _placed(self, rows: Tensor, given: Input) -> Array:
         """Rows for points go to those points' places in their cloud."""
         array: Array = rows.numpy()
+        if len(unseen := unseen_outputs(given.samples, self.per_point)):
+            array = array.copy()
+            array[unseen] = blank_rows(array, 1)
         if not self.per_point or given.cloud is None or given.rows is None:
             return array
         places = np.concatenate(given.rows)
