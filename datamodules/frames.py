@@ -104,6 +104,28 @@ class Frame:
             return np.full((2, 3), np.nan)
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
+    def rounding(self, written: Array, grid: Sequence[float]) -> Array:
+        """`[3]`: how far apart the positions are that a file can tell from each other.
+
+        Args:
+            written: some of its points. If they all fit 32-bit floats, they were stored as such.
+            grid: the steps of its coordinates, or zeros.
+        """
+        points = written[:LOCATING_POINTS, :3]
+        points = points[np.isfinite(points).all(axis=1)]
+        if not len(points):
+            return np.zeros(3)
+        centre = np.quantile(points, 0.5, axis=0, method="lower")
+        with np.errstate(all="ignore"):
+            is_narrow = (points.astype(np.float32) == points).all(axis=0)
+            spacing = np.spacing(np.abs(centre).astype(np.float32))
+            is_spread = np.ptp(points, axis=0) > 0  # a constant fits by chance
+            steps = np.maximum(
+                np.where(is_narrow & is_spread, spacing, 0), np.abs(grid)[: len(centre)]
+            )
+            moves = self.points(centre + np.diag(steps)) - self.points(centre[None])
+        return np.pad(np.nan_to_num(np.abs(moves).max(axis=0), posinf=0), (0, 3 - len(centre)))
+
     def cloud(self, cloud: Cloud) -> Cloud:
         """A cloud with its points in the frame."""
         return replace(cloud, points=self.points(cloud.points), metres=self.metres, crs=None)

@@ -1,5 +1,6 @@
 """Any point or mesh file, by its extension."""
 
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparselight.utils.files import writing
+from sparselight.utils.files import check_output, writing
 from sparselight.utils.registry import F, Registry
 from sparselight.utils.signatures import accepted
 
@@ -18,6 +19,8 @@ from .arrays import ARRAY_SUFFIXES, read_array_cloud
 from .binvox import read_binvox
 from .cloud import Cloud, Legends, check_numeric, merged_fields
 from .converting import how_to_convert
+from .crs import differ_in_more_than_units
+from .crs_files import crs_beside, prj_file, with_crs, write_crs_beside
 from .e57 import read_e57
 from .gltf import read_gltf
 from .gltf_file import buffer_files
@@ -95,7 +98,12 @@ def files_named_in(path: Path) -> list[Path]:
     if path.suffix.lower() == ".gltf":
         with suppress(DataError), collecting():  # reading the file will say what is wrong
             return [file for file in buffer_files(path) if file.is_file()]
-    return []
+    return [prj_file(path)] if _has_crs_beside(path) and os.path.isfile(prj_file(path)) else []
+
+
+def _has_crs_beside(path: Path) -> bool:
+    """Whether a format has no place for a CRS."""
+    return bool(path.name) and path.suffix.lower() not in (*LAS_SUFFIXES, ".ply")
 
 
 def read_cloud(
@@ -116,7 +124,8 @@ def read_cloud(
         target_fields: columns of a table in which an empty cell, or one such as NA, is NaN.
         layout: templates for the cloud's files, as `data.layout` takes them. By default the usual
             layouts are recognised; with False a file stands alone.
-        text_encoding: that of a text file, such as `cp1250`. By default it is found.
+        text_encoding: that of a text file without a byte-order mark, such as `cp1250`.
+            By default UTF-8.
     """
     path = Path(path)
     members = members_of(path, layouts_for(layout))
@@ -134,6 +143,9 @@ def read_members(path: Path, members: Members, **options: Any) -> Cloud:
     parts = [_read_file(file, options) for file in members.points]
     if len({part.points.shape[1] for part in parts}) > 1:
         raise broken(path, "some of its files have x, y and z, and others only x and y")
+    stated = list(dict.fromkeys(part.crs for part in parts if part.crs))
+    if any(differ_in_more_than_units(stated[0], other) for other in stated[1:]):
+        raise broken(path, "its files are in different CRSs; reproject them to one")
     cloud = joined(parts)
     added = {}
     if len(parts) > 1:
@@ -153,6 +165,9 @@ def _read_file(file: PointFile, options: Mapping[str, Any]) -> Cloud:
         cloud = read(path, **accepted(read, **options))
     if not isinstance(cloud, Cloud):
         raise broken(path, f"its reader must give a Cloud, got {type(cloud).__name__}")
+    if cloud.crs is None and _has_crs_beside(path):
+        with reading(prj_file(path)):
+            cloud = with_crs(cloud, crs_beside(path))
     named = {name: np.full(len(cloud.points), text) for name, text in file.named.items()}
     return replace(cloud, fields=merged_fields(cloud.fields, named))
 
@@ -170,8 +185,11 @@ def write_with_fields(
     whole = replace(cloud, fields=merged_fields(cloud.fields, added))
     offered = {"source_fields": cloud.fields, "added": added, "legends": legends}
     options = accepted(write, path=path, source=source, **offered)
+    check_output(path, overwrite)
     with writing(path, overwrite=overwrite) as file:
         write(file, whole, **options)
+        if _has_crs_beside(path):
+            write_crs_beside(path, cloud, overwrite)
 
 
 def check_target(path: Path, source: Path, added: Collection[str], legends: Legends) -> None:

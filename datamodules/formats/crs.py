@@ -82,6 +82,23 @@ def metres_in_crs(text: str | None) -> Metres | None:
         return None
 
 
+def differ_in_more_than_units(one: str, other: str) -> bool:
+    """Whether two CRSs give one place coordinates that no change of unit makes equal."""
+
+    def meaning(crs: Crs) -> Any:
+        projection = crs.horizontal.coordinate_operation
+        parameters = projection.params if projection else ()
+        values = sorted(float(f"{p.value * p.unit_conversion_factor:.7g}") for p in parameters)
+        return crs.is_depth, crs.unit is None, crs.horizontal.is_geocentric, values
+
+    try:
+        crss = [parse_crs(text) for text in (one, other)]
+    except CrsError:
+        return one != other
+    is_placed = all(crs.horizontal and crs.horizontal.geodetic_crs for crs in crss)
+    return is_placed and meaning(crss[0]) != meaning(crss[1])
+
+
 def unit_of(cloud: Cloud) -> str | None:
     """The name of the unit in which x and y are written, if the file says."""
     if cloud.metres:
@@ -125,7 +142,7 @@ def with_heights(horizontal: str | None, vertical: str | float, is_depth: bool =
 
 def as_wkt(text: str) -> str:
     """A CRS on one line, and in WKT 1 if that can say the same, since LAS and `.prj` ask for it."""
-    if not _OLD_WKT.match(text):
+    if text and not _OLD_WKT.match(text):
         with suppress(CrsError, RuntimeError):
             parse_crs(text)  # refuses what is neither WKT nor a code
             import pyproj

@@ -8,12 +8,14 @@ import numpy as np
 
 from ..samples import Array
 from .cloud import Cloud
+from .crs import metres_in_crs
 from .field_names import NORMALS
 from .guards import broken, check_claim, optional
 from .joining import joined_scans
 from .remarks import passed_over
 
 _POINTS_AT_ONCE = 1 << 18
+_METRES = (1.0, 1.0, 1.0)
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
 _FIELD_NAMES = {
@@ -48,6 +50,7 @@ def read_e57(path: Path) -> Cloud:
                 _scan(path, pye57, survey.image_file, survey.data3d[index])
                 for index in range(survey.scan_count)
             ]
+            crs = _crs(survey.root)
             if survey.root.isDefined("images2D"):
                 passed_over(path, len(survey.root["images2D"]), "photograph(s)")
     except pye57.libe57.E57Exception as error:
@@ -56,7 +59,15 @@ def read_e57(path: Path) -> Cloud:
         raise broken(path, f"cannot be read: {cause}") from error
     if not scans:
         raise broken(path, "it holds no scans")
-    return replace(joined_scans(scans), metres=(1.0, 1.0, 1.0))
+    return replace(joined_scans(scans), metres=_METRES, crs=crs)
+
+
+def _crs(root: Any) -> str | None:
+    """The file's CRS, if that is in metres, as the standard has all coordinates."""
+    text = (
+        root["coordinateMetadata"].value().strip() if root.isDefined("coordinateMetadata") else ""
+    )
+    return text if metres_in_crs(text) == _METRES else None
 
 
 def _scan(path: Path, pye57: Any, image_file: Any, scan: Any) -> Cloud:

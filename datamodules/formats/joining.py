@@ -18,7 +18,9 @@ def joined(parts: Sequence[Cloud]) -> Cloud:
         return parts[0]
     names = dict.fromkeys(name for part in parts for name in part.fields)
     fields = {name: _joined_field(parts, name) for name in names}
-    metres = next((part.metres for part in parts if part.metres), None)
+    stating = [part for part in parts if part.metres or part.crs]
+    metres = stating[0].metres if stating else None
+    crs = next((part.crs for part in stating if part.crs and part.metres == metres), None)
     points = np.concatenate([_points_in(metres, part) for part in parts])
     faces, first = [], 0
     withheld = np.zeros(len(points), bool)
@@ -29,7 +31,7 @@ def joined(parts: Sequence[Cloud]) -> Cloud:
             withheld[first : first + len(part.points)] = part.withheld
         first += len(part.points)
     all_faces = np.concatenate(faces) if faces else None
-    return Cloud(points, fields, all_faces, withheld if withheld.any() else None, metres)
+    return Cloud(points, fields, all_faces, withheld if withheld.any() else None, metres, crs=crs)
 
 
 def joined_scans(scans: Sequence[Cloud]) -> Cloud:

@@ -40,7 +40,7 @@ def stored_points(path: Path, source: Path, points: Array) -> tuple[LasFile, Arr
     if pieces and np.array_equal(np.concatenate(list(map(coordinates_of, parts, pieces))), points):
         remark(path, "its header and its records are those of the first file in the source")
         return _joined(path, parts, np.concatenate(pieces), points)
-    remark(path, "no one header fits all the source's points, so it has a new one, without the CRS")
+    remark(path, "no one header fits all the source's points, so it has a new one")
     return None
 
 

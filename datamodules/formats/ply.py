@@ -9,6 +9,7 @@ import numpy as np
 
 from ..samples import Array
 from .cloud import Cloud, Legends, check_numeric
+from .crs_files import crs_comments, crs_in_comments, with_crs
 from .field_names import distinct_columns, numbered_columns
 from .guards import broken
 from .ply_elements import TYPE_CODES, Element, read_elements
@@ -32,7 +33,7 @@ def read_ply(path: Path) -> Cloud:
         else:
             passed_over(path, element.rows, f"row(s) of the element {element.name}")
     faces = np.concatenate(triangles)
-    return replace(cloud, faces=faces if len(faces) else None)
+    return with_crs(replace(cloud, faces=faces if len(faces) else None), crs_in_comments(path))
 
 
 def write_ply(file: BinaryIO, cloud: Cloud, *, path: Path, legends: Legends | None = None) -> None:
@@ -41,6 +42,7 @@ def write_ply(file: BinaryIO, cloud: Cloud, *, path: Path, legends: Legends | No
     names = {np.dtype(code): name for name, code in TYPE_CODES.items()}
     header = ["ply", "format binary_little_endian 1.0"]
     header += [f"comment legends {json.dumps(legends)}"] if legends else []
+    header += crs_comments(cloud)
     header.append(f"element vertex {len(cloud.points)}")
     types = []
     for index, (name, values) in enumerate(columns.items()):
@@ -49,7 +51,7 @@ def write_ply(file: BinaryIO, cloud: Cloud, *, path: Path, legends: Legends | No
         types.append((f"f{index}", "<" + TYPE_CODES[kind]))
     if cloud.faces is not None:
         header += [f"element face {len(cloud.faces)}", "property list uchar int vertex_indices"]
-    file.write("\n".join([*header, "end_header\n"]).encode())
+    file.write("\n".join([*header, "end_header\n"]).encode(errors="replace"))
     file.write(np.rec.fromarrays(list(columns.values()), dtype=np.dtype(types)).tobytes())
     if cloud.faces is not None:
         faces = np.empty(len(cloud.faces), [("length", "u1"), ("corners", "<i4", 3)])

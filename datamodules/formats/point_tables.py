@@ -1,8 +1,7 @@
 """Points as rows of text: XYZ, PTS and CSV."""
 
 import itertools
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -11,7 +10,6 @@ import numpy as np
 
 from sparselight.utils.files import csv_line
 
-from ..samples import Array
 from .cells import unit_in
 from .cloud import Cloud, column_names, field_key
 from .guards import broken, check_claim
@@ -32,8 +30,12 @@ def read_point_table(
     columns: Sequence[str] | None = None,
     text_fields: Collection[str] = (),
     target_fields: Collection[str] = (),
+    uses_field: Callable[[str], bool] = lambda name: True,
 ) -> Cloud:
-    """`text_fields` stay text even if they look like numbers. `target_fields` may have gaps."""
+    """`text_fields` stay text even if they look like numbers. `target_fields` may have gaps.
+
+    No cell is an error in a column for whose name `uses_field` is false.
+    """
     texts, targets = set(map(field_key, text_fields)), set(map(field_key, target_fields))
 
     def text_columns(form: Form) -> list[int]:
@@ -47,18 +49,18 @@ def read_point_table(
     fields = {}
     for index, name in enumerate(names):
         if field_key(name) in texts:
-            fields[name] = table.columns[index]
+            fields[name] = table.texts(index)
         elif field_key(name) in targets or name in ("x", "y", "z"):
             fields[name] = table.numbers(index, may_be_missing=True)
         else:
-            fields[name] = _column(table, index)
+            fields[name] = table.field(index, name, uses_field(name))
     return replace(Cloud.of(path, fields), metres=_metres(names, table.headings))
 
 
 def write_point_table(file: BinaryIO, cloud: Cloud) -> None:
     columns = dict(zip("xyz", cloud.points.T, strict=False)) | cloud.fields
     rows = itertools.chain([list(columns)], zip(*columns.values(), strict=True))
-    file.writelines(f"{csv_line(row)}\n".encode(errors="replace") for row in rows)
+    file.writelines(f"{csv_line(row)}\n".encode(errors="surrogateescape") for row in rows)
 
 
 def _names(table: Table, given: Sequence[str] | None, is_pts: bool) -> list[str]:
@@ -102,15 +104,3 @@ def _metres(names: Sequence[str], headings: Sequence[str]) -> tuple[float, float
     units = {name: metres_in(unit_in(text)) for name, text in zip(names, headings, strict=False)}
     x, y, z = (units.get(axis) for axis in "xyz")
     return (x, y, z or x) if x and y else None
-
-
-def _column(table: Table, index: int) -> Array:
-    """Numbers; or text, such as class names, if most of the column is text."""
-    cells = table.columns[index]
-    if cells.dtype.kind == "f":
-        return cells
-    counts = Counter(map(str, cells))
-    numeric = sum(n for cell, n in counts.items() if cell[-1:].isdigit() and not cell[0].isalpha())
-    if "" in counts or 2 * numeric <= len(cells):
-        return cells
-    return table.numbers(index)

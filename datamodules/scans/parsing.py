@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..cache import Parsed, Record
-from ..cloud_data import ARRAYS, CloudData, Group
+from ..cloud_data import CloudData, Group
 from ..errors import DataError
 from ..features import (
     check_category_count,
@@ -24,13 +24,14 @@ from ..formats.las import Steps, first_points, las_pieces, steps_of
 from ..formats.las_header import open_las
 from ..formats.las_sources import is_las
 from ..formats.layouts import USUAL_LAYOUTS
-from ..formats.remarks import collecting, remark
+from ..formats.remarks import collecting, remark, report
 from ..formats.units import unit_name
-from ..frames import LOCATING_POINTS, Frame, Framing, shared_frames
+from ..framed_data import FramedData
+from ..frames import LOCATING_POINTS, Frame, shared_frames
 from ..labels import is_label_name, only_label_field
 from ..listing import without
 from ..samples import Array
-from ..scales import Scales, stated_scales
+from ..scales import Facts, Scales, stated_scales
 from ..spool import rows_of
 from .cells import sort_into_cells
 from .scan import Scan, positions_of
@@ -39,36 +40,16 @@ from .strays import describe_strays
 _MAX_CLASSES = 10_000
 
 
-class ScanFiles(CloudData):
-    """The half of `ScanData` that knows files, and nothing yet of crops, tiles and splits.
-
-    Args:
-        file_units: the unit of files that state none, or whose CRS cannot be understood, such as
-            `foot`. Of a pair such as `[metre, foot]`, the second is for any z without a unit.
-        crs: the coordinate reference system of such files, such as `EPSG:4326`. With False, no
-            file is reprojected or refused for its CRS, and `file_units` holds for all.
-    """
+class ScanFiles(FramedData):
+    """The half of `ScanData` that knows files, and nothing yet of crops, tiles and splits."""
 
     labels_points = True
     _usual_layouts = USUAL_LAYOUTS
     has_classes: bool
-
-    def __init__(
-        self,
-        path: Any = None,
-        *,
-        file_units: str | float | Sequence[str | float] | None = None,
-        crs: str | bool | None = None,
-        **options: Any,
-    ) -> None:
-        super().__init__(path, **options)
-        self.framing = Framing.given(file_units, crs)
-
-    def encoding_settings(self) -> dict[str, Any]:
-        return super().encoding_settings() | self.framing.settings
+    scales: Scales
 
     def parse_settings(self) -> Any:
-        return self.has_classes, self.any_sensor, self.framing, super().parse_settings()
+        return self.has_classes, self.any_sensor, super().parse_settings()
 
     def parse(self, path: Path) -> Parsed:
         return self._parsed_scans(path, None, with_answers=True)
@@ -88,12 +69,6 @@ class ScanFiles(CloudData):
     def _pieces(self, path: Path) -> Iterator[Cloud]:
         return las_pieces(open_las(path)) if self.streams(path) else iter([self.cloud_at(path)])
 
-    def _frame_of(self, path: Path, cloud: Cloud) -> Frame:
-        """Find a file's own frame. `cloud` may be only its first piece."""
-        if path == ARRAYS:  # a user's arrays are as the network sees the training data
-            return Frame()
-        return self.framing.locate(path, cloud).frame
-
     def _frames_of(self, paths: Iterable[Path]) -> dict[Path, Frame]:
         """Find frames that neighbours share, for those files that stream and can be read."""
         located = {}
@@ -111,6 +86,7 @@ class ScanFiles(CloudData):
         if cloud is None and self.streams(path):
             las = open_las(path)
             maker.frame = frame or self._frame_of(path, first_points(las, LOCATING_POINTS))
+            maker.grid = las.header["scales"].tolist()
             maker.steps = steps_of(las) if maker.frame.is_plain else None
             # Without a group, each piece is one part of the file's one scan.
             scans = {None: (maker.rows(piece)[0][1] for piece in las_pieces(las))}
@@ -131,6 +107,22 @@ class ScanFiles(CloudData):
             )
             facts["strays"] = describe_strays(as_stored)
         return Parsed(records, facts)
+
+    def _tell_rounding(self, files: Iterable[tuple[Path, Facts]], voxel_size: Array | None) -> None:
+        """Name the files whose coordinates have been rounded to the size of a voxel, or more."""
+        found = []
+        for path, facts in files if voxel_size is not None else ():
+            steps = self.scales.points(np.array([facts["rounding"]]), facts)[0]
+            voxel = np.resize(voxel_size, 3)
+            if (shares := steps / voxel).max() >= 1:
+                axis = int(shares.argmax())
+                words = (
+                    f"its coordinates are rounded to steps of {steps[axis]:.3g} along "
+                    f"{'xyz'[axis]}, where a voxel is {voxel[axis]:.3g}, as 32-bit floats round "
+                    "large ones. Export it from its source with 64 bits, or with a finer scale"
+                )
+                found.append((path, [(words, 0)]))
+        report(found)
 
     def _label_name(self, path: Path, cloud: Cloud) -> str:
         """`cloud` may be only the first piece."""
@@ -179,7 +171,9 @@ class _RowMaker:
     def __init__(self, data: ScanFiles, path: Path, with_answers: bool) -> None:
         self.data, self.path, self.with_answers = data, path, with_answers
         self.frame = Frame()
-        self.steps: Steps | None = None
+        self.grid: Sequence[float] = (0, 0, 0)  # the steps in which the file counts coordinates
+        self.steps: Steps | None = None  # if the rows count them too
+        self._rounding = np.zeros(3)
         self._label: str | None = None
         self._values: dict[str, int] = {}
         self._texts: dict[str, dict[str, int]] = {}
@@ -189,6 +183,7 @@ class _RowMaker:
     def rows(self, cloud: Cloud) -> list[tuple[str | None, Array]]:
         """The key and the usable points of each scan in the next piece."""
         self._unit = unit_of(cloud) or (self.frame.metres and unit_name(self.frame.metres[0]))
+        self._rounding = np.fmax(self._rounding, self.frame.rounding(cloud.points, self.grid))
         cloud = self.frame.cloud(cloud)
         raw, groups = self.data._groups(self.path, cloud)
         count = len(cloud.points)
@@ -226,6 +221,7 @@ class _RowMaker:
             "label": self._label,
             "steps": self.steps,
             "unit": self._unit,
+            "rounding": self._rounding.tolist(),
             "count": self._count,
         }
         scales = stated_scales(self.frame, np.array(self._extremes), self.data.features)

@@ -369,13 +369,23 @@ def test_a_folder_of_las_files_keeps_their_crs_and_fields(write, rewrite, second
 
 def test_a_folder_of_unlike_las_files_gets_a_new_header(write, rewrite):
     folder = write("scan/a.las", las(vlrs=[wkt("EPSG:2154")])).parent
-    write("scan/b.las", las(vlrs=[wkt("EPSG:26910")]))
+    write("scan/b.las", las(None, 7, vlrs=[wkt("EPSG:2154")]))
     cloud = read_cloud(folder, layout={"points": "{scan}/{name}.las"})
     with collecting() as remarks:
-        output = rewrite(folder, cloud=cloud)
-    assert "without the CRS" in remarks[0][0]
-    assert b"PROJCS" not in output.read_bytes()
-    np.testing.assert_allclose(laspy.read(output).xyz, cloud.points, rtol=0, atol=1e-9)
+        output = laspy.read(rewrite(folder, cloud=cloud))
+    assert "it has a new one" in remarks[0][0]
+    assert output.header.parse_crs().to_epsg() == 2154
+    np.testing.assert_allclose(output.xyz, cloud.points, rtol=0, atol=1e-9)
+
+
+def test_the_files_of_one_scan_may_differ_only_in_their_units(write):
+    folder = write("scan/a.las", las(vlrs=[wkt("EPSG:32118")])).parent
+    write("scan/b.las", las(vlrs=[wkt("EPSG:2263")]))
+    points = read_cloud(folder, layout={"points": "{scan}/{name}.las"}).points
+    np.testing.assert_allclose(points[COUNT:], points[:COUNT] * SURVEY_FOOT)
+    write("scan/b.las", las(vlrs=[wkt("EPSG:26910")]))
+    with pytest.raises(DataError, match="different CRSs"):
+        read_cloud(folder, layout={"points": "{scan}/{name}.las"})
 
 
 # Broken files.

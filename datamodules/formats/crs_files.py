@@ -1,0 +1,60 @@
+"""The CRS of a cloud whose format has no place for one: in PLY's comments, or in a file beside."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from sparselight.utils.files import check_output, write_bytes
+
+from .cloud import Cloud
+from .crs import as_wkt, metres_in_crs, stated_crs
+
+_COMMENT = re.compile(rb"comment crs:? (.*?)\r?\n")
+_START = re.compile(r"\w+\s*[\[(]|\w+:\d")  # of WKT, or of a code
+_COMMENT_PIECE = re.compile(r".{1,200}(?<! )(?! )|.{1,200}")  # PLY readers limit a line's length
+_MOST_BYTES = 2**20  # of a CRS
+
+
+def with_crs(cloud: Cloud, text: str) -> Cloud:
+    """Give a cloud a CRS. The units that it has already stay, if that states none."""
+    return replace(cloud, crs=text, metres=metres_in_crs(text) or cloud.metres) if text else cloud
+
+
+def crs_comments(cloud: Cloud) -> list[str]:
+    """Lines for a PLY header, whose texts together are the WKT."""
+    crs = stated_crs(cloud)
+    return [f"comment crs {piece}" for piece in _COMMENT_PIECE.findall(as_wkt(crs or ""))]
+
+
+def crs_in_comments(path: Path) -> str:
+    """The text of a PLY file's `crs_comments`, which may be empty."""
+    with path.open("rb") as file:
+        header = file.read(_MOST_BYTES).partition(b"\nend_header")[0] + b"\n"
+    text = b"".join(_COMMENT.findall(header)).decode(errors="replace").strip()
+    return text if _START.match(text) else ""
+
+
+def prj_file(path: Path) -> Path:
+    """`a.csv.prj` for `a.csv`. A plain `a.prj` may belong to another file, such as `a.shp`."""
+    return path.with_name(f"{path.name}.prj")
+
+
+def crs_beside(path: Path) -> str:
+    """The text of a file's `prj_file`, which may be missing."""
+    if not os.path.isfile(prj_file(path)):
+        return ""
+    with prj_file(path).open("rb") as file:
+        return file.read(_MOST_BYTES).decode("utf-8-sig", errors="replace").strip()
+
+
+def write_crs_beside(path: Path, cloud: Cloud, overwrite: bool) -> None:
+    """Make the `prj_file` of an output say what the cloud does, so that no older one misleads."""
+    wkt = as_wkt(stated_crs(cloud) or "")
+    if wkt == crs_beside(path):
+        return
+    if wkt:
+        write_bytes(prj_file(path), wkt.encode(errors="replace"), overwrite=overwrite)
+    else:
+        check_output(prj_file(path), overwrite)
+        prj_file(path).unlink()
