@@ -12,6 +12,7 @@ from sparselight.ops import SparseTensor
 
 from ..utils.spelling import unknown
 from . import minkowski, spconv
+from .checks import as_coordinates
 
 
 class Exchange:
@@ -112,7 +113,9 @@ class Exchange:
         return torch.cat([self._present[coords[:, :1]], coords[:, 1:]], 1)
 
     def _their_coords(self) -> Tensor:
-        return self._coords.roll(-1, 1).cpu() if self._library == "scn" else self._coords.int()
+        if self._library == "scn":
+            return self._coords.roll(-1, 1).cpu()
+        return as_coordinates(self._coords)
 
     def _tensor(self) -> Any:
         features, coords, samples = self._features, self._their_coords(), len(self._present)
@@ -132,7 +135,7 @@ VALUES: dict[str, Callable[[Exchange], Any]] = {
     "field": Exchange._field,
     "coords": Exchange._their_coords,
     "features": lambda batch: batch._features,
-    "positions": lambda batch: batch._coords[:, 1:].int(),
+    "positions": lambda batch: as_coordinates(batch._coords[:, 1:]),
     "samples": lambda batch: batch._coords[:, 0],
     "offsets": lambda batch: batch._counts.cumsum(0),
     "batch_size": lambda batch: len(batch._present),

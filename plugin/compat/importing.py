@@ -1,6 +1,6 @@
 """Making other libraries' module names import our stand-ins."""
 
-import importlib
+import importlib.util
 import os
 import sys
 from collections.abc import Sequence
@@ -28,6 +28,7 @@ LIBRARIES = {
     "minkowski": Library("MinkowskiEngine", "sparselight.compat.minkowski"),
     "scn": Library("sparseconvnet", "sparselight.scn"),
 }
+_IMPORTABLE = Path(__file__).parent / "importable"
 
 
 def install(*libraries: str) -> None:
@@ -35,7 +36,7 @@ def install(*libraries: str) -> None:
 
     It holds for their submodules, whether or not the real libraries are installed, and in the
     processes that this one starts: it adds a folder to `sys.path` and to `PYTHONPATH`. Calling it
-    again changes nothing.
+    again changes nothing. With spconv comes a `cumm.tensorview`, unless cumm is installed.
 
     Args:
         *libraries: any of `"spconv"`, `"minkowski"` and `"scn"`. By default all three.
@@ -51,7 +52,10 @@ def install(*libraries: str) -> None:
         )
     for name in names:
         _FINDER.serve(LIBRARIES[name])
-        _pass_on(str(Path(__file__).parent / "importable" / name))
+        _pass_on(str(_IMPORTABLE / name))
+    # Our layers take the real cumm's arrays too, and it has much that a program may need.
+    if "spconv" in names and "cumm" not in sys.modules and importlib.util.find_spec("cumm") is None:
+        _pass_on(str(_IMPORTABLE / "cumm"))
 
 
 def install_where_free() -> None:

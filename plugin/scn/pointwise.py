@@ -1,6 +1,7 @@
 """SparseConvNet's site-preserving layers."""
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from sparselight.ops.dispatch import eager
 from sparselight.ops.geometry import whole_number
 
 from ..nn.layer import check_input
+from .averaging import Averaging
 from .containers import Sequential
 from .counters import count
 from .tensor import Module, SparseConvNetTensor, unwrap, wrap
@@ -71,8 +73,14 @@ class BatchNormalization(Pointwise):
         self.register_buffer("running_var", torch.ones(nPlanes))
         self.weight = nn.Parameter(torch.ones(nPlanes)) if affine else None
         self.bias = nn.Parameter(torch.zeros(nPlanes)) if affine else None
+        self.averaging = Averaging()
+
+    def named_children(self) -> Iterator[tuple[str, nn.Module]]:
+        """Yield nothing, so that conversion to `SyncBatchNorm` leaves `averaging` as it is."""
+        return iter(())
 
     def _map(self, features: Tensor) -> Tensor:
+        share = self.averaging.share_of_batch() if self.training and len(features) > 1 else None
         return ops.batch_norm(
             features,
             self.running_mean,
@@ -80,7 +88,7 @@ class BatchNormalization(Pointwise):
             self.weight,
             self.bias,
             training=self.training,
-            momentum=1 - self.momentum,
+            momentum=share or 1 - self.momentum,
             eps=self.eps,
             negative_slope=self.leakiness,
         )

@@ -6,7 +6,7 @@ from sparselight.compat import importing
 
 
 def _is_theirs(name):
-    return name.startswith(("spconv", "Minkowski", "sparseconvnet", "their_"))
+    return name.startswith(("spconv", "cumm", "Minkowski", "sparseconvnet", "their_"))
 
 
 @pytest.fixture

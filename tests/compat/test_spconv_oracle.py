@@ -51,6 +51,15 @@ def test_random_networks(seed):
     assert_agree(drawn[0].network, drawn[1].network, *rows, source.shape)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_a_shape_that_is_the_largest_index(seed):
+    drawn = [RandomNetwork(library, seed) for library in (ours, real)]
+    drawn[1].network.load_state_dict(drawn[0].network.state_dict())
+    shape = drawn[0].shape
+    rows = random_rows([size + 1 for size in shape], repeats=0 if seed % 3 else 12)
+    assert_agree(drawn[0].network, drawn[1].network, *rows, shape)
+
+
 def test_tied_maxima_on_one_site_each_get_the_gradient():
     features, indices = random_rows([6], repeats=20)
     pools = [library.SparseMaxPool1d(3, 2, 1) for library in (ours, real)]
@@ -87,10 +96,10 @@ def test_every_exported_class_has_its_arguments():
         assert arguments(own.__init__) == arguments(theirs.__init__), theirs
 
 
-@pytest.mark.parametrize("repeats", [0, 9])
+@pytest.mark.parametrize(("repeats", "filled"), [(0, [7, 8]), (9, [7, 8]), (0, [8, 9])])
 @pytest.mark.parametrize("kind", ["SubMConv2d", "SparseConv2d", "SparseConvTranspose2d"])
-def test_indice_pairs(kind, repeats):
-    features, indices = random_rows([7, 8], repeats=repeats)
+def test_indice_pairs(kind, repeats, filled):
+    features, indices = random_rows(filled, repeats=repeats)
     found = []
     for library in (ours, real):
         layer = getattr(library, kind)(3, 2, 3, (2, 1), (1, 0), (1, 2), indice_key="key")

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..checks import FailedCheck, FailedTypeCheck
 from .pointwise import MinkowskiLinear as MinkowskiLinear
 from .rows import Rows
 from .tensors import SparseTensor, TensorField
@@ -58,7 +59,7 @@ def _features_of(given: Sequence[Any]) -> tuple[Rows, list[Tensor]]:
     tensors = given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given
     if not tensors or not all(isinstance(tensor, Rows) for tensor in tensors):
         got = [type(tensor).__name__ for tensor in tensors]
-        raise TypeError(f"expected SparseTensors or TensorFields, got {got}")
+        raise FailedTypeCheck(f"expected SparseTensors or TensorFields, got {got}")
     return tensors[0], [tensors[0]._operand(tensor) for tensor in tensors]
 
 
@@ -97,7 +98,7 @@ def dense_coordinates(shape: Sequence[int]) -> Tensor:
         shape: its `[batch, C, *size]`.
     """
     if len(shape) < 3:
-        raise ValueError(f"expected the shape [batch, channels, *size], got {list(shape)}")
+        raise FailedCheck(f"expected the shape [batch, channels, *size], got {list(shape)}")
     return torch.cartesian_prod(*map(torch.arange, (shape[0], *shape[2:]))).int()
 
 
@@ -115,7 +116,7 @@ def to_sparse(
     """
     format = format or "BC" + "X" * (x.dim() - 2)
     if len(format) != x.dim() or x.dim() < 3 or format.rfind("B") != 0 or format.count("C") != 1:
-        raise ValueError(f"the format {format!r} does not fit the shape {list(x.shape)}")
+        raise FailedCheck(f"the format {format!r} does not fit the shape {list(x.shape)}")
     if coordinates is not None:
         raise NotImplementedError("to_sparse cannot be given coordinates; use to_sparse_all")
     channels_last = x.movedim(format.index("C"), -1)
@@ -152,7 +153,9 @@ class MinkowskiToSparseTensor(MinkowskiModuleBase):
         if isinstance(input, TensorField):
             return input.sparse()
         if not isinstance(input, Tensor):
-            raise TypeError(f"expected a TensorField or a torch.Tensor, got {type(input).__name__}")
+            raise FailedTypeCheck(
+                f"expected a TensorField or a torch.Tensor, got {type(input).__name__}"
+            )
         if self.remove_zeros and self.coordinates is not None:
             return to_sparse(input)
         return to_sparse_all(input, self.coordinates)

@@ -10,6 +10,7 @@ import torch
 
 from sparselight.ops import per_axis
 
+from ..checks import FailedCheck
 from .options import RegionType
 
 Size = tuple[int, ...]
@@ -73,7 +74,7 @@ class KernelGenerator:
         elif all(size % 2 for size in self.kernel_size):
             self.kernel_volume = 1 + sum(size - 1 for size in self.kernel_size)
         else:
-            raise ValueError(f"a HYPER_CROSS needs odd sizes, got {self.kernel_size}")
+            raise FailedCheck(f"a HYPER_CROSS needs odd sizes, got {self.kernel_size}")
 
     def get_kernel(
         self, tensor_stride: Any, is_transpose: bool
@@ -96,7 +97,7 @@ def kernel_of(
     if given is None:
         return KernelGenerator(kernel_size, stride, dilation, dimension=dimension)
     if given.dimension != dimension:
-        raise ValueError(
+        raise FailedCheck(
             f"the kernel_generator has dimension={given.dimension}, but the layer {dimension}"
         )
     return given

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sparselight import ops
 
+from ..checks import as_coordinates
 from .kernels import KernelGenerator
 from .keys import CoordinateMapKey
 from .options import RegionType
@@ -108,7 +109,7 @@ class CoordinateManager:
         Args:
             coords_key_or_tensor_strides: its key, or a tensor stride for the first such set.
         """
-        return self.sets.sites_of(self._key_of(coords_key_or_tensor_strides)).coords.int()
+        return as_coordinates(self.sets.sites_of(self._key_of(coords_key_or_tensor_strides)).coords)
 
     def get_coordinate_field(self, coords_key_or_tensor_strides: Key) -> Tensor:
         """A copy of a `TensorField`'s points.

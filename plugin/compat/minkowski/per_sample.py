@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sparselight import ops
 
+from ..checks import FailedCheck
 from .options import PoolingMode
 from .rows import Rows
 from .tensors import SparseTensor, TensorField, require_sparse
@@ -33,7 +34,7 @@ class MinkowskiGlobalPooling(MinkowskiModuleBase):
         super().__init__()
         self.pooling_mode = PoolingMode(mode)
         if not self.pooling_mode.name.startswith("GLOBAL"):
-            raise ValueError(f"mode must be a global PoolingMode, got {self.pooling_mode.name}")
+            raise FailedCheck(f"mode must be a global PoolingMode, got {self.pooling_mode.name}")
 
     def forward(self, input: SparseTensor | TensorField, coordinates: Any = None) -> SparseTensor:
         """Pool `[N, C]` features to `[samples, C]`.

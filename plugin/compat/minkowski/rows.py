@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from ..checks import FailedCheck, FailedTypeCheck
 from .keys import CoordinateMapKey
 from .manager import CoordinateManager
 from .sharing import manager_for_new_tensor
@@ -206,17 +207,17 @@ class Rows:
         """Check what a constructor was given, and keep it. Returns the coordinates, if any."""
         for name, value in (("features", features), ("coordinates", coordinates)):
             if value is not None and not isinstance(value, Tensor):
-                raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
+                raise FailedTypeCheck(f"{name} must be a torch.Tensor, got {type(value).__name__}")
             if value is not None and value.dim() != 2:
-                raise ValueError(f"{name} must be a matrix, got shape {list(value.shape)}")
+                raise FailedCheck(f"{name} must be a matrix, got shape {list(value.shape)}")
         self._F, self._C = features if device is None else features.to(device), None
         if coordinates is None and key is not None and manager is not None:
             self._manager = manager
             return None
         if coordinates is None or key is not None:
-            raise ValueError("give either coordinates, or a key with its coordinate_manager")
+            raise FailedCheck("give either coordinates, or a key with its coordinate_manager")
         if len(features) != len(coordinates):
-            raise ValueError(f"got {len(features)} rows of features for {len(coordinates)} points")
+            raise FailedCheck(f"got {len(features)} rows of features for {len(coordinates)} points")
         self._manager = manager or manager_for_new_tensor(coordinates.shape[1] - 1)
         return coordinates.to(self._F.device)
 
@@ -236,9 +237,9 @@ class Rows:
             return other
         check_same_manager(self, other)
         if type(other)._with is not type(self)._with:
-            raise TypeError("a SparseTensor and a TensorField cannot be combined")
+            raise FailedTypeCheck("a SparseTensor and a TensorField cannot be combined")
         if other.coordinate_key != self.coordinate_key:
-            raise ValueError(
+            raise FailedCheck(
                 "the tensors must have the same coordinate_map_key, "
                 f"got {self.coordinate_key} and {other.coordinate_key}"
             )
@@ -247,7 +248,7 @@ class Rows:
 
 def check_same_manager(first: Rows, second: Rows) -> None:
     if first._manager is not second._manager:
-        raise ValueError(
+        raise FailedCheck(
             "the tensors must share a coordinate manager; "
             "make the second with coordinate_manager=first.coordinate_manager"
         )
@@ -256,5 +257,7 @@ def check_same_manager(first: Rows, second: Rows) -> None:
 def map_features(input: AnyRows, function: Callable[[Tensor], Tensor]) -> AnyRows:
     """Apply `function` to the features of a `SparseTensor` or a `TensorField`."""
     if not isinstance(input, Rows):
-        raise TypeError(f"expected a SparseTensor or a TensorField, got {type(input).__name__}")
+        raise FailedTypeCheck(
+            f"expected a SparseTensor or a TensorField, got {type(input).__name__}"
+        )
     return input._with(function(input._F))

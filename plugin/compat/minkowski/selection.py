@@ -6,6 +6,7 @@ from torch import Tensor
 
 from sparselight import ops
 
+from ..checks import FailedCheck
 from ..placeholder import placeholder
 from .functions import MinkowskiInterpolationFunction
 from .keys import CoordinateMapKey
@@ -43,7 +44,7 @@ class MinkowskiUnion(MinkowskiModuleBase):
             *inputs: two or more tensors of one width and one manager.
         """
         if len(inputs) < 2:
-            raise ValueError(f"a union needs at least two tensors, got {len(inputs)}")
+            raise FailedCheck(f"a union needs at least two tensors, got {len(inputs)}")
         first = inputs[0]
         for input in inputs:
             require_sparse(input)

@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 
 from sparselight import ops
 
+from ..checks import FailedCheck, FailedTypeCheck
 from ..placeholder import rows_in_groups
 from .kernels import KernelGenerator, offsets_of
 from .keys import CoordinateMapKey as Key
@@ -32,16 +33,18 @@ class SiteSets:
 
     def check(self, coordinates: Tensor) -> None:
         if not isinstance(coordinates, Tensor):
-            raise TypeError(f"coordinates must be a torch.Tensor, got {type(coordinates).__name__}")
+            raise FailedTypeCheck(
+                f"coordinates must be a torch.Tensor, got {type(coordinates).__name__}"
+            )
         if coordinates.shape[1:] != (1 + self.dim,):
-            raise ValueError(
+            raise FailedCheck(
                 f"coordinates must have the sample index and {self.dim} more columns, "
                 f"got shape {list(coordinates.shape)}"
             )
 
     def set_of(self, key: Key) -> SiteSet:
         if key not in self.sites:
-            raise ValueError(f"{key} is not in this coordinate manager, which has {self}")
+            raise FailedCheck(f"{key} is not in this coordinate manager, which has {self}")
         return self.sites[key]
 
     def sites_of(self, key: Key) -> ops.SparseTensor:
@@ -49,7 +52,7 @@ class SiteSets:
 
     def points_of(self, key: Key) -> Tensor:
         if key not in self._fields:
-            raise ValueError(f"{key} is not that of a TensorField in this coordinate manager")
+            raise FailedCheck(f"{key} is not that of a TensorField in this coordinate manager")
         return self._fields[key]
 
     def add(self, sites: ops.SparseTensor, tensor_stride: Sequence[int], string_id: str) -> Key:
@@ -80,7 +83,7 @@ class SiteSets:
                 *self._fields.values(),
             ]
             if not everything:
-                raise ValueError("the coordinate manager has no coordinates yet")
+                raise FailedCheck("the coordinate manager has no coordinates yet")
             samples = torch.cat([coordinates[:, 0].long() for coordinates in everything]).unique()
             self.add(distinct_sites(pad(samples[:, None], (0, self.dim)))[0], [0] * self.dim, "")
         return key
@@ -96,7 +99,7 @@ class SiteSets:
             reached = reached[(reached == rounded_down(reached, stride)).all(1)]
         else:
             if any(map(operator.mod, own_stride, kernel.kernel_stride)):
-                raise ValueError(
+                raise FailedCheck(
                     f"the stride {kernel.kernel_stride} of a transposed layer must divide "
                     f"its input's tensor_stride {own_stride}"
                 )
@@ -138,7 +141,7 @@ class SiteSets:
             coordinates = self.points_of(key) if is_field else self.sites_of(key).coords
             samples = self.cells_of(coordinates, self.origin())
             if (samples < 0).any():
-                raise ValueError(
+                raise FailedCheck(
                     "the tensor has a sample that its coordinate manager lacked at the first "
                     "global pool; use a new manager for each batch"
                 )

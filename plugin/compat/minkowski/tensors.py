@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sparselight import ops
 
+from ..checks import FailedCheck, FailedTypeCheck
 from .keys import CoordinateMapKey
 from .manager import CoordinateManager
 from .options import SparseTensorQuantizationMode as Mode
@@ -100,16 +101,16 @@ class SparseTensor(Rows):
         """
         coords, least = self._grid_coordinates(min_coordinate, contract_stride)
         if shape is None and len(self) == 0:
-            raise ValueError("a tensor without sites needs a shape to be made dense")
+            raise FailedCheck("a tensor without sites needs a shape to be made dense")
         samples, _, *size = shape or [int(coords[:, 0].max()) + 1, None]
         size = size or (coords[:, 1:].amax(0) + 1).tolist()
         if (coords[:, 1:] < 0).any():
-            raise ValueError(
+            raise FailedCheck(
                 f"a site has a negative position in the dense grid, which starts at "
                 f"{0 if min_coordinate is None else least.tolist()}; pass a lower min_coordinate"
             )
         if (coords >= coords.new_tensor([samples, *size])).any():
-            raise ValueError(f"a site lies outside the shape {list(shape)}")
+            raise FailedCheck(f"a site lies outside the shape {list(shape)}")
         grid = self._F.new_zeros(samples, self._F.shape[1], *size)
         grid.movedim(1, -1)[coords.unbind(1)] = self._F
         return grid, least, torch.tensor(self.tensor_stride, dtype=torch.int32)
@@ -149,7 +150,7 @@ class SparseTensor(Rows):
         if isinstance(X, TensorField):
             return X._with(ops.take_rows(self._F, X.inverse_mapping(self.coordinate_map_key)))
         if X.coordinate_map_key != self.coordinate_map_key or not hasattr(X, "inverse_mapping"):
-            raise ValueError("slice needs the tensor that was made from these sites' coordinates")
+            raise FailedCheck("slice needs the tensor that was made from these sites' coordinates")
         return TensorField(
             ops.take_rows(self._F, X.inverse_mapping),
             self.C[X.inverse_mapping],
@@ -218,7 +219,7 @@ class SparseTensor(Rows):
         else:
             least = torch.as_tensor(first).to(self.C).reshape(1, -1).expand(1, self.D)
             if (least % stride).any():
-                raise ValueError(
+                raise FailedCheck(
                     f"the least coordinates {least[0].tolist()} must be multiples of "
                     f"the tensor_stride {self.tensor_stride}"
                 )
@@ -341,11 +342,11 @@ class TensorField(Rows):
 def require_sparse(input: Any, dimension: int | None = None) -> None:
     if not isinstance(input, SparseTensor):
         hint = "; call its sparse()" if isinstance(input, TensorField) else ""
-        raise TypeError(
+        raise FailedTypeCheck(
             f"expected a MinkowskiEngine SparseTensor, got {type(input).__name__}{hint}"
         )
     if dimension not in (None, input.D):
-        raise ValueError(f"expected an input with {dimension} spatial axes, got {input.D}")
+        raise FailedCheck(f"expected an input with {dimension} spatial axes, got {input.D}")
 
 
 def _merged(features: Tensor, sites: Tensor, count: int, mode: Mode) -> Tensor:
@@ -359,7 +360,7 @@ def _merged(features: Tensor, sites: Tensor, count: int, mode: Mode) -> Tensor:
 
 def _reduction(mode: Mode) -> str:
     if mode not in _REDUCTIONS:
-        raise ValueError(
+        raise FailedCheck(
             f"{mode} cannot merge points that share a site; "
             f"use one of {', '.join(known.name for known in _REDUCTIONS)}"
         )

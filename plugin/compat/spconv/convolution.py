@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from sparselight import ops
 
+from ..checks import FailedCheck, FailedTypeCheck
 from . import constants, convolving
 from .core import PerAxis, SparseConvTensor, check_same_rows, layer_output, side_of
 from .enums import Activation, ConvAlgo
@@ -76,7 +77,7 @@ class SparseConvolution(WindowLayer):
             ndim, kernel_size, stride, padding, dilation, indice_key, algo, is_counted, name
         )
         if groups != 1:
-            raise ValueError(f"groups must be 1, as in spconv; got {groups}")
+            raise FailedCheck(f"groups must be 1, as in spconv; got {groups}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.subm, self.transposed, self.inverse = subm, transposed, inverse
         self.output_padding = list(ops.per_axis("output_padding", output_padding, ndim, least=0))
@@ -84,7 +85,7 @@ class SparseConvolution(WindowLayer):
         self.act_type, self.act_alpha, self.act_beta = act_type, act_alpha, act_beta
         self.conv1x1 = math.prod(self.kernel_size) == 1 and (subm or math.prod(self.stride) == 1)
         if self.conv1x1 and not subm and any(self.padding):
-            raise ValueError(f"a kernel and stride of 1 need a padding of 0, got {self.padding}")
+            raise FailedCheck(f"a kernel and stride of 1 need a padding of 0, got {self.padding}")
 
         self.weight_shape = [out_channels, *self.kernel_size, in_channels]
         self.weight = nn.Parameter(torch.empty(self.weight_shape, device=device, dtype=dtype))
@@ -142,10 +143,10 @@ class SparseConvolution(WindowLayer):
         self._check_input(input)
         is_activated = act_type.name != "None_"
         if is_activated and training:
-            raise ValueError(f"act_type={act_type.name} is for evaluation only, as in spconv")
+            raise FailedCheck(f"act_type={act_type.name} is for evaluation only, as in spconv")
         if self.conv1x1:
             if is_activated or add_input is not None:
-                raise ValueError("spconv applies neither act_type nor add_input to a kernel of 1")
+                raise FailedCheck("spconv applies neither act_type nor add_input to a kernel of 1")
             return self._pointwise(input, weight, bias)
 
         output = self._convolve(input, self._with_kernel_axes(weight), bias)
@@ -158,9 +159,9 @@ class SparseConvolution(WindowLayer):
 
     def _check_input(self, x: SparseConvTensor) -> None:
         if not isinstance(x, SparseConvTensor):
-            raise TypeError(f"expected a SparseConvTensor, got {type(x).__name__}")
+            raise FailedTypeCheck(f"expected a SparseConvTensor, got {type(x).__name__}")
         if x.features.shape[1:] != (self.in_channels,):
-            raise ValueError(
+            raise FailedCheck(
                 f"expected {self.in_channels} input channels, "
                 f"got features of shape {list(x.features.shape)}"
             )
@@ -171,7 +172,7 @@ class SparseConvolution(WindowLayer):
         if weight.shape == shape:
             return weight
         if weight.shape[-1] != self.in_channels or weight.numel() != math.prod(shape):
-            raise ValueError(
+            raise FailedCheck(
                 f"expected a weight of shape {self.weight_shape}, got {list(weight.shape)}"
             )
         return weight.reshape(shape)
@@ -201,6 +202,8 @@ class SparseConvolution(WindowLayer):
         window = self._window()
         if self.transposed:
             result = convolving.transposed(summed, weight, bias, window, self.output_padding)
+            shape = get_deconv_output_size(source.spatial_shape, *window, self.output_padding)
+            result = convolving.on_grid(result, shape)
         else:
             result = convolving.strided(summed, weight, bias, window)
         return self._resampled(x, source, result, self.transposed)
@@ -209,7 +212,7 @@ class SparseConvolution(WindowLayer):
         self, x: SparseConvTensor, weight: Tensor, bias: Tensor | None
     ) -> SparseConvTensor:
         if math.prod(self.kernel_size) % 2 == 0:
-            raise ValueError(f"a submanifold kernel must be odd, got {self.kernel_size}")
+            raise FailedCheck(f"a submanifold kernel must be odd, got {self.kernel_size}")
         side = side_of(x)
         data = IndiceData(side, side, self._window(), self.algo, is_subm=True)
         earlier = x.find_indice_pair(self.indice_key)
@@ -242,5 +245,5 @@ def _from_layout(weight: Tensor, layout: str) -> Tensor:
     """Older versions of spconv saved the output channels after the kernel's axes."""
     output_axes = {"KRSC": 0, "RSKC": -2, "RSCK": -1}
     if layout not in output_axes:
-        raise ValueError(f"SAVED_WEIGHT_LAYOUT must be KRSC, RSKC or RSCK, got {layout!r}")
+        raise FailedCheck(f"SAVED_WEIGHT_LAYOUT must be KRSC, RSKC or RSCK, got {layout!r}")
     return weight.movedim(output_axes[layout], 0)

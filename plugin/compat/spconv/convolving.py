@@ -1,5 +1,7 @@
 """spconv's convolutions in terms of ours. Each weight is in spconv's `[out, *kernel, in]`."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -8,10 +10,9 @@ from sparselight import ops
 from sparselight.ops import SparseTensor
 
 from .indice_data import IndiceData, Window
-from .ops import get_deconv_output_size
 from .sites import Sites
 
-__all__ = ["inverse", "pointwise", "strided", "submanifold", "transposed"]
+__all__ = ["inverse", "on_grid", "pointwise", "strided", "submanifold", "transposed"]
 
 
 def pointwise(features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -28,21 +29,27 @@ def submanifold(
     Where rows share a site, this follows spconv's CPU build. The centre of the kernel reads the
     row itself. An offset after the centre reads the first row of the neighbouring site. An offset
     before the centre reads all of that site's rows, but writes only to the first row of this one.
+    Rows past the grid's end are such first rows of the cells where `sites.lookup` finds them.
     """
     summed = sites.sum_rows(features)
     if sites.repeats is None:
         return ops.submanifold_conv(summed, weight.movedim(-1, 1), bias, dilation).features
 
-    def convolve(x: SparseTensor, offsets: Tensor) -> Tensor:
-        part = weight.where(offsets.view(*weight.shape[1:-1], 1), 0)
-        return ops.submanifold_conv(x, part.movedim(-1, 1), None, dilation).features
+    def convolve(x: SparseTensor, offsets: Tensor, target: SparseTensor) -> Tensor:
+        part = weight.where(offsets.view(*weight.shape[1:-1], 1), 0).movedim(-1, 1)
+        if sites.lookup is None:
+            return ops.submanifold_conv(x, part, None, dilation).features
+        padding = [size // 2 * step for size, step in zip(part.shape[2:], dilation, strict=True)]
+        return ops.conv(x, part, None, 1, padding, dilation, target=target).features
 
-    first_rows = sites.repeats.first_rows
+    _, found, first_rows = sites.lookup or (None, summed, sites.repeats.first_rows)
     by_offset = weight.flatten(1, -2)
     offsets = torch.arange(by_offset.shape[1], device=weight.device)
     centre = len(offsets) // 2
-    before = convolve(summed, offsets < centre)
-    after = convolve(summed.with_features(features.index_select(0, first_rows)), offsets > centre)
+    before = convolve(summed, offsets < centre, found)
+    after = convolve(
+        found.with_features(features.index_select(0, first_rows)), offsets > centre, summed
+    )
     own = functional.linear(features, by_offset[:, centre], bias)
     return (own + sites.copy_to_rows(after)).index_add(0, first_rows, before)
 
@@ -56,9 +63,8 @@ def transposed(
     x: SparseTensor, weight: Tensor, bias: Tensor | None, window: Window, output_padding: list[int]
 ) -> SparseTensor:
     """An output site for every cell that the kernel reaches."""
-    assert x.spatial_size is not None
     _, stride, padding, dilation = window
-    output = ops.conv_transpose(
+    return ops.conv_transpose(
         x,
         weight.movedim(-1, 0),
         bias,
@@ -68,12 +74,18 @@ def transposed(
         generative=True,
         output_padding=output_padding,
     )
-    shape = tuple(get_deconv_output_size(x.spatial_size, *window, output_padding))
-    if output.spatial_size == shape:
+
+
+def on_grid(output: SparseTensor, shape: Sequence[int]) -> SparseTensor:
+    """Drop the sites that lie off the grid that spconv gives a layer's output.
+
+    That leaves no room for a transposed layer's dilation, or for indices past `spatial_shape`.
+    """
+    if output.spatial_size == tuple(shape):
         return output
-    # spconv's grid leaves no room for dilation, and the sites beyond it are dropped.
-    is_inside = (output.coords[:, 1:] < output.coords.new_tensor(shape)).all(1)
-    return SparseTensor(output.features[is_inside], output.coords[is_inside], shape, x.batch_size)
+    positions = output.coords[:, 1:]
+    kept = ((positions >= 0) & (positions < positions.new_tensor(shape))).all(1)
+    return SparseTensor(output.features[kept], output.coords[kept], shape, output.batch_size)
 
 
 def inverse(data: IndiceData, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sparselight import ops
 
+from ..checks import FailedCheck, FailedTypeCheck
 from .enums import Activation, ConvAlgo
 from .indice_data import IndiceData, Side
 from .indices import Indices
@@ -25,7 +26,8 @@ class SparseConvTensor:
     """Features on the active sites of a batch of grids.
 
     Every attribute may be assigned, and `indices` edited in place. The indices are checked when a
-    layer first needs them: rows may repeat, but must lie within `spatial_shape` and `batch_size`.
+    layer first needs them: rows may repeat, but must lie within `batch_size`, and at most one past
+    the end of `spatial_shape`.
     Tensors that are made from one index tensor share their kernel maps.
 
     Args:
@@ -59,14 +61,14 @@ class SparseConvTensor:
         self.spatial_shape = [int(size) for size in spatial_shape]
         _check_features(features)
         if indices.dtype != torch.int32:
-            raise TypeError(f"indices must be int32, got {indices.dtype}")
+            raise FailedTypeCheck(f"indices must be int32, got {indices.dtype}")
         if indices.shape[1:] != (1 + len(self.spatial_shape),):
-            raise ValueError(
+            raise FailedCheck(
                 f"spatial_shape={self.spatial_shape} needs indices of shape "
                 f"[N, {1 + len(self.spatial_shape)}], got {list(indices.shape)}"
             )
         if batch_size < 1:
-            raise ValueError(f"batch_size must be at least 1, got {batch_size}")
+            raise FailedCheck(f"batch_size must be at least 1, got {batch_size}")
         self._features = features  # models assign this name too
         self._indices = Indices.of(indices)
         self.batch_size = batch_size
@@ -166,6 +168,11 @@ class SparseConvTensor:
             channels_first: give `[batch_size, C, *spatial_shape]`. Otherwise `C` comes last.
         """
         _, sites, shape = side_of(self)
+        if sites.lookup is not None:
+            raise FailedCheck(
+                f"an index equals its size in spatial_shape={shape}, so it has no place in a dense "
+                "grid; the shape must be one more than the largest index"
+            )
         features, where = self._features, sites.row_coords().unbind(1)
         samples, channels = int(self.batch_size), features.shape[1]
         if channels_first:
@@ -206,11 +213,11 @@ def expand_nd(ndim: int, val: PerAxis) -> list[int]:
 def side_of(x: SparseConvTensor) -> Side:
     """The indices of `x`, and the sites that they describe now."""
     if not isinstance(x, SparseConvTensor):
-        raise TypeError(f"expected a SparseConvTensor, got {type(x).__name__}")
+        raise FailedTypeCheck(f"expected a SparseConvTensor, got {type(x).__name__}")
     shape = [int(size) for size in x.spatial_shape]
     sites = x._indices.sites(tuple(shape), int(x.batch_size), x.features.device)
     if x.features.shape[0] != sites.row_count:
-        raise ValueError(f"got {len(x.features)} rows of features for {sites.row_count} indices")
+        raise FailedCheck(f"got {len(x.features)} rows of features for {sites.row_count} indices")
     return Side(x._indices, sites, shape)
 
 
@@ -236,7 +243,7 @@ def check_same_rows(tensors: Sequence[SparseConvTensor]) -> None:
     first = tensors[0]
     for x in tensors[1:]:
         if x._indices is not first._indices and not torch.equal(x.indices, first.indices):
-            raise ValueError(
+            raise FailedCheck(
                 "tensors with different indices cannot be combined row by row; "
                 "functional.sparse_add adds them by coordinate"
             )
@@ -246,11 +253,11 @@ def check_same_grid(tensors: Sequence[SparseConvTensor]) -> None:
     """Raise unless there are tensors, all with one `batch_size` and `spatial_shape`."""
     grids = {(int(x.batch_size), *map(int, x.spatial_shape)) for x in tensors}
     if len(grids) != 1:
-        raise ValueError(
+        raise FailedCheck(
             f"expected tensors with the same (batch_size, *spatial_shape), got {sorted(grids)}"
         )
 
 
 def _check_features(features: Tensor) -> None:
     if features.ndim != 2:
-        raise ValueError(f"features must have shape [N, C], got {list(features.shape)}")
+        raise FailedCheck(f"features must have shape [N, C], got {list(features.shape)}")

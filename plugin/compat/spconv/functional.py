@@ -4,6 +4,7 @@ import torch
 
 from sparselight import ops
 
+from ..checks import FailedCheck
 from .core import SparseConvTensor, check_same_grid, layer_output, new_side
 from .missing import refusing_other_names
 
@@ -24,7 +25,7 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     check_same_grid(tens)
     widths = [x.features.shape[1] for x in tens]
     if len(set(widths)) > 1:
-        raise ValueError(f"tensors to add must have equally many channels, got {widths}")
+        raise FailedCheck(f"tensors to add must have equally many channels, got {widths}")
     largest = max(tens, key=lambda x: len(x.features))
     indices = torch.cat([x.indices for x in tens])
     total, _ = ops.voxelize(

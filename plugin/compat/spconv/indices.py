@@ -53,9 +53,8 @@ class Indices:
         """The sites that the tensor describes now, on this grid."""
         if self._sites is not None and not self._is_edited():
             known = self._sites.template
-            if (known.spatial_size, known.batch_size) == (spatial_shape, batch_size) and (
-                known.device == device
-            ):
+            grid = (self._sites.spatial_shape, known.batch_size, known.device)
+            if grid == (spatial_shape, batch_size, device):
                 return self._sites
         tensor = self.tensor
         self._sites = Sites.of_indices(tensor.to(device), spatial_shape, batch_size)

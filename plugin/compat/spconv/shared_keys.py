@@ -2,6 +2,7 @@
 
 import torch
 
+from ..checks import FailedCheck
 from .indice_data import IndiceData, Side
 
 __all__ = ["check_inverse_key", "check_submanifold_key"]
@@ -10,7 +11,7 @@ __all__ = ["check_inverse_key", "check_submanifold_key"]
 def check_submanifold_key(key: str | None, earlier: IndiceData, own: IndiceData) -> None:
     """Raise unless the earlier layer's pairs, on which spconv would run, are this layer's too."""
     if not earlier.is_subm:
-        raise ValueError(
+        raise FailedCheck(
             f"a submanifold convolution cannot use indice_key {key!r}, which belongs to a strided "
             "convolution or a pool"
         )
@@ -22,7 +23,7 @@ def check_submanifold_key(key: str | None, earlier: IndiceData, own: IndiceData)
     if then is now or torch.equal(then.row_coords(), now.row_coords()):
         return
     if not torch.equal(earlier.pair_bwd, own.pair_bwd):
-        raise ValueError(
+        raise FailedCheck(
             f"indice_key {key!r} was made for other indices, whose neighbours spconv would use "
             "for these; give the layer another key, or clear the tensor's indice_dict"
         )
@@ -34,7 +35,7 @@ def check_inverse_key(
     """Return `earlier` if an inverse convolution with this input can undo its layer."""
     if earlier is None or earlier.is_subm:
         found = "no layer" if earlier is None else "a submanifold convolution"
-        raise ValueError(
+        raise FailedCheck(
             "an inverse convolution needs the indice_key of an earlier strided convolution or "
             f"pool, but {key!r} belongs to {found}"
         )
@@ -51,7 +52,7 @@ def _check_same_size(key: str | None, earlier: Side, own: Side) -> None:
 
 def _check_same(key: str | None, what: str, earlier: object, own: object) -> None:
     if earlier != own:
-        raise ValueError(
+        raise FailedCheck(
             f"layers that share indice_key {key!r} must have the same {what}; "
             f"expected {earlier}, got {own}"
         )

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
 
 from ..placeholder import placeholder, rows_in_groups
 
-__all__ = ["Repeats", "Sites"]
+__all__ = ["Lookup", "Repeats", "Sites"]
 
 
 class Repeats(NamedTuple):
@@ -23,11 +24,24 @@ class Repeats(NamedTuple):
     first_rows: Tensor  # of each site
 
 
+class Lookup(NamedTuple):
+    """Where spconv finds the rows of a tensor whose `spatial_shape` is too small by one.
+
+    It files each row under the number of its cell, and looks only within the grid. A row just past
+    the end of an axis is therefore found at the start of the next line, or not at all.
+    """
+
+    spatial_shape: tuple[int, ...]
+    template: SparseTensor  # the cells at which a row is found
+    first_rows: Tensor  # of each cell
+
+
 class Sites(NamedTuple):
     """Distinct sites, with the kernel maps that are cached on them. They never change."""
 
     template: SparseTensor  # its features are a placeholder
     repeats: Repeats | None = None  # None if each row has a site of its own
+    lookup: Lookup | None = None  # None if every row is on the grid; else the template is unbounded
 
     @staticmethod
     def of_indices(indices: Tensor, spatial_shape: tuple[int, ...], batch_size: int) -> "Sites":
@@ -40,6 +54,9 @@ class Sites(NamedTuple):
         try:
             # What is cached during inference may be saved for a gradient later.
             with torch.inference_mode(False):
+                if _is_largest_index(indices, spatial_shape):
+                    sites = _with_repeats(indices, None, batch_size)
+                    return sites._replace(lookup=_lookup(indices, spatial_shape, batch_size))
                 return _with_repeats(indices, spatial_shape, batch_size)
         except ValueError as error:
             raise ValueError(
@@ -53,6 +70,10 @@ class Sites(NamedTuple):
         return Sites(output.with_features(placeholder(output.coords)))
 
     @property
+    def spatial_shape(self) -> tuple[int, ...] | None:
+        return self.template.spatial_size if self.lookup is None else self.lookup.spatial_shape
+
+    @property
     def row_count(self) -> int:
         return (self.template if self.repeats is None else self.repeats.groups).coords.shape[0]
 
@@ -64,6 +85,9 @@ class Sites(NamedTuple):
 
     def find_first_rows(self, coords: Tensor) -> Tensor:
         """The first row at each coordinate, or -1 where there is none."""
+        if self.lookup is not None:
+            found = ops.find_rows(self.lookup.template, coords)
+            return pad(self.lookup.first_rows, (0, 1), value=-1)[found]
         found = ops.find_rows(self.template, coords)
         if self.repeats is None:
             return found
@@ -92,7 +116,24 @@ class Sites(NamedTuple):
         return ops.broadcast(features, self.repeats.groups).features
 
 
-def _with_repeats(indices: Tensor, spatial_shape: tuple[int, ...], batch_size: int) -> Sites:
+def _is_largest_index(indices: Tensor, spatial_shape: tuple[int, ...]) -> bool:
+    """Whether some index equals its axis's size, and none is further off the grid."""
+    positions, shape = indices[:, 1:], indices.new_tensor(spatial_shape)
+    return bool((positions == shape).any() and ((positions >= 0) & (positions <= shape)).all())
+
+
+def _lookup(indices: Tensor, spatial_shape: tuple[int, ...], batch_size: int) -> Lookup:
+    cells = indices.to(torch.int64, copy=True)
+    for axis, size in reversed(list(enumerate(spatial_shape, 1))):
+        cells[:, axis - 1] += cells[:, axis] // max(size, 1)
+        cells[:, axis] %= max(size, 1)
+    rows = (cells < cells.new_tensor([batch_size, *spatial_shape])).all(1).nonzero()[:, 0]
+    template, repeats, _ = _with_repeats(cells[rows], None, batch_size)
+    assert repeats is not None
+    return Lookup(spatial_shape, template, rows[repeats.first_rows])
+
+
+def _with_repeats(indices: Tensor, spatial_shape: tuple[int, ...] | None, batch_size: int) -> Sites:
     rows = torch.arange(len(indices), device=indices.device)
     first, site_of_row = ops.voxelize(
         indices[:, 1:],

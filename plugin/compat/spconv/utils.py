@@ -8,6 +8,8 @@ from torch import Tensor
 
 from sparselight import ops
 
+from ..checks import FailedCheck
+from . import tensorview
 from .missing import refusing_other_names
 
 __all__ = ["Point2VoxelCPU3d", "PointToVoxel", "gather_features_by_pc_voxel_id"]
@@ -45,7 +47,7 @@ class PointToVoxel:
     ) -> None:
         self.ndim = len(vsize_xyz)
         if len(coors_range_xyz) != 2 * self.ndim or min(vsize_xyz) <= 0:
-            raise ValueError(
+            raise FailedCheck(
                 "expected a positive size and two bounds for each axis, got "
                 f"vsize_xyz={list(vsize_xyz)} and coors_range_xyz={list(coors_range_xyz)}"
             )
@@ -83,7 +85,7 @@ class PointToVoxel:
             point, which is -1 for one that was dropped.
         """
         if pc.shape[1:] != (self.num_point_features,) or not pc.is_floating_point():
-            raise ValueError(
+            raise FailedCheck(
                 f"expected floats of shape [P, {self.num_point_features}], "
                 f"got {pc.dtype} of shape {list(pc.shape)}"
             )
@@ -122,14 +124,28 @@ class Point2VoxelCPU3d(PointToVoxel):
     """The voxel generator of `spconv.utils`, which data loaders call with cumm's arrays."""
 
     def point_to_voxel(self, points: Any, clear_voxels: bool = True) -> tuple[Tensor, ...]:
-        """As a call of `PointToVoxel`. The results are torch's tensors, which have `numpy()` too.
+        """As a call of `PointToVoxel`. The results are torch's tensors, with `numpy_view()` too.
 
         Args:
             points: a NumPy array, or anything with a `numpy()` method.
             clear_voxels: as in `generate_voxel_with_id`.
         """
+        return self._on_array(points, empty_mean=False)
+
+    def point_to_voxel_empty_mean(
+        self, points: Any, clear_voxels: bool = True
+    ) -> tuple[Tensor, ...]:
+        """As `point_to_voxel`, with the mean of a voxel's points in its unused places.
+
+        Args:
+            points, clear_voxels: as in `point_to_voxel`.
+        """
+        return self._on_array(points, empty_mean=True)
+
+    def _on_array(self, points: Any, empty_mean: bool) -> tuple[Tensor, ...]:
         array = points.numpy() if hasattr(points, "numpy") else points
-        return self(torch.tensor(array), clear_voxels)
+        results = self(torch.tensor(array), empty_mean=empty_mean)
+        return tuple(result.as_subclass(tensorview.Tensor) for result in results)
 
 
 def gather_features_by_pc_voxel_id(

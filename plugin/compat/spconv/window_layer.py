@@ -7,10 +7,13 @@ from torch import Tensor
 
 from sparselight import ops
 
+from ..checks import FailedCheck
+from .convolving import on_grid
 from .core import PerAxis, SparseConvTensor, layer_output, new_side
 from .enums import ConvAlgo
 from .indice_data import IndiceData, Side, Window
 from .modules import SparseModule
+from .ops import get_conv_output_size
 
 __all__ = ["WindowLayer"]
 
@@ -70,10 +73,12 @@ class WindowLayer(SparseModule):
     ) -> SparseConvTensor:
         """Wrap a result that has new sites, and remember both sets under the layer's key."""
         if x.find_indice_pair(self.indice_key) is not None:
-            raise ValueError(
+            raise FailedCheck(
                 f"indice_key {self.indice_key!r} is already in use; only submanifold and inverse "
                 "convolutions can use an earlier layer's key"
             )
+        if result.spatial_size is None:
+            result = on_grid(result, get_conv_output_size(source.spatial_shape, *self._window()))
         target = new_side(result)
         output = layer_output(x, result.features, target)
         if self.indice_key is not None:

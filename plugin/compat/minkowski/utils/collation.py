@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ...checks import FailedCheck, as_coordinates
+
 
 def batched_coordinates(
     coords: Sequence[Any], dtype: torch.dtype = torch.int32, device: Any = None
@@ -27,12 +29,12 @@ def batched_coordinates(
     samples = [torch.as_tensor(sample) for sample in coords]
     if len({sample.shape[1:] for sample in samples}) != 1 or samples[0].dim() != 2:
         shapes = [list(sample.shape) for sample in samples]
-        raise ValueError(f"expected a list of [points, D] with one D, got the shapes {shapes}")
+        raise FailedCheck(f"expected a list of [points, D] with one D, got the shapes {shapes}")
     numbered = []
     for index, sample in enumerate(samples):
-        needs_rounding = sample.is_floating_point() and not dtype.is_floating_point
-        converted = (sample.floor() if needs_rounding else sample).to(device or "cpu", dtype)
-        numbered.append(pad(converted, (1, 0), value=index))
+        if not dtype.is_floating_point:
+            sample = as_coordinates(sample.floor() if sample.is_floating_point() else sample, dtype)
+        numbered.append(pad(sample.to(device or "cpu", dtype), (1, 0), value=index))
     return torch.cat(numbered)
 
 
@@ -54,7 +56,7 @@ def sparse_collate(
     batched = batched_coordinates(coords, dtype, device or torch.as_tensor(coords[0]).device)
     features = torch.cat([torch.as_tensor(sample) for sample in feats])
     if len(features) != len(batched):
-        raise ValueError(f"got {len(features)} rows of features for {len(batched)} coordinates")
+        raise FailedCheck(f"got {len(features)} rows of features for {len(batched)} coordinates")
     if labels is None:
         return batched, features
     if isinstance(labels[0], np.ndarray | Tensor):
@@ -94,7 +96,9 @@ class SparseCollation:
         limit = self.limit_numpoints if self.limit_numpoints > 0 else totals[-1]
         fitting = sum(total <= limit for total in totals)
         if fitting == 0:
-            raise ValueError(f"the first sample has {totals[0]} points; limit_numpoints is {limit}")
+            raise FailedCheck(
+                f"the first sample has {totals[0]} points; limit_numpoints is {limit}"
+            )
         if fitting < len(totals):
             logging.getLogger(__name__).warning(
                 "only %d of %d samples fit limit_numpoints=%d", fitting, len(totals), limit

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ...checks import FailedCheck, as_coordinates
 from ..sites import distinct_sites, first_rows
 
 _FNV_START, _FNV_PRIME = 14695981039346656037, 1099511628211
@@ -57,16 +58,16 @@ def sparse_quantize(
     [[1], [0]]
     """
     if coordinates.ndim != 2:
-        raise ValueError(f"coordinates must be a matrix, got shape {list(coordinates.shape)}")
+        raise FailedCheck(f"coordinates must be a matrix, got shape {list(coordinates.shape)}")
     for name, values in (("features", features), ("labels", labels)):
         if values is not None and len(values) != len(coordinates):
-            raise ValueError(f"got {len(values)} rows of {name} for {len(coordinates)} points")
+            raise FailedCheck(f"got {len(values)} rows of {name} for {len(coordinates)} points")
     cells = _cells_of(coordinates, quantization_size).to(device)
     kept, inverse = unique_coordinate_map(cells)
     if return_maps_only and labels is None:
         return (kept, inverse) if return_inverse else kept
 
-    results = [cells[kept].int()]
+    results = [as_coordinates(cells[kept])]
     if labels is not None:
         results.append(_agreed_labels(labels, kept, inverse, ignore_label))
     results += [kept] * return_index + [inverse] * return_inverse
