@@ -222,7 +222,7 @@ def test_what_cannot_be_exported_is_named_and_nothing_is_written(layer, words, t
     path.write_text("earlier")
     coords, features = random_sites(1, 1)
     with pytest.raises(sl.ExportError, match=words):
-        sl.export_onnx(network, path, example=sl.SparseTensor(features, coords))
+        sl.export_onnx(network, path, example=sl.SparseTensor(features, coords), overwrite=True)
     assert path.read_text() == "earlier"
     assert network.training
     assert capfd.readouterr() == ("", "")
