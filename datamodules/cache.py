@@ -1,20 +1,23 @@
 """Parsed files on disk, from which single samples load without the rest.
 
 An entry carries a checksum, which is verified when a run first finds it. From then on the run
-accepts only that content, whatever other runs do to the cache.
+accepts only that content, whatever other runs do to the cache. Entries are copies of data that
+may be private, so only their owner can read them.
 """
 
 import hashlib
 import os
+import re
 import struct
 import tempfile
-import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
+from stat import S_ISLNK
 from typing import Any, BinaryIO, NamedTuple
 
-from sparselight.utils.files import digest_of
+from sparselight.utils.files import WriteError, digest_of, writing
 
 from .cache_file import MappedEntry, Place, checksum_of, read_description, read_footer, write_entry
 from .errors import DataError, note
@@ -22,6 +25,7 @@ from .samples import Array
 
 _VERSION = 6  # raise it when a reader's results change
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, struct.error)
+_OUR_FILE = re.compile(r"[0-9a-f]{32}\.entry|\.[0-9a-f]{32}")  # or a killed run's draft of one
 _MOST_OPEN = 128  # each holds a file descriptor
 
 
@@ -97,15 +101,12 @@ def cached(
     identity = repr((_VERSION, str(files[0].resolve()), settings))
     name = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:32] + ".entry"
     stamp = _stamp(files)
+    _close_to_others(folder)
     if entry := _look_up(folder / name, files[0], stamp):
         return entry
     parsed = parse()
     digest = digest_of(file for file in files if not file.is_dir())[:32]
-    write = partial(_write, parsed, digest, stamp)
-    try:
-        location = _store(folder / name, write)
-    except OSError:
-        location = _store(Path(_spare_folder(folder).name, name), write)
+    location = _store(folder, name, partial(_write, parsed, digest, stamp))
     entry = _look_up(location, files[0], stamp)
     if entry is None or _stamp(files) != stamp:
         raise DataError(f"{files[0]} changed while it was being read; try again once it is whole")
@@ -145,16 +146,49 @@ def _write(parsed: Parsed, digest: str, stamp: str, file: BinaryIO) -> None:
     write_entry(file, [record.arrays for record in parsed.records], described, stamp)
 
 
-def _store(location: Path, write: Callable[[BinaryIO], None]) -> Path:
-    location.parent.mkdir(parents=True, exist_ok=True)
-    draft = location.with_name(f".{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as file:
+def _store(folder: Path, name: str, write: Callable[[BinaryIO], None]) -> Path:
+    """Write an entry into the cache, or else into a temporary folder."""
+
+    def store_in(place: Path) -> Path:
+        _make_private(place)
+        with writing(place / name, overwrite=True, private=True) as file:
             write(file)
-        draft.replace(location)
-    finally:
-        draft.unlink(missing_ok=True)
-    return location
+        return place / name
+
+    try:
+        return store_in(folder)
+    except OSError as error:
+        cause = getattr(error.__cause__ or error, "strerror", None) or error
+    try:
+        return store_in(Path(_spare_folder(folder).name))
+    except OSError as error:
+        raise WriteError(
+            f"cannot write to the cache in {folder} ({cause}), nor to a temporary folder; "
+            "free some space, or name another folder with data.cache_dir"
+        ) from error
+
+
+def _make_private(folder: Path) -> None:
+    """Make a missing folder, and its missing parents, for this user alone."""
+    if not folder.is_dir():
+        _make_private(folder.parent)
+        folder.mkdir(0o700, exist_ok=True)
+
+
+@cache
+def _close_to_others(folder: Path) -> None:
+    """Take others' rights to the entries that an earlier release wrote, and to our own folder.
+
+    A folder that the user names may hold more than the cache, so it stays as it is.
+    """
+    paths = [folder] if folder == default_folder() else []
+    with suppress(OSError):
+        paths += [folder / name for name in os.listdir(folder) if _OUR_FILE.fullmatch(name)]
+    for path in paths:
+        with suppress(OSError):  # it is gone, or another user's
+            status = path.lstat()
+            if status.st_mode & 0o077 and not S_ISLNK(status.st_mode):
+                path.chmod(status.st_mode & 0o700)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Finding the files of a data set, and parsing each of them once."""
 
+import functools
 import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,12 +11,13 @@ from typing import Any, ClassVar
 
 from tqdm import tqdm
 
-from sparselight.utils.files import digest_of
 from sparselight.utils.registry import users_arguments
 
 from . import cache
 from .cache import Entry, Parsed
+from .cache_key import digest_of_code, is_users
 from .errors import DataError, note
+from .formats.clouds import READERS
 from .formats.guards import broken, reading
 from .formats.remarks import Remark, collecting, report
 from .formats.text import reading_text_as
@@ -123,13 +125,22 @@ class FolderData(DataKind):
     def entries(self) -> list[tuple[Source, Entry]]:
         """Each file that has samples, and where the cache keeps them."""
         paths = [source.path for source in self._sources]
-        users_code = _digest_of_users_code(type(self))
+        kinds = (base for base in type(self).__mro__ if issubclass(base, FolderData))
+        users_kinds = tuple(k for k in kinds if not k.__module__.startswith("sparselight."))
+        users_code = users_kinds and digest_of_code(users_kinds, self)
         settings = (self.kind_name, self.parse_settings(), self.text_encoding, users_code)
+
+        @functools.cache
+        def reader_of(suffix: str) -> str | None:
+            read = READERS.find(suffix.lower().removeprefix("."))
+            is_ours = read is None or (inspect.isfunction(read) and not is_users(read))
+            return None if is_ours else digest_of_code(read)
 
         def entry_of(path: Path) -> Entry:
             with _suspecting_a_table(path, paths), reading(path):
                 files = [path, *self.companions(path)]
-                return cache.cached(self.cache_dir, files, settings, partial(self._parsed, path))
+                key = settings, sorted(filter(None, {reader_of(file.suffix) for file in files}))
+                return cache.cached(self.cache_dir, files, key, partial(self._parsed, path))
 
         def may_share(path: Path) -> bool:
             # A user's code may keep state, and a spare cache belongs to one process.
@@ -227,16 +238,6 @@ def _checked_encoding(name: Any) -> str | None:
     except (LookupError, UnicodeError):
         raise DataError(f"data.text_encoding must be one such as cp1250, got {name!r}") from None
     return str(name)
-
-
-def _digest_of_users_code(kind: type) -> list[str]:
-    """So that files are parsed again after a user has edited their own kind of data."""
-    parts = []
-    for base in kind.__mro__:
-        if issubclass(base, FolderData) and not base.__module__.startswith("sparselight."):
-            file = getattr(inspect.getmodule(base), "__file__", None)
-            parts += [base.__qualname__, digest_of([Path(file)]) if file else ""]
-    return parts
 
 
 def report_dropped(files: Sequence[tuple[Path, dict[str, Any]]]) -> None:
