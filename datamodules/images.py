@@ -1,5 +1,6 @@
 """Images, thresholded to sparse or kept dense."""
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -24,8 +25,10 @@ from .errors import DataError
 from .files import FileData
 from .formats.arrays import read_idx
 from .formats.guards import broken, reading
+from .formats.pixels import Pixels, read_pixels
 from .image_transforms import CenterCrop, RandomCrop, ValueTransform
 from .inputs import Input, as_array
+from .pixel_ranges import Ranges, checked_ranges, found_ranges, scaled_to_bytes
 from .registries import register_data
 from .samples import Array, Sample, targets_of
 from .splitting import Splits
@@ -48,6 +51,9 @@ class ImageData(FileData):
         channels: 1 or 3. By default 3 if any of the first images has colour.
         threshold: a pixel is a site if a channel, from 0 to 1, is above it. None keeps them dense.
         invert: for dark ink on light paper. By default, if the first images' edges are light.
+        pixel_range: `[black, white]` of 16-bit and float images, or one under each of the keys
+            `integer` and `float`. By default the range that the images use together. `full` is
+            up to 65,535 for whole numbers and 255 for floats, whatever they hold.
     """
 
     suffixes = (
@@ -73,6 +79,7 @@ class ImageData(FileData):
         channels: int | None = None,
         threshold: float | None = 0.1,
         invert: bool | None = None,
+        pixel_range: Sequence[float] | Mapping[str, Sequence[float]] | str | None = None,
         **options: Any,
     ) -> None:
         super().__init__(path, **options)
@@ -87,18 +94,20 @@ class ImageData(FileData):
         self.dataset, self.threshold = dataset, threshold
         size = size and whole_number("size", size, 1, 8192)
         self.given = {"size": size, "channels": channels, "invert": invert}
+        self._given_ranges = checked_ranges(pixel_range)
 
     def accepts(self, path: Path) -> bool:
         return super().accepts(path) or "ubyte" in path.name.lower()
 
     def encoding_settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = {"dataset": self.dataset, "threshold": self.threshold}
+        settings["pixel_range"] = json.loads(json.dumps(self._ranges))  # with lists for tuples
         settings |= self._form | super().encoding_settings()
         del settings["encoder"]
         return settings
 
     def parse_settings(self) -> Any:
-        return self._form, users_arguments(self)
+        return self._form, self._ranges, users_arguments(self)
 
     def companions(self, path: Path) -> list[Path]:
         if not (found := _IDX_IMAGES.fullmatch(path.name)):
@@ -124,7 +133,7 @@ class ImageData(FileData):
         return files
 
     def parse(self, path: Path) -> Parsed:
-        images = _read_images(path)
+        images = self._read(path)
         labels: Sequence[str | None] = [None] * len(images)
         for companion in self.companions(path)[:1]:
             with reading(companion):
@@ -132,7 +141,9 @@ class ImageData(FileData):
             if len(labels) != len(images):
                 raise broken(companion, f"it has {len(labels):,} labels for {len(images):,} images")
         pairs = zip(images, labels, strict=True)
-        return Parsed([Record({"image": self._fitted(image)}, label) for image, label in pairs], {})
+        records = [Record({"image": self._fitted(image)}, label) for image, label in pairs]
+        peaks = [int(record.arrays["image"].max()) for record in records]
+        return Parsed(records, {"brightest": max(peaks, default=0)})
 
     def make_sample(self, arrays: dict[str, Array], label: int) -> tuple[Tensor, int]:
         return torch.from_numpy(arrays["image"] / np.float32(255)), label
@@ -141,8 +152,12 @@ class ImageData(FileData):
         """Here the array is an image: `[height, width]` or `[height, width, 3]`."""
         pixels = as_array(points)
         pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-        top = 1 if pixels.dtype.kind in "fb" else 255
         is_image = pixels.ndim == 3 and pixels.shape[2] in (1, 3) and pixels.size
+        ranges, stored = self._ranges, Pixels(pixels)
+        is_deep = pixels.dtype.kind in "iuf" and isinstance(ranges, dict) and stored.depth in ranges
+        if is_image and is_deep:
+            pixels = scaled_to_bytes(Path("the array"), stored, ranges)
+        top = 1 if pixels.dtype.kind in "fb" else 255
         if fields or not is_image or not ((pixels >= 0) & (pixels <= top)).all():
             raise DataError(
                 "expected an image of shape [height, width] or [height, width, 3], with whole "
@@ -165,6 +180,7 @@ class ImageData(FileData):
 
     def load(self) -> Splits:
         splits = super().load()
+        self._check_sites()
         is_titled = self._class_titles and self.given_classes in (None, self._class_titles)
         return splits._replace(classes=self._class_titles) if is_titled else splits
 
@@ -189,6 +205,33 @@ class ImageData(FileData):
         return list(datasets.EMNIST.classes_split_dict.get(variant, datasets.FashionMNIST.classes))
 
     @cached_property
+    def _ranges(self) -> Ranges | str | None:
+        if self._given_ranges is None and self.path is not None:
+            return found_ranges(self.files, self.cache_dir)
+        return self._given_ranges
+
+    def _read(self, path: Path) -> Array:
+        """Read a file as `[images, height, width, channels]` bytes."""
+        return scaled_to_bytes(path, read_pixels(path), self._ranges)
+
+    def _check_sites(self) -> None:
+        """Refuse images of which none has a site, or deep ones of which most have none."""
+        if self.threshold is None:
+            return
+        peaks = np.array([entry.facts.get("brightest", 255) for _, entry in self.entries])
+        is_empty = peaks / np.float32(255) <= self.threshold
+        # One saturated pixel, or a mark for missing data, stretches a range that is found.
+        is_stretched = self._given_ranges is None and self._ranges and is_empty.mean() > 0.5
+        if is_empty.all() or is_stretched:
+            remedy = "lower data.threshold, or set it to null to keep the images dense"
+            if self._ranges:
+                remedy = f"data.pixel_range is {self._ranges}; set that, or {remedy}"
+            raise DataError(
+                f"{is_empty.sum():,} of the {len(peaks):,} image file(s) in {self.path} have no "
+                f"site, since no pixel is above {self.threshold:g} of white: {remedy}"
+            )
+
+    @cached_property
     def _form(self) -> dict[str, Any]:
         if None not in self.given.values():
             return self.given
@@ -196,7 +239,7 @@ class ImageData(FileData):
         probes: list[Array] = []
         for path in paths[:1] if self.companions(paths[0]) else paths[:: len(paths) // 16 + 1]:
             with reading(path):
-                probes.extend(_read_images(path)[:16])
+                probes.extend(self._read(path)[:16])
         edges = [np.concatenate([p[0], p[-1], p[:, 0], p[:, -1]]).mean() for p in probes]
         found = {
             "size": min(max(probes[0].shape[:2]), 128),
@@ -256,24 +299,3 @@ class _CollateImages:
             for transform in self.reshaping:
                 image = transform(image)
         return image
-
-
-def _read_images(path: Path) -> Array:
-    """`[images, height, width, channels]` of bytes."""
-    if "ubyte" in path.name.lower():
-        stack = read_idx(path)
-        if stack.ndim != 3 or stack.dtype != np.uint8:
-            raise broken(
-                path, f"expected images of bytes, got {stack.dtype} of shape {list(stack.shape)}"
-            )
-        # EMNIST is stored on its side.
-        return (stack.transpose(0, 2, 1) if "emnist" in path.name.lower() else stack)[..., None]
-    with Image.open(path) as opened:
-        image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
-            return np.expand_dims((np.asarray(image) >> 8).astype(np.uint8), (0, 3))
-        pixels = np.asarray(image.convert("RGBA"), np.float32)
-    colour, opacity = pixels[..., :3], pixels[..., 3:] / 255
-    is_dark_ink = (colour * opacity).sum() < 128 * 3 * opacity.sum()
-    paper = 255 if is_dark_ink else 0  # under what is transparent
-    return np.asarray((colour * opacity + paper * (1 - opacity)).round(), np.uint8)[None]
