@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from torch.utils.data import DataLoader
 
 from sparselight.ops.geometry import whole_number
 
@@ -36,6 +37,7 @@ from .sample_table import LABEL_COLUMNS, SPLIT_COLUMNS
 from .samples import Array, CodedSample, Sample, with_targets
 from .splitting import Splits
 from .targets import Target, Values, as_classes
+from .unseen import report_unseen_samples, unseen_rows, unseen_texts, without_unseen_targets
 
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
 
@@ -93,15 +95,20 @@ class ShapeData(CloudData):
         targets = targets_in_arrays(arrays) | self.table_targets(item)
         coded = self._coded(arrays, item.entry.facts["texts"])
         sample = self.make_sample(coded, label)
-        return (
-            with_targets(sample, {name: targets[name] for name in self.targets})
-            if targets
-            else sample
-        )
+        if targets:
+            sample = with_targets(sample, {name: targets[name] for name in self.targets})
+        return without_unseen_targets(sample)
+
+    def scoring_loader(self, samples: Sequence[Any], votes: int = 1) -> DataLoader[Any]:
+        seen = self.seen_categories
+        texts = [text for _, e in self.entries for text in unseen_texts(e.facts["texts"], seen)]
+        report_unseen_samples(self.path, samples, texts)
+        return super().scoring_loader(samples, votes)
 
     def make_sample(self, arrays: dict[str, Array], label: int) -> Sample:
         frame = tuple(arrays["frame"].tolist()) or None
-        return CodedSample(arrays["points"], label, arrays.get("features"), frame=frame)
+        features, unseen = arrays.get("features"), arrays.get("unseen")
+        return CodedSample(arrays["points"], label, features, frame=frame, unseen=unseen)
 
     def input_from_file(self, path: Path) -> Input:
         with self._reading_input(path):
@@ -121,12 +128,15 @@ class ShapeData(CloudData):
         report_dropped([(path, facts)])
         self._check_texts(path, facts["texts"])
         samples = [self.make_sample(self._coded(r.arrays, facts["texts"]), -1) for r in records]
+        report_unseen_samples(path, samples, unseen_texts(facts["texts"], self.seen_categories))
         return Input(samples, [record.key or str(row) for row, record in enumerate(records)])
 
     def _coded(self, arrays: dict[str, Array], texts: dict[str, list[str]]) -> dict[str, Array]:
         if not self.features:
             return arrays
-        return arrays | {"features": self.coding.apply(RawFeatures(arrays["features"], texts))}
+        raw = RawFeatures(arrays["features"], texts)
+        unseen = unseen_rows(raw, self.features, self.seen_categories)
+        return arrays | {"features": self.coding.apply(raw), "unseen": unseen}
 
     def _training_items(self) -> list[Item]:
         _, labels = self._numbered_labels()

@@ -11,6 +11,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from ..models import checkpoints
+from ..models.origins import origin_of
 from ..models.plain_state import Conversion, plain, restorable, restore
 from ..models.storage import ModelFileError, first_non_finite, write_model
 from ..tasks.supervised import Supervised
@@ -36,6 +37,7 @@ class Sanitation(Callback):
         self.path, self.half = path, half
         self._has_model = False
         self._hook: Any = None
+        self._origin: str | None = None
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         folder = trainer.log_dir or trainer.default_root_dir
@@ -43,6 +45,8 @@ class Sanitation(Callback):
         self._has_model = trainer.ckpt_path is not None and self._path.exists()
         if type(trainer.strategy.checkpoint_io) in (TorchCheckpointIO, _CleanCheckpoints):
             trainer.strategy.checkpoint_io = _CleanCheckpoints(self, trainer)
+        if stage == "fit":
+            self._origin = origin_of(pl_module)
         if self._hook is not None:
             self._hook.remove()
         module: Any = pl_module
@@ -50,6 +54,11 @@ class Sanitation(Callback):
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._hook.remove()
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        self._origin = checkpoint.get(checkpoints.KEY, {}).get("origin")
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         best = getattr(trainer.checkpoint_callback, "best_model_path", None)
@@ -122,6 +131,7 @@ class _CleanCheckpoints(TorchCheckpointIO):
             warnings.warn(f"{key} is not finite, so {path} was not written", stacklevel=1)
             return
         checkpoint = clean(self.trainer, checkpoint)
+        checkpoint[checkpoints.KEY]["origin"] = self.callback._origin
         if "://" in str(path):
             super().save_checkpoint(checkpoint, path, storage_options)
         else:

@@ -4,13 +4,16 @@ import pickle
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from sparselight.datamodules.encoding import input_differences
+
 from ..nn.torch_modules import COMPILED_CHILD
 from ..utils import nested
+from .origins import seem_related
 from .storage import Description, ModelFileError, check_version, write_model
 from .upgrade import upgrade_description
 
@@ -84,21 +87,16 @@ def export(
     checkpoints: Sequence[Path], output: Path, half: bool = False, *, overwrite: bool = False
 ) -> Description:
     """Write one checkpoint's model, or the mean of several. Counters come from the first."""
-    state, description = model_in(read_checkpoint(checkpoints[0]))
+    first = _Source.read(checkpoints[0])
+    state, description = first.state, first.description
     # Tied keys share a tensor, which must be summed once and stay shared.
     places = {key: (v.data_ptr(), v.shape, v.stride()) for key, v in _floats(state).items()}
     owners = {place: key for key, place in places.items()}
     totals = nested.copy(nested.cast({key: state[key] for key in owners.values()}, torch.float64))
     for path in checkpoints[1:]:
-        other, its_description = model_in(read_checkpoint(path))
-        shapes = [{k: v.shape for k, v in _floats(s).items()} for s in (state, other)]
-        same = (its_description.get(k) == description.get(k) for k in ("network", "classes"))
-        if shapes[0] != shapes[1] or not all(same):
-            raise ModelFileError(f"{path} and {checkpoints[0]} differ in their network or classes")
-        decoders = (d.get("decoder") for d in (description, its_description))
-        if len({repr(decoder) for decoder in decoders if decoder}) > 1:
-            raise ModelFileError(f"{path} and {checkpoints[0]} differ in their targets or scales")
-        nested.add(totals, {key: other[key] for key in totals})
+        other = _Source.read(path)
+        _check_can_average(first, other)
+        nested.add(totals, {key: other.state[key] for key in totals})
     nested.map_leaves(lambda total: total.div_(len(checkpoints)), totals)
     write_model(
         output,
@@ -108,6 +106,45 @@ def export(
         overwrite=overwrite,
     )
     return description
+
+
+class _Source(NamedTuple):
+    """A checkpoint to export. `folders` are the one that it is in, and any that its run named."""
+
+    path: Path
+    state: dict[str, Any]
+    description: Description
+    folders: set[Path]
+
+    @staticmethod
+    def read(path: Path) -> "_Source":
+        checkpoint = read_checkpoint(path)
+        states = (s for s in (checkpoint.get("callbacks") or {}).values() if isinstance(s, dict))
+        written_to = {Path(str(state["dirpath"])) for state in states if state.get("dirpath")}
+        return _Source(path, *model_in(checkpoint), {path.resolve().parent, *written_to})
+
+
+def _check_can_average(first: _Source, other: _Source) -> None:
+    def both(key: str) -> list[Any]:
+        return [source.description.get(key) for source in (first, other)]
+
+    pair = f"{other.path} and {first.path}"
+    shapes = [{k: v.shape for k, v in _floats(s.state).items()} for s in (first, other)]
+    if any(one != two for one, two in (shapes, both("network"), both("classes"))):
+        raise ModelFileError(f"{pair} differ in their network or classes")
+    if len({repr(decoder) for decoder in both("decoder") if decoder}) > 1:
+        raise ModelFileError(f"{pair} differ in their targets or scales")
+    if all(origins := both("origin")):
+        is_related = origins[0] == origins[1]
+    else:
+        is_related = seem_related(first.state, other.state, bool(first.folders & other.folders))
+    if not is_related:
+        raise ModelFileError(
+            f"{pair} are not of one run, so their mean would be no trained network; average the "
+            "checkpoints of one run, or of runs that start from one model="
+        )
+    if differences := input_differences(*both("encoding")):
+        raise ModelFileError(f"{pair} were trained on other input: {'; '.join(differences)}")
 
 
 def _floats(state: Mapping[str, Any]) -> dict[str, Tensor]:

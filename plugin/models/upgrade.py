@@ -14,4 +14,6 @@ def upgrade_description(description: dict[str, Any]) -> dict[str, Any]:
         # Such a file does not say whether training had empty cells, so they stay allowed.
         seen = {name: ["", *texts] for name, texts in categories.items()}
         settings.setdefault("seen_categories", seen)
+    if {"threshold", "invert"} <= settings.keys():  # images, or a user's subclass of them
+        settings.setdefault("pixel_range", "full")
     return description

@@ -1,5 +1,6 @@
-"""`provenance.json`: the versions and the commits with which a run was made."""
+"""`provenance.json`: the versions, the commits and the data with which a run was made."""
 
+import hashlib
 import json
 import platform
 import subprocess
@@ -8,6 +9,8 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from sparselight.datamodules import DataKind, FileData
 
 from ..utils.files import write_bytes
 
@@ -36,6 +39,25 @@ def write_provenance(path: Path, project: str | None, headline: Sequence[str]) -
     write_bytes(
         path, json.dumps(record | {"headline": list(headline)}, indent=2).encode(), overwrite=True
     )
+
+
+def record_data(path: Path, data: DataKind | None) -> None:
+    """Add the digests of the run's data to its provenance."""
+    record = read_provenance(path) | {"data": data_digests(data)}
+    write_bytes(path, json.dumps(record, indent=2).encode(), overwrite=True)
+
+
+def data_digests(data: DataKind | None) -> dict[str, str]:
+    """Of the data's `content` and of its `named_splits`. Empty for data that has no digest."""
+    content = data and data.content_digest()
+    if not content:
+        return {}
+    # A file that lists a split is no part of the content.
+    named = [source.split for source, _ in data.entries] if isinstance(data, FileData) else []
+    return {
+        "content": content,
+        "named_splits": hashlib.sha256(repr(named).encode()).hexdigest()[:32],
+    }
 
 
 def read_provenance(path: Path) -> dict[str, Any]:
