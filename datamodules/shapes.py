@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 from sparselight.ops.geometry import whole_number
 
 from .cache import Parsed, Record
-from .cloud_data import ARRAYS, CloudData, Group
+from .cloud_data import ARRAYS, Group
 from .encoders import Encoder, ShapeEncoder
 from .errors import DataError, note
 from .features import RawFeatures, distinct_names, find_field, required_field
@@ -29,6 +29,8 @@ from .formats.cloud import Cloud
 from .formats.guards import broken
 from .formats.meshes import sample_surface
 from .formats.remarks import passed_over
+from .formats.units import length_of, unit_setting
+from .framed_data import FramedData
 from .inputs import Input, as_array
 from .layout import split_in, split_named
 from .records import target_arrays, targets_in_arrays
@@ -43,7 +45,7 @@ _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
 
 
 @register_data("shapes")
-class ShapeData(CloudData):
+class ShapeData(FramedData):
     """Class folders of meshes or clouds, tables of many clouds, or arrays of grids or clouds.
 
     The label, the targets and the split come from the layout, from `table`, or from fields that
@@ -52,6 +54,8 @@ class ShapeData(CloudData):
     Args:
         encoder: by default a `ShapeEncoder`.
         surface_points: how many points stand for a mesh.
+        units: what files that state their unit are converted to, such as `metre`. With None they
+            keep it.
     """
 
     def __init__(
@@ -60,16 +64,19 @@ class ShapeData(CloudData):
         *,
         encoder: Encoder | None = None,
         surface_points: int = 16_384,
+        units: str | float | None = None,
         **options: Any,
     ) -> None:
         super().__init__(path, encoder=encoder or ShapeEncoder(), **options)
         self.surface_points = whole_number("surface_points", surface_points)
+        self.metres = None if units is None else length_of("data.units", units)
 
     def parse_settings(self) -> Any:
-        return self.surface_points, super().parse_settings()
+        return self.surface_points, self.metres, super().parse_settings()
 
     def encoding_settings(self) -> dict[str, Any]:
-        return super().encoding_settings() | {"surface_points": self.surface_points}
+        units = self.metres and unit_setting(self.metres)
+        return super().encoding_settings() | {"surface_points": self.surface_points, "units": units}
 
     def companions(self, path: Path) -> list[Path]:
         """The labels of a stack in an `.npy` file: `y_train.npy` beside `x_train.npy`."""
@@ -167,7 +174,7 @@ class ShapeData(CloudData):
             yield _grid(read_binvox_grid(path))
             return
         if path.suffix.lower() not in ARRAY_SUFFIXES or self._members_of(path).layout:
-            yield _Shape(self.cloud_at(path))
+            yield _Shape(self._framed(path, self.cloud_at(path), self.metres))
             return
         arrays = read_arrays(path)
         if "" in arrays and arrays[""].ndim < 2 and _names_labels(path.stem):
