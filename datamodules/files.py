@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +12,8 @@ import numpy as np
 
 from sparselight.utils.files import digest_of
 
-from .cache import Entry, Parsed
-from .errors import DataError
+from .cache import Entry, Parsed, Record
+from .errors import DataError, note
 from .folder_data import FolderData, report_dropped
 from .formats.guards import broken
 from .formats.text import reading_text_as
@@ -22,7 +22,12 @@ from .layout import SPLITS, Source, class_name, natural_key
 from .records import record_of, sample_of
 from .sample_table import SampleName, SampleTable
 from .samples import Array, Sample, with_targets
-from .splitting import Splits, Subset, checked_fraction, fold_draw, stratified_draw
+from .splits.digests import digest_of_sample, digest_of_text, with_texts_digested
+from .splits.division import Candidates, Division, Draws, Rule, afresh
+from .splits.groups import keys_in_names, sequence_of
+from .splits.naming import overlay
+from .splits.record import SampleId, SplitRecord
+from .splitting import Splits, Subset, checked_fraction
 from .targets import Target, Values
 
 
@@ -42,6 +47,11 @@ class Item(NamedTuple):
         number = str(self.row) if len(self.entry.labels) > 1 else None
         return self.entry.keys[self.row] or number
 
+    @property
+    def digest(self) -> str:
+        """Of its content, without its labels and targets."""
+        return str(self.entry.facts["digests"][self.row])
+
 
 class FileData(FolderData):
     """Parses each file once into a cache, and loads samples from there as batches need them.
@@ -50,6 +60,9 @@ class FileData(FolderData):
 
     Args:
         test_fraction: the share drawn for testing if the data names no splits.
+        together: what a draw keeps on one side, besides copies: `folder`, a column of the table,
+            or a regular expression for the part of their paths that such samples share. `auto`
+            is one writer's drawings and one sequence's frames, and None is nothing more.
         classes: the class names in order. By default, those found.
         table: a CSV file with a row for each file or sample, in `path` or elsewhere. Its column
             `split`, if it has one, names the splits.
@@ -65,6 +78,7 @@ class FileData(FolderData):
         path: str | Path | None = None,
         *,
         test_fraction: float = 0.15,
+        together: str | None = "auto",
         classes: Sequence[str] | None = None,
         table: str | Path | None = None,
         key: str | None = None,
@@ -74,6 +88,10 @@ class FileData(FolderData):
     ) -> None:
         super().__init__(path, **options)
         self.test_fraction = checked_fraction("test_fraction", test_fraction)
+        self.together = str(together) if together else None
+        self._rule: Rule = afresh
+        self._earlier, self._keeps_earlier_files = SplitRecord(), False
+        self._divided: tuple[Candidates, Division] | None = None
         self.given_classes = None if classes is None else [class_name(str(n)) for n in classes]
         self.table = None if table is None else Path(str(table)).expanduser()
         self.key, self.label, self.targets = key, label, listed_names("targets", targets)
@@ -144,8 +162,20 @@ class FileData(FolderData):
     @cached_property
     def items(self) -> list[Item]:
         """Every sample. With a table, those that it has a row for."""
+        items = self._joined_items()
+        if not any(self.patterns.values()):
+            return items
+        splits = overlay([item.split for item in items], [item.source.named for item in items])
+        return [
+            item._replace(split=split)
+            for item, split in zip(items, splits, strict=True)
+            if split or not self.patterns["train"] or self._is_kept(item.source.path)
+        ]
+
+    def _joined_items(self) -> list[Item]:
+        """The samples with the table's rows, in the splits that the data itself names."""
         items = [
-            Item(source, entry, row, label, source.split or split)
+            Item(source, entry, row, label, self._own_split(source) or split)
             for source, entry in self.entries
             for row, (label, split) in enumerate(zip(entry.labels, entry.splits, strict=True))
         ]
@@ -158,15 +188,46 @@ class FileData(FolderData):
             if row is None:
                 continue
             label = item.label if table.labels is None else table.labels[row] or "-1"
-            split = item.split
-            if table.splits is not None and not any(self.patterns.values()):
-                split = table.splits[row] or split
+            split = item.split if table.splits is None else table.splits[row] or item.split
             joined.append(item._replace(label=label, split=split, table_row=row))
         return joined
 
+    @staticmethod
+    def _own_split(source: Source) -> str | None:
+        return None if source.split == source.named else source.split
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        """Where training is named, the files of no split are passed over."""
+        sources = super()._sources
+        table_may_name_them = self.patterns["train"] and self.sample_table and self.sample_table.splits
+        if table_may_name_them or all(source.split != "train" for source in sources):
+            return sources
+        unnamed = {s.path: None for s in sources if not (s.split or self._is_kept(s.path))}
+        if unnamed:
+            what = "file(s) that no pattern matches or list names"
+            note(f"Passed over {len(unnamed):,} {what}, such as {next(iter(unnamed))}")
+        return [source for source in sources if source.path not in unnamed]
+
+    def _parsed(self, path: Path) -> Parsed:
+        records, facts = super()._parsed(path)
+        return Parsed(records, facts | self._sample_facts(records, facts))
+
+    def _sample_facts(self, records: Sequence[Record], facts: Mapping[str, Any]) -> dict[str, Any]:
+        """What dividing a file's samples needs of them, to be cached with the file."""
+        digests = []
+        for arrays in (record.arrays for record in records):
+            if facts.get("texts"):
+                names = getattr(self, "features", ())
+                arrays = arrays | {
+                    "features": with_texts_digested(arrays["features"], names, facts["texts"])
+                }
+            digests.append(digest_of_sample(arrays))
+        return {"digests": digests}
+
     @cached_property
     def fingerprint(self) -> str:
-        """Tells, without reading them, whether these are the files that a model was trained on."""
+        """A digest of the files' names and sizes, for models without a record of their samples."""
         sources = [] if self.path is None else [*self.files, *filter(None, [self.table_path])]
         listing = repr([(path.name, self._size(path)) for path in sources])
         return hashlib.sha256(listing.encode(errors="replace")).hexdigest()[:16]
@@ -232,19 +293,99 @@ class FileData(FolderData):
             labels: `[samples]` classes, which a draw keeps in proportion.
             splits: the split that the data names for each sample, or None.
         """
-        named = np.array([split or "train" for split in splits])
-        train, val, test = (np.flatnonzero(named == split) for split in SPLITS)
-        if len(test) == len(val) == 0:
-            kept, drawn = stratified_draw(labels[train], self.test_fraction, self.split_seed)
-            train, test = train[kept], train[drawn]
-        if self.folds is not None and self.fold is not None:
-            train = np.union1d(train, val)
-            kept, drawn = fold_draw(labels[train], self.folds, self.fold, self.split_seed)
-        elif len(val) == 0:
-            kept, drawn = stratified_draw(labels[train], self.val_fraction, self.split_seed)
+        # The last division is kept, since its notes must not be made twice.
+        if self._divided is None or not np.array_equal(self._divided[0].labels, labels):
+            samples = self._candidates(labels, splits)
+            draws = Draws(
+                self.val_fraction, self.test_fraction, self.split_seed, self.folds, self.fold
+            )
+            rule = self._rule if self._knows_samples(len(labels)) else afresh
+            self._divided = samples, rule(samples, draws)
+        return [self._divided[1].rows_of(split) for split in SPLITS]
+
+    def divide_by(
+        self, rule: Rule, earlier: SplitRecord | None = None, keep_files: bool = False
+    ) -> None:
+        """Have the splits follow a model's. Call it before the data is loaded.
+
+        Args:
+            rule: gives each sample its split.
+            earlier: the model's record, which `split_record` then includes.
+            keep_files: pass over no file that the record names.
+        """
+        self._rule, self._earlier = rule, earlier or SplitRecord()
+        self._keeps_earlier_files = keep_files
+
+    @property
+    def split_record(self) -> SplitRecord | None:
+        """Each sample's split, by digests. None until the samples are divided."""
+        if self._divided is None or not self._knows_samples(len(self._divided[0].labels)):
+            return None
+        samples, division = self._divided
+        return division.record(samples.ids).including(self._earlier)
+
+    def split_listing(self) -> list[tuple[str, str, str, str, str]]:
+        """The split, file, key, strip and digest of each sample that has been divided."""
+        if self._divided is None or self.path is None:
+            return []
+        samples, division = self._divided
+        rows = []
+        for row, item in enumerate(self.items if len(self.items) == len(samples.ids) else ()):
+            (file, key), digest = self._name_of(item), samples.ids[row].content
+            split, strip = division.splits[row], division.strips.get(row)
+            rows.append((split or "", file, key or "", f"all but {strip}" if strip else "", digest))
+            rows += [("val", file, key or "", str(strip), digest)] if strip else []
+        return rows
+
+    def _knows_samples(self, count: int) -> bool:
+        """Whether the samples to divide are ours. A user's `load` may have made others."""
+        return "entries" in vars(self) and count == len(self.items)
+
+    def _candidates(self, labels: Array, splits: Sequence[str | None]) -> Candidates:
+        if not self._knows_samples(len(labels)):
+            ids = [SampleId(str(row), "", "", row) for row in range(len(labels))]
+            return Candidates(ids, splits, labels, [None] * len(labels), "sample {}".format)
+        files = {
+            source.path: (digest_of_text(entry.digest), self._name_digest(source.path))
+            for source, entry in self.entries
+        }
+        ids = [
+            SampleId(item.digest, *files[item.source.path], item.row)
+            for item in self.items
+        ]
+        asked: Collection[str] = [split for split, given in self.patterns.items() if given]
+        return Candidates(ids, splits, labels, self._keys(), self._words_for, asked)
+
+    def _keys(self) -> Sequence[Hashable | None]:
+        """For each sample, what it shares with those that it belongs together with."""
+        items, table, together = self.items, self.sample_table, self.together
+        if together is None:
+            return [None] * len(items)
+        if column := table and table.column("writer" if together == "auto" else together):
+            keys: list[Any] = [column[item.table_row or 0] for item in items]
+        elif together in ("auto", "writer"):
+            writers = (item.entry.facts.get("writers") for item in items)
+            keys = [own and own[item.row] for item, own in zip(items, writers, strict=True)]
         else:
-            return [train, val, test]
-        return [train[kept], train[drawn], test]
+            names = map(self._name_of, items)
+            paths = [n.file if together == "folder" or not n.key else "/".join(n) for n in names]
+            return keys_in_names(together, paths)
+        if together != "auto" and not any(keys):
+            raise DataError(f"data.together={together}, but no sample says its {together}")
+        if together != "auto" or len(set(keys)) > 1:  # one writer's own model has nobody else
+            return keys
+        sequences = {source.path: sequence_of(source.path) for source, _ in self.entries}
+        return [sequences[item.source.path] for item in items]
+
+    def _words_for(self, row: int) -> str:
+        file, key = self._name_of(self.items[row])
+        return file if key is None else f"sample {key} of {file}"
+
+    def _name_digest(self, path: Path) -> str:
+        return digest_of_text(class_name(path.relative_to(self._folder).as_posix()))
+
+    def _is_kept(self, path: Path) -> bool:
+        return self._keeps_earlier_files and self._name_digest(path) in self._earlier.names
 
     # What a model records, and its input.
 
@@ -258,17 +399,21 @@ class FileData(FolderData):
             "key": self.key,
             "label": self.label,
             "targets": self.targets or None,
-            "exclude": self.exclude or None,
+            "exclude": _relative(self.exclude) or None,
+            "text_encoding": self.text_encoding,
         }
 
     def split_settings(self) -> dict[str, Any]:
-        own = {
+        published = {split: _relative(given) for split, given in self.published_splits.items()}
+        return super().split_settings() | {
             "test_fraction": self.test_fraction,
             "fingerprint": self.fingerprint,
-            "published_splits": self.published_splits or None,
-            "text_encoding": self.text_encoding,
+            "published_splits": published or None,
         }
-        return super().split_settings() | self.patterns | own
+
+    def encoding(self) -> dict[str, Any]:
+        encoding, record = super().encoding(), self.split_record
+        return encoding | {"samples": record and record.to_plain()}
 
     def input_from_file(self, path: Path) -> Input:
         with self._reading_input(path):
@@ -309,6 +454,19 @@ class FileData(FolderData):
         numbers = {name: number for number, name in enumerate(classes)} | {"-1": -1}
         return classes, np.array([numbers[name] for name in names])
 
+    def _found_classes(self, split: str) -> set[str]:
+        samples = getattr(self.splits, split)
+        if isinstance(samples, Subset) and isinstance(samples.samples, _CachedSamples):
+            labels = np.unique(samples.samples.labels[samples.rows])
+            if labels.max(initial=-1) >= 0:  # or else the labels are at the points
+                return {self.classes[label] for label in labels if label >= 0}
+        return super()._found_classes(split)
+
+    def _advice_on_one_class(self, name: str) -> str:
+        if self.path is None or not (self.path / name).is_dir():
+            return super()._advice_on_one_class(name)
+        return f"a class is the first folder under data.path, so try data.path={self.path / name}"
+
     def _class_of(self, item: Item) -> str:
         if self.targets and self.label is None:
             return "-1"
@@ -339,6 +497,15 @@ class _CachedSamples:
 
     def __getitem__(self, row: int) -> Any:
         return self.data.sample_at(self.data.items[row], int(self.labels[row]))
+
+
+def _relative(patterns: Sequence[str]) -> list[str]:
+    """The patterns that name no place outside the data's folder, as a model file must not."""
+    return [
+        pattern
+        for pattern in patterns
+        if not (os.path.isabs(pattern) or pattern.startswith("~") or ".." in Path(pattern).parts)
+    ]
 
 
 def listed_names(setting: str, names: str | Sequence[str] | None) -> list[str]:

@@ -138,6 +138,41 @@ class DataKind:
         """
         return (targets_of(samples[row]) for row in range(len(samples)))
 
+    def check_classes(self) -> None:
+        """Refuse training data of one class, and name the classes that a split lacks."""
+        if not self.classes or not (trained := self._found_classes("train")):
+            return
+        if len(trained) == 1:
+            (name,) = trained
+            raise DataError(
+                f"all of the training data has the class {name!r}, so there is nothing to learn; "
+                + self._advice_on_one_class(name)
+            )
+        if absent := [name for name in self.classes if name not in trained]:
+            listed = ", ".join(absent)[:200]
+            note(f"The training split has none of these classes, so they are not learned: {listed}")
+        validated = self._found_classes("val") if len(self.splits.val) else trained
+        if absent := [name for name in self.classes if name in trained - validated]:
+            note(
+                "The validation split has none of these classes, so the best epoch is chosen "
+                f"without them: {', '.join(absent)[:200]}"
+            )
+
+    def _found_classes(self, split: str) -> set[str]:
+        """The classes that occur in a split. Reading stops once all have."""
+        classes, found = self.classes, set[str]()
+        for targets in self.targets_in(getattr(self.splits, split)):
+            if targets is None:  # only the user's own collate knows these items
+                break
+            labels = np.unique(targets[LABEL].as_rows()).tolist()
+            found.update(classes[label] for label in labels if 0 <= label < len(classes))
+            if len(found) == len(classes):
+                break
+        return found
+
+    def _advice_on_one_class(self, name: str) -> str:
+        return "it needs samples of at least two classes"
+
     def content_digest(self) -> str | None:
         """Changes when the data does, so that a run is not resumed on other data. May be None."""
         return None

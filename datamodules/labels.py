@@ -1,6 +1,6 @@
 """Which field of a scan holds its classes, and the class of each value there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from .errors import DataError
 from .features import missing_field, value_name
 from .formats.cloud import Cloud, field_key
 from .formats.guards import broken
+from .formats.las_sources import is_las
 from .samples import Array
 
 _LABEL_FIELDS = (
@@ -48,14 +49,30 @@ def only_label_field(path: Path, cloud: Cloud) -> str:
 
 
 def class_of_value(label_map: Mapping[str, Any]) -> dict[str, str]:
+    if not isinstance(label_map, Mapping):
+        raise DataError(
+            "data.label_map gives each class its values in braces, as in "
+            f"'data.label_map={{ground:2,tree:[4,5]}}'; got {label_map!r}"
+        )
     class_of: dict[str, str] = {}
     for name, values in label_map.items():
+        if isinstance(values, Mapping) or values is None:
+            raise DataError(f"data.label_map needs a value or a list for {name}, got {values!r}")
         for value in map(value_name, values if isinstance(values, list | tuple) else [values]):
             if class_of.setdefault(value, str(name)) != str(name):
                 raise DataError(
                     f"label_map gives the value {value} to {class_of[value]} and {name}"
                 )
     return class_of
+
+
+def unlabelled_values(files: Sequence[tuple[Path, Mapping[str, Any]]]) -> set[str]:
+    """The values that are no class in these parsed scans. In LAS, 0 means never classified."""
+    with_zero = [(path, facts) for path, facts in files if "0" in facts["values"]]
+    are_las = all(
+        is_las(path) and field_key(facts["label"]) == "classification" for path, facts in with_zero
+    )
+    return {"-1", "nan", ""} | ({"0"} if are_las else set())
 
 
 def _is_unset(name: str, values: Array) -> bool:

@@ -12,8 +12,8 @@ from .errors import DataError, note
 from .formats.guards import broken
 from .formats.hdf5 import HDF5_SUFFIXES
 from .split_lists import LIST_SUFFIXES, ListMatcher
-
-SPLITS = ("train", "val", "test")
+from .splits.naming import overlay
+from .splits.record import SPLITS as SPLITS
 
 _SPLIT_WORDS = {
     "train": "train training tra",
@@ -29,6 +29,7 @@ class Source(NamedTuple):
     path: Path
     split: str | None
     folder: str | None  # the class that its folder names
+    named: str | None = None  # the split whose pattern the user gave for it
 
 
 def arrange(
@@ -38,30 +39,31 @@ def arrange(
     published: Patterns,
     indexes: Sequence[Path],
 ) -> list[Source]:
-    """The first of these decides: `patterns`, `published`, the layout, lists among `indexes`."""
+    """Give each file its split and its class.
+
+    The data's own splits are the `published` ones, or else the layout's, or else those of lists
+    among `indexes`. Each of the user's `patterns` replaces the split of its name.
+    """
     parts = [path.relative_to(root).parts or (path.name,) for path in files]
-    chosen = _Choice(root, parts)
-    for split, given in (patterns if any(patterns.values()) else published).items():
-        for pattern in listed_patterns(given):
-            # A download may hold only a part of what was published.
-            if not chosen.add_pattern(split, pattern) and any(patterns.values()):
+    named, own = _Choice(root, parts), _Choice(root, parts)
+    for split in SPLITS:
+        for pattern in listed_patterns(patterns.get(split)):
+            if not named.add_pattern(split, pattern):
                 raise DataError(f"the pattern data.{split}={pattern!r} matches no file in {root}")
-    depth, splits = _split_level(parts, must_be_whole=not any(chosen.splits))
-    if not any(chosen.splits) and not any(splits):
-        for split, path in _split_lists(indexes).items():
-            if chosen.add_list(split, path):
+        for pattern in listed_patterns(published.get(split)):
+            own.add_pattern(split, pattern)  # a download may hold only a part of what was published
+    depth, splits = _split_level(parts, must_be_whole=not any([*named.splits, *own.splits]))
+    if not any(own.splits) and not any(splits):
+        open_splits = [split for split in SPLITS if not patterns.get(split)]
+        unused = [path for path in indexes if path.resolve() not in named.lists]
+        for split, path in _split_lists(unused, open_splits).items():
+            if own.add_list(split, path):
                 note(f"The {split} split is the one listed in {path}")
-    splits = chosen.splits if any(chosen.splits) else splits
-    sources, names_training = [], "train" in splits
-    for path, names, own in zip(files, parts, splits, strict=True):
+    splits = overlay(own.splits if any(own.splits) else splits, named.splits)
+    sources = []
+    for path, names, split, given in zip(files, parts, splits, named.splits, strict=True):
         folders = [name for level, name in enumerate(names[:-1]) if level != depth]
-        if own or not names_training:
-            sources.append(Source(path, own, class_name(folders[0]) if folders else None))
-    if len(sources) < len(files):
-        first, count = files[splits.index(None)], len(files) - len(sources)
-        note(
-            f"Passed over {count:,} file(s) that no pattern matches or list names, such as {first}"
-        )
+        sources.append(Source(path, split, class_name(folders[0]) if folders else None, given))
     return sources
 
 
@@ -105,7 +107,9 @@ def _split_level(
         if all(splits) and ("train" in splits or depth is not None):
             return depth, splits
     for splits in levels.values():
-        if must_be_whole and "train" in splits and {"val", "test"} & set(splits):
+        if "train" in splits and {"val", "test"} & set(splits):
+            if not must_be_whole:
+                return None, [None if split == "train" else split for split in splits]
             raise DataError(
                 f"{Path(*parts[splits.index(None)])} is in no split, though other files are; "
                 "move it, or give patterns as data.train, data.val and data.test"
@@ -119,13 +123,14 @@ def _split_of_file(name: str) -> str | None:
     return split_in(re.sub(r"[0-9]+(\.\w+)$", r"\1", name) if is_part else name)
 
 
-def _split_lists(indexes: Sequence[Path]) -> dict[str, Path]:
+def _split_lists(indexes: Sequence[Path], wanted: Sequence[str]) -> dict[str, Path]:
     lists: dict[str, Path] = {}
     for path in indexes:
         words = re.split(r"[^a-z0-9]+", path.stem.lower())
         # One named `train_val` joins two splits.
         named = {_SPLIT_OF[word] for word in words if word in _SPLIT_OF}
-        if len(named) == 1 and lists.setdefault(split := named.pop(), path) != path:
+        split = named.pop() if len(named) == 1 else None
+        if split is not None and split in wanted and lists.setdefault(split, path) != path:
             raise DataError(
                 f"both {lists[split]} and {path} may list the {split} split; "
                 f"choose the lists, as in data.{split}={path.name}"
@@ -140,6 +145,7 @@ class _Choice:
         self.root, self.parts = root, parts
         self.names = [class_name("/".join(names)).lower() for names in parts]
         self.splits: list[str | None] = [None] * len(parts)
+        self.lists: set[Path] = set()
 
     def add_pattern(self, split: str, pattern: str) -> bool:
         """One that matches no data file may name a list. False if nothing was found."""
@@ -151,6 +157,7 @@ class _Choice:
         return any(self.add_list(split, place) for place in places if place.is_file())
 
     def add_list(self, split: str, path: Path) -> bool:
+        self.lists.add(path.resolve())
         return self._add(split, self._matcher.rows_in(path))
 
     @cached_property

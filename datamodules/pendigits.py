@@ -1,11 +1,15 @@
 """The embedded data set. `embedded/pendigits.md` has its source and licence."""
 
+from collections.abc import Sequence
 from importlib import resources
 
 import numpy as np
 
 from .registries import register_data
 from .samples import Array, Sample
+from .splits.digests import digest_of_bytes, digest_of_text
+from .splits.division import Candidates
+from .splits.record import SampleId
 from .splitting import Splits
 from .strokes import StrokeData
 
@@ -17,13 +21,28 @@ class PendigitsData(StrokeData):
     def load(self) -> Splits:
         if self.path is not None:
             return super().load()
-        packed = resources.files("sparselight.datamodules") / "embedded" / "pendigits.npz"
-        with packed.open("rb") as file, np.load(file) as arrays:
-            trained, tested = arrays["train"], arrays["test"]
+        trained, tested = _embedded()
         digits = np.concatenate([trained, tested])
         named = ["train"] * len(trained) + ["test"] * len(tested)
         train, val, test = (_samples(digits[rows]) for rows in self.divide(digits[:, -1], named))
         return Splits(train, val, test, [str(digit) for digit in range(10)])
+
+    def _knows_samples(self, count: int) -> bool:
+        return self.path is None or super()._knows_samples(count)
+
+    def _candidates(self, labels: Array, splits: Sequence[str | None]) -> Candidates:
+        if self.path is not None:
+            return super()._candidates(labels, splits)
+        digits, file = np.concatenate(_embedded()), digest_of_text("pendigits.npz")
+        ids = [SampleId(digest_of_bytes(d[:-1].tobytes()), file, file, n) for n, d in enumerate(digits)]
+        return Candidates(ids, splits, labels, [None] * len(ids), "digit {}".format)
+
+
+def _embedded() -> tuple[Array, Array]:
+    """The training and the test rows."""
+    packed = resources.files("sparselight.datamodules") / "embedded" / "pendigits.npz"
+    with packed.open("rb") as file, np.load(file) as arrays:
+        return arrays["train"], arrays["test"]
 
 
 def _samples(rows: Array) -> list[Sample]:

@@ -55,16 +55,23 @@ def checked_fraction(name: str, value: float) -> float:
     return value
 
 
-def stratified_draw(labels: Array, fraction: float, seed: int) -> tuple[Array, Array]:
-    """The rows that stay and the rows drawn: `fraction` of each class, but never all of one."""
+def stratified_draw(
+    labels: Array, fraction: float, seed: int, sizes: Array | None = None
+) -> tuple[Array, Array]:
+    """The rows that stay and the rows drawn: `fraction` of each class, but never all of one.
+
+    `sizes` are the numbers of samples that the rows stand for.
+    """
     drawn = np.zeros(len(labels), bool)
+    sizes = np.ones(len(labels)) if sizes is None else sizes
     order = _shuffled_by_class(labels, seed)
     owed = 0.0  # rounding is carried over, so that many small classes still give their share
     for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-        owed += fraction * len(rows)
-        count = max(0, min(round(owed), len(rows) - 1))
+        total = float(sizes[rows].sum())
+        owed += fraction * total
+        count = max(0, min(round(owed / (total / len(rows))), len(rows) - 1)) if total else 0
         drawn[rows[:count]] = True
-        owed = min(owed - count, 1.0)
+        owed = min(owed - float(sizes[rows[:count]].sum()), 1.0)
     return np.flatnonzero(~drawn), np.flatnonzero(drawn)
 
 

@@ -27,7 +27,7 @@ class StrokeData(FileData):
         super().__init__(path, encoder=encoder or StrokeEncoder(), **options)
 
     def parse(self, path: Path) -> Parsed:
-        records, dropped = [], 0
+        records, writers, dropped = [], [], 0
         for drawing in drawings.read_drawings(path):
             strokes = drawing.strokes
             points = np.concatenate([np.zeros((0, 2)), *strokes])
@@ -37,7 +37,8 @@ class StrokeData(FileData):
             dropped += int((~finite).sum())
             arrays = {"points": points[finite], "strokes": numbers[finite]}
             records.append(Record(arrays, drawing.label, key=drawing.key))
-        return Parsed(records, {"dropped": dropped})
+            writers.append(drawing.writer)
+        return Parsed(records, {"dropped": dropped, "writers": writers if any(writers) else None})
 
     def _data_among(self, root: Path, files: Sequence[Path]) -> list[Path]:
         return super()._data_among(root, self._without_indexes(files))

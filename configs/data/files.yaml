@@ -6,12 +6,13 @@ train: null  # patterns, such as '*_2024*', or a file that lists the split
 val: null
 test: null
 test_fraction: 0.15
+together: auto  # what a draw keeps on one side: folder, a column of the table, or a regular expression
 classes: null
 cache_dir: null
 table: null  # a CSV file with a row for each file or sample
 key: null  # its column that names them
 label: null  # the column or field of the classes
 targets: null  # columns or fields of real values, for task=regression
-published_splits: null  # a preset's patterns, which the three above replace
+published_splits: null  # a preset's patterns, each replaced by that of its name above
 exclude: null  # patterns for the files that are no data
-text_encoding: null  # such as cp1250; by default it is found for each file
+text_encoding: null  # such as cp1250; by default UTF-8, or what a byte-order mark says

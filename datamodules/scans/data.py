@@ -10,28 +10,32 @@ from torch.utils.data import ConcatDataset, DataLoader
 
 from sparselight.ops.geometry import whole_number
 
-from ..cache import Entry
+from ..cache import Entry, Record
 from ..encoders import Encoder, VoxelEncoder, is_auto
 from ..errors import DataError, note
 from ..files import Item
 from ..formats.guards import reading
 from ..formats.remarks import collecting
-from ..labels import class_of_value
+from ..kind import DataKind
+from ..labels import class_of_value, unlabelled_values
 from ..layout import Source, natural_key
 from ..registries import register_data
 from ..samples import Array
 from ..scales import Scales
+from ..splits.digests import digest_of_scan, with_texts_digested
+from ..splits.division import Candidates
+from ..splits.record import Strip
 from ..splitting import Splits
 from ..targets import Target
 from . import choices
-from .boxes import EVERYWHERE
+from .boxes import EVERYWHERE, Box
 from .drift import profile_of
 from .inputs import ScanInputs
 from .samples import ScanSamples
 from .scan import Scan
 from .strays import report_strays
+from .strips import choose_strips, regions_of
 
-_FEWEST_TO_HOLD_OUT_WHOLE = 10
 _TILE_POINTS = 1_000_000
 _MOST_PATCHED, _MOST_OPEN = 8, 64  # scans
 
@@ -139,6 +143,15 @@ class ScanData(ScanInputs):
 
     @cached_property
     def _crops(self) -> choices.Crops:
+        """With a count for each region that trains. A strip in its middle leaves a scan two."""
+        crops, counts = self._crops_of_scans(), []
+        for row, count in zip(self._rows[0].tolist(), crops.counts.tolist(), strict=True):
+            strip = self._strips.get(row)
+            shares = [1.0] if strip is None else [s for s in (strip.start, 1 - strip.stop) if s > 0]
+            counts += [max(round(count * share / sum(shares)), 1) for share in shares]
+        return crops._replace(counts=np.array(counts, int))
+
+    def _crops_of_scans(self) -> choices.Crops:
         side, per_scan, items = self.crop_size, self.crops_per_scan, self._training_items()
         if not (isinstance(side, str) or isinstance(per_scan, str)):
             return choices.Crops(side, np.full(len(items), per_scan))
@@ -190,18 +203,20 @@ class ScanData(ScanInputs):
         for source, entry in self.entries:
             self._check_texts(source.path, entry.facts["texts"])
         classes, numbers = self._class_numbers() if self.has_classes else ([], {})
+        parts: list[list[tuple[int, Box]]] = [[], [], []]
+        for part, rows in zip(parts, self._rows, strict=True):
+            for row in rows.tolist():
+                if (strip := self._strips.get(row)) is None:
+                    part.append((row, EVERYWHERE))
+                    continue
+                inside, beside = regions_of(self._scan_of(self.items[row]), strip)
+                part += [(row, region) for region in beside]
+                parts[1].append((row, inside))
         train, val, test = (
-            ScanSamples(self, [self.items[row] for row in rows], numbers) for rows in self._rows
+            ScanSamples(self, [self.items[row] for row, _ in part], numbers, [r for _, r in part])
+            for part in parts
         )
-        if val.items or not self.val_fraction or not self._may_validate_on_strips:
-            return Splits(replace(train, crop=True), val, test, classes)
-        note("With so few scans, a strip along x of each training scan validates")
-        scans, share = map(self._scan_of, train.items), 1 - self.val_fraction
-        edges = [np.quantile(scan.probed_x, share) if len(scan) else 0 for scan in scans]
-        before = [EVERYWHERE._replace(high=np.array([edge, np.inf])) for edge in edges]
-        after = [EVERYWHERE._replace(low=np.array([edge, -np.inf])) for edge in edges]
-        train, val = replace(train, regions=before, crop=True), replace(train, regions=after)
-        return Splits(train, val, test, classes)
+        return Splits(replace(train, crop=True), val, test, classes)
 
     def targets_in(self, samples: Sequence[Any]) -> Iterator[dict[str, Target] | None]:
         """Those of each point once: a few random crops may well miss rare labels."""
@@ -240,34 +255,98 @@ class ScanData(ScanInputs):
         scan = self._scan_of(item)
         return map(scan.features, scan.pieces())
 
+    def _sample_facts(self, records: Sequence[Record], facts: Mapping[str, Any]) -> dict[str, Any]:
+        digests, codes = [], []
+        for record in records:
+            as_stored = {**facts, "metres": None}
+            scan = Scan.parsed(record, as_stored, Scales(None, None), self.features, False)
+            extent = float(np.ptp(scan.bounds, axis=0).max()) if len(scan) else 0
+            found: set[int] = set()
+            digests.append(digest_of_scan(_pieces_to_digest(scan, found), extent))
+            codes.append(sorted(found))
+        return {"digests": digests, "codes": codes}
+
+    # The classes and the splits.
+
+    @cached_property
+    def _class_of_value(self) -> dict[str, str]:
+        """The class of each value in the label field that has one."""
+        if self.label_map:
+            return dict(self.label_map)
+        files = [(source.path, entry.facts) for source, entry in self.entries]
+        found = {value for _, facts in files for value in facts["values"]}
+        ignored = unlabelled_values(files) - set(self.given_classes or ())
+        return {value: value for value in found - ignored}
+
     def _class_numbers(self) -> tuple[list[str], dict[str, int]]:
         """The classes, and the number of the class of each value in the label field."""
         found = {value for _, entry in self.entries for value in entry.facts["values"]}
-        class_of = self.label_map or {value: value for value in found - {"-1", "nan", ""}}
+        class_of = self._class_of_value
         classes = self.class_names(set(class_of.values()))
         if self.label_map and self.given_classes is None:
             classes = list(dict.fromkeys(class_of.values()))
         if not found & class_of.keys():
             labels = ", ".join(sorted(found, key=natural_key))
-            raise DataError(f"no point has a class: the labels are {labels[:200]}")
+            why = ", which in LAS means never classified" * (found == {"0"} and not self.label_map)
+            raise DataError(f"no point has a class: the labels are {labels[:200]}{why}")
         if ignored := sorted(found - class_of.keys(), key=natural_key):
             note(f"Points with these labels are ignored: {', '.join(ignored)[:200]}")
         return classes, {value: classes.index(name) for value, name in class_of.items()}
 
+    def _classes_in(self, item: Item) -> set[str]:
+        facts, class_of = item.entry.facts, self._class_of_value
+        values = (facts["values"][code] for code in facts["codes"][item.row] if facts["values"])
+        return {class_of[value] for value in values if value in class_of}
+
+    def _found_classes(self, split: str) -> set[str]:
+        samples = getattr(self.splits, split)
+        if not isinstance(samples, ScanSamples) or self._strips:
+            return DataKind._found_classes(self, split)
+        return set().union(*map(self._classes_in, samples.items))
+
+    def _advice_on_one_class(self, name: str) -> str:
+        if self.label_map:
+            return "check data.label_map against the labels that `sparselight inspect` counts"
+        return "training needs scans that are classified, in the field that data.label names"
+
+    def _candidates(self, labels: Array, splits: Sequence[str | None]) -> Candidates:
+        samples = super()._candidates(labels, splits)
+        if not self._knows_samples(len(labels)):
+            return samples
+        # A strip would share a target of its whole scan with the part that trains.
+        may_have_strips = self._target_fields == self.targets
+        return replace(
+            samples,
+            contents=list(map(self._classes_in, self.items)) if self.has_classes else None,
+            strips_of=self._choose_strips if may_have_strips else None,
+        )
+
+    def _choose_strips(self, rows: list[int]) -> dict[int, Strip]:
+        note("With so few scans, a strip of each training scan validates")
+        scans = {item.digest: self._scan_of(item) for item in map(self.items.__getitem__, rows)}
+        names = sorted(set().union(*(self._classes_in(self.items[row]) for row in rows)))
+        numbers = {v: names.index(name) for v, name in self._class_of_value.items() if name in names}
+        labels = ScanSamples(self, [], numbers)._labels
+        strips = choose_strips(list(scans.values()), self.val_fraction, labels, len(names))
+        by_digest = dict(zip(scans, strips, strict=True))  # so copies get the same one
+        return {row: by_digest[self.items[row].digest] for row in rows}
+
     def _training_items(self) -> list[Item]:
         return [self.items[row] for row in self._rows[0]]
 
-    @property
-    def _may_validate_on_strips(self) -> bool:
-        """Not if a strip would share its target with the rest of its scan, which trains."""
-        return self.folds is None and self._target_fields == self.targets
-
     @cached_property
     def _rows(self) -> list[Array]:
-        """With few scans, a strip of each validates instead, which this leaves to `load`."""
-        splits = [item.split for item in self.items]
-        train, val, test = self.divide(np.zeros(len(splits), int), splits)
-        are_few = "val" not in splits and len(train) + len(val) < _FEWEST_TO_HOLD_OUT_WHOLE
-        if are_few and self._may_validate_on_strips:
-            train, val = np.union1d(train, val), val[:0]
-        return [train, val, test]
+        """Of the scans of each split. Those with a strip are among the training ones."""
+        return self.divide(np.zeros(len(self.items), int), [item.split for item in self.items])
+
+    @property
+    def _strips(self) -> dict[int, Strip]:
+        return self._divided[1].strips if self._rows and self._divided else {}
+
+
+def _pieces_to_digest(scan: Scan, codes: set[int]) -> Iterator[tuple[Array, Array]]:
+    """Give a scan's positions and features, and meanwhile add its labels' codes to `codes`."""
+    for rows in scan.pieces():
+        codes.update(np.flatnonzero(np.bincount(rows["code"])).tolist())
+        features = with_texts_digested(scan.measured(rows), scan.names, scan.facts["texts"])
+        yield scan.positions(rows), features

@@ -1,0 +1,80 @@
+"""Validating on a strip of each training scan, where scans are too few to hold out whole."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from ..samples import Array
+from ..splits.record import Strip
+from .boxes import EVERYWHERE, Box
+from .scan import Scan
+
+# Gives the number of each row's class in a scan, or -1.
+Labels = Callable[[Scan, Array], Array]
+
+_MOST_PLACES = 16  # along an axis
+
+
+def regions_of(scan: Scan, strip: Strip) -> tuple[Box, list[Box]]:
+    """The strip, and the one or two regions beside it that train."""
+    edges = np.zeros(2)
+    if len(scan):
+        edges = np.quantile(scan.positions(scan.probe)[:, strip.axis], (strip.start, strip.stop))
+    low = edges[0] if strip.start > 0 else -np.inf
+    high = edges[1] if strip.stop < 1 else np.inf
+
+    def between(start: float, stop: float) -> Box:
+        box = Box(EVERYWHERE.low.copy(), EVERYWHERE.high.copy())
+        box.low[strip.axis], box.high[strip.axis] = start, stop
+        return box
+
+    beside = [between(a, b) for a, b in ((-np.inf, low), (high, np.inf)) if a < b]
+    return between(low, high), beside
+
+
+def choose_strips(scans: Sequence[Scan], share: float, labels: Labels, classes: int) -> list[Strip]:
+    """Choose a strip of each scan, such that training and validation both have every class.
+
+    Strips lie at the high end of x. One moves only if that brings in a class.
+    """
+    usual = Strip.usual(share)
+    probed = (_counts(scan, [scan.probe], [usual], labels, classes)[0] for scan in scans)
+    if np.all(sum(probed, np.zeros((2, classes)))):
+        return [usual] * len(scans)
+    # The ends come first, since a strip in the middle has two edges with training.
+    middle = np.linspace(0, 1 - share, min(int(2 / share), _MOST_PLACES))[1:-1].tolist()
+    options = [usual, Strip(0, 0.0, share), Strip(1, 1 - share, 1.0), Strip(1, 0.0, share)]
+    options += [Strip(axis, start, start + share) for axis in (0, 1) for start in middle]
+    counts = [_counts(scan, scan.pieces(), options, labels, classes) for scan in scans]
+    chosen = [0] * len(scans)
+
+    def lacking(place: int, option: int) -> tuple[int, ...]:
+        """How many classes training would lack, and how many validation."""
+        choice = [*chosen[:place], option, *chosen[place + 1 :]]
+        totals = np.sum([own[n] for own, n in zip(counts, choice, strict=True)], axis=0)
+        return tuple((totals == 0).sum(axis=1).tolist())
+
+    while True:
+        _, option, place = min(
+            (lacking(place, option), option, place)
+            for place in range(len(scans))
+            for option in range(len(options))
+        )
+        if lacking(place, option) >= lacking(place, chosen[place]):
+            return [options[number] for number in chosen]
+        chosen[place] = option
+
+
+def _counts(
+    scan: Scan, pieces: Iterable[Array], strips: Sequence[Strip], labels: Labels, classes: int
+) -> Array:
+    """`[strips, 2, classes]`: the points of each class outside and inside each strip."""
+    boxes = [regions_of(scan, strip)[0] for strip in strips]
+    counts = np.zeros((len(strips), 2, classes), np.int64)
+    for rows in pieces:
+        numbers = labels(scan, rows)
+        points, numbers = scan.positions(rows)[numbers >= 0], numbers[numbers >= 0]
+        for own, box in zip(counts, boxes, strict=True):
+            slots = box.contains(points) * classes + numbers
+            own += np.bincount(slots, minlength=2 * classes).reshape(2, classes)
+    return counts

@@ -1,0 +1,79 @@
+"""The record of a stored model's splits, which is drawn again for a model that has none."""
+
+import copy
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from .files import FileData
+from .folder_data import FolderData
+from .layout import SPLITS, listed_patterns
+from .splits.record import SplitRecord
+from .splits.version_1 import as_drawn_then
+
+_DRAWN_BY = ("val_fraction", "test_fraction", "split_seed", "folds", "fold")
+
+
+def recorded_splits(
+    data: FileData, encoding: Mapping[str, Any] | None, classes: Sequence[str] | None
+) -> SplitRecord | None:
+    """Give a model's record. None if it has none and `data`, not yet loaded, is not its own."""
+    if encoding and encoding.get("samples"):
+        return SplitRecord.from_plain(encoding["samples"])
+    own = divided_as_then(data, encoding, classes)
+    return own and own.split_record
+
+
+def divided_as_then(
+    data: FileData, encoding: Mapping[str, Any] | None, classes: Sequence[str] | None
+) -> FileData | None:
+    """Load a copy of `data` as a model without a record did. None if these are not its files."""
+    saved = (encoding or {}).get("split") or {}
+    if "samples" in (encoding or {}) or "fingerprint" not in saved:
+        return None
+    if saved["fingerprint"] != data.fingerprint:
+        return None
+    then = copy.copy(data)
+    vars(then).update({key: saved.get(key) for key in _DRAWN_BY})
+    then.patterns = {split: saved.get(split) for split in SPLITS}
+    then.published_splits = dict(saved.get("published_splits") or {})
+    then.given_classes = list(classes) if classes else None
+    then.divide_by(as_drawn_then)
+    with _without_notes():
+        if any(then.patterns.values()):
+            _name_by_patterns_alone(then)
+        then.splits  # noqa: B018 (this divides them)
+    return then
+
+
+def named_splits(encoding: Mapping[str, Any] | None) -> dict[str, list[str]]:
+    """The published splits of a model's data, and the patterns of a model without a record."""
+    saved = (encoding or {}).get("split") or {}
+    patterns = {split: listed_patterns(saved[split]) for split in SPLITS if saved.get(split)}
+    return patterns or dict(saved.get("published_splits") or {})
+
+
+def _name_by_patterns_alone(data: FileData) -> None:
+    """Any pattern replaced all splits of the layout, the table and the publishers."""
+    sources = [source._replace(split=source.named) for source in FolderData._sources.func(data)]
+    data._sources = [source for source in sources if source.split or not data.patterns["train"]]
+    data.items = [
+        item._replace(split=item.source.split or item.entry.splits[item.row])
+        for item in data._joined_items()
+    ]
+
+
+@contextmanager
+def _without_notes() -> Iterator[None]:
+    """The data itself will make them."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("sparselight.data")
+    logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)
