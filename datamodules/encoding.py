@@ -9,6 +9,7 @@ from sparselight.utils.signatures import accepted, checked_arguments
 
 from .datasets import DatasetData
 from .errors import DataError
+from .files import FileData
 from .kind import DataKind
 from .registries import ENCODERS, KINDS, TRANSFORMS
 from .scans import ScanData
@@ -51,6 +52,8 @@ def restore_data(
         return kind(**checked_arguments("data", kind, {**config, **overrides}))
 
     saved = dict(encoding.get("settings") or {}) if reads_alike(kind, encoding.get("kind")) else {}
+    if saved and (named := (encoding.get("split") or {}).get("text_encoding")):
+        saved["text_encoding"] = named  # where a model without a record of its splits has it
     if encoding.get("lacking"):  # it is whole only in the user's config
         saved.pop("transforms", None)
         if not config and not {"encoder", "transforms"} & overrides.keys():
@@ -74,6 +77,8 @@ def restore_data(
     _build_parts(saved, trust)
     given = checked_arguments("data", kind, {**config, **plain})
     data = kind(**given | {key: value for key, value in saved.items() if key not in plain})
+    if isinstance(data, FileData) and data.path is not None and not data.path.exists():
+        raise DataError(f"{data.path} does not exist")  # and is not to be downloaded into
     if isinstance(data, ScanData) and encoding and reads_alike(kind, encoding.get("kind")):
         data.compare_with(encoding)
     return data
@@ -96,6 +101,7 @@ def input_differences(old: Encoding | None, new: Encoding | None) -> list[str]:
     for settings in (before, after):
         settings["transforms"] = fixed_transforms(settings)
         settings.pop("table", None)  # it may move; its content is in the data's digest
+        settings.pop("seen_categories", None)  # they decide what is scored, and not the input
     return [
         f"data.{key} was {json.dumps(before[key])} and is {json.dumps(after[key])}"
         for key in before

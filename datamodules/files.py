@@ -200,7 +200,9 @@ class FileData(FolderData):
     def _sources(self) -> list[Source]:
         """Where training is named, the files of no split are passed over."""
         sources = super()._sources
-        table_may_name_them = self.patterns["train"] and self.sample_table and self.sample_table.splits
+        table_may_name_them = (
+            self.patterns["train"] and self.sample_table and self.sample_table.splits
+        )
         if table_may_name_them or all(source.split != "train" for source in sources):
             return sources
         unnamed = {s.path: None for s in sources if not (s.split or self._is_kept(s.path))}
@@ -349,10 +351,7 @@ class FileData(FolderData):
             source.path: (digest_of_text(entry.digest), self._name_digest(source.path))
             for source, entry in self.entries
         }
-        ids = [
-            SampleId(item.digest, *files[item.source.path], item.row)
-            for item in self.items
-        ]
+        ids = [SampleId(item.digest, *files[item.source.path], item.row) for item in self.items]
         asked: Collection[str] = [split for split, given in self.patterns.items() if given]
         return Candidates(ids, splits, labels, self._keys(), self._words_for, asked)
 

@@ -24,6 +24,7 @@ from .inputs import Input, as_array, as_points, shape_of
 from .loading import Batches, BatchPlanner, Order, unchanged
 from .registries import ENCODERS, TRANSFORMS
 from .samples import Array, Sample, targets_of
+from .size_feature import with_size_scale
 from .splitting import Splits, Subset, checked_fraction, fold_draw
 from .targets import LABEL, Target, as_classes
 from .transforms import Transform, always_applies
@@ -116,6 +117,7 @@ class DataKind:
     def splits(self) -> Splits:
         """What `load` gives, with the chosen fold as the validation split."""
         splits = self.load()
+        self.encoder = with_size_scale(self.encoder, splits.train)
         if self.folds is None or self.fold is None or self.loads_folds:
             return splits
         parts: Any = [splits.train, splits.val]

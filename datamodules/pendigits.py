@@ -34,7 +34,9 @@ class PendigitsData(StrokeData):
         if self.path is not None:
             return super()._candidates(labels, splits)
         digits, file = np.concatenate(_embedded()), digest_of_text("pendigits.npz")
-        ids = [SampleId(digest_of_bytes(d[:-1].tobytes()), file, file, n) for n, d in enumerate(digits)]
+        ids = [
+            SampleId(digest_of_bytes(d[:-1].tobytes()), file, file, n) for n, d in enumerate(digits)
+        ]
         return Candidates(ids, splits, labels, [None] * len(ids), "digit {}".format)
 
 

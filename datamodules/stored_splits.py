@@ -12,7 +12,14 @@ from .layout import SPLITS, listed_patterns
 from .splits.record import SplitRecord
 from .splits.version_1 import as_drawn_then
 
-_DRAWN_BY = ("val_fraction", "test_fraction", "split_seed", "folds", "fold")
+DRAWN_BY = ("val_fraction", "test_fraction", "split_seed", "folds", "fold")
+
+
+def is_without_record(encoding: Mapping[str, Any] | None) -> bool:
+    """Whether a model was trained on files before models recorded their samples."""
+    return "fingerprint" in ((encoding or {}).get("split") or {}) and "samples" not in (
+        encoding or {}
+    )
 
 
 def recorded_splits(
@@ -30,12 +37,10 @@ def divided_as_then(
 ) -> FileData | None:
     """Load a copy of `data` as a model without a record did. None if these are not its files."""
     saved = (encoding or {}).get("split") or {}
-    if "samples" in (encoding or {}) or "fingerprint" not in saved:
-        return None
-    if saved["fingerprint"] != data.fingerprint:
+    if not is_without_record(encoding) or saved["fingerprint"] != data.fingerprint:
         return None
     then = copy.copy(data)
-    vars(then).update({key: saved.get(key) for key in _DRAWN_BY})
+    vars(then).update({key: saved.get(key) for key in DRAWN_BY})
     then.patterns = {split: saved.get(split) for split in SPLITS}
     then.published_splits = dict(saved.get("published_splits") or {})
     then.given_classes = list(classes) if classes else None
@@ -51,7 +56,7 @@ def named_splits(encoding: Mapping[str, Any] | None) -> dict[str, list[str]]:
     """The published splits of a model's data, and the patterns of a model without a record."""
     saved = (encoding or {}).get("split") or {}
     patterns = {split: listed_patterns(saved[split]) for split in SPLITS if saved.get(split)}
-    return patterns or dict(saved.get("published_splits") or {})
+    return dict(saved.get("published_splits") or {}) | patterns
 
 
 def _name_by_patterns_alone(data: FileData) -> None:

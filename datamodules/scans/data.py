@@ -325,7 +325,9 @@ class ScanData(ScanInputs):
         note("With so few scans, a strip of each training scan validates")
         scans = {item.digest: self._scan_of(item) for item in map(self.items.__getitem__, rows)}
         names = sorted(set().union(*(self._classes_in(self.items[row]) for row in rows)))
-        numbers = {v: names.index(name) for v, name in self._class_of_value.items() if name in names}
+        numbers = {
+            v: names.index(name) for v, name in self._class_of_value.items() if name in names
+        }
         labels = ScanSamples(self, [], numbers)._labels
         strips = choose_strips(list(scans.values()), self.val_fraction, labels, len(names))
         by_digest = dict(zip(scans, strips, strict=True))  # so copies get the same one

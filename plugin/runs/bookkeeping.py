@@ -11,10 +11,13 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 
-from ..utils.files import write_bytes
+from sparselight.datamodules import DataKind, FileData
+
+from ..utils.files import write_bytes, write_csv
 from ..utils.ownership import HIDDEN, Claim
 from . import folder as files
 from .config import RunConfig
+from .demands import remember_config
 from .hydra_adapter import to_yaml
 from .provenance import write_provenance
 
@@ -59,6 +62,7 @@ class Bookkeeping(Callback):
         elif start := claim.set_aside().get(Path(config.model or "")):
             config = replace(config, model=str(start))
         claim.reserve(planned)
+        remember_config(config.to_plain())
         write_bytes(claim.folder / files.CONFIG, to_yaml(config).encode(), overwrite=True)
         write_provenance(claim.folder / files.PROVENANCE, config.project, headline)
 
@@ -68,6 +72,13 @@ class Bookkeeping(Callback):
                 logger.NAME_HPARAMS_FILE = str(claim.folder / HIDDEN / "hparams.yaml")
                 self._event_folders += self._inside([Path(logger.log_dir)])
         self._older_events = self._events()
+
+    def list_splits(self, data: DataKind | None) -> None:
+        """Write which split each file or sample is in, for data that is read from a folder."""
+        if self.claim and isinstance(data, FileData) and (rows := data.split_listing()):
+            write_csv(
+                self.claim.folder / files.SPLITS, [files.SPLIT_COLUMNS, *rows], overwrite=True
+            )
 
     def record_events(self) -> None:
         """TensorBoard names its own files, after the process that writes them."""

@@ -16,19 +16,21 @@ from .provenance import read_provenance
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
 PROVENANCE = "provenance.json"
+SPLITS = "splits.csv"
 MODEL = "model.safetensors"
 CHECKPOINTS = "checkpoints"
 LAST = f"{CHECKPOINTS}/last.ckpt"
 CONFUSION = "confusion"
 EVENTS = "events.out.tfevents.*"
+SPLIT_COLUMNS = ("split", "file", "sample", "part", "digest")
 
 
 def read_metrics(folder: Path) -> dict[str, float]:
     return dict(json.loads((folder / METRICS).read_bytes()))
 
 
-def write_metrics(path: Path, metrics: Mapping[str, float]) -> None:
-    write_bytes(path, json.dumps(metrics, indent=2).encode(), overwrite=True)
+def write_metrics(path: Path, metrics: Mapping[str, float], overwrite: bool = False) -> None:
+    write_bytes(path, json.dumps(metrics, indent=2).encode(), overwrite=overwrite)
 
 
 def split_results(folder: Path, split: str) -> list[Path]:
@@ -38,7 +40,7 @@ def split_results(folder: Path, split: str) -> list[Path]:
 
 def usual_files(folder: Path) -> list[Path]:
     """What a run with the packaged callbacks writes under fixed names."""
-    names = (CONFIG, METRICS, PROVENANCE, MODEL, LAST, f"{CHECKPOINTS}/best.ckpt")
+    names = (CONFIG, METRICS, PROVENANCE, SPLITS, MODEL, LAST, f"{CHECKPOINTS}/best.ckpt")
     results = [*split_results(folder, "val"), *split_results(folder, "test")]
     return [*(folder / name for name in names), *results]
 
@@ -74,6 +76,9 @@ def _looks_like_a_runs(path: Path) -> bool:
         return {"parameters", "seconds"} <= read_metrics(path.parent).keys()
     if path.name == PROVENANCE:
         return {"sparselight_git", "headline"} <= read_provenance(path).keys()
+    if path.name == SPLITS:
+        with path.open("rb") as file:
+            return file.readline().decode().strip() == ",".join(SPLIT_COLUMNS)
     if path.name == MODEL:
         return bool(read_model(path))
     if path.suffix == ".ckpt":
@@ -86,16 +91,4 @@ def _looks_like_a_table(path: Path) -> bool:
         return file.read(20).startswith((b"target \\ pred", b"class,precision", b"target,pred"))
 
 
-def _unrecorded_scores(folder: Path) -> list[Path]:
-    return [folder / METRICS, *split_results(folder, "test")]
-
-
-def _looks_like_scores(path: Path) -> bool:
-    if path.name != METRICS:
-        return path.suffix == ".png" or _looks_like_a_table(path)
-    metrics = read_metrics(path.parent)
-    return {"test/loss"} <= metrics.keys() and all(key.startswith("test/") for key in metrics)
-
-
 RUN = Writer("run", "choose another hydra.run.dir", _unrecorded_run, _looks_like_a_runs)
-SCORING = Writer("scoring", "choose another output", _unrecorded_scores, _looks_like_scores)

@@ -3,14 +3,23 @@
 import logging
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from pytorch_lightning import LightningDataModule, LightningModule
 
+from sparselight.datamodules import FileData
 from sparselight.datamodules.encoders import is_auto
 from sparselight.datamodules.encoding import input_differences
+from sparselight.datamodules.frames import Frame
+from sparselight.datamodules.lightning import kind_of
+from sparselight.datamodules.scans import ScanData
+from sparselight.datamodules.size_feature import with_recorded_size_scale
+from sparselight.datamodules.splits.division import for_training
+from sparselight.datamodules.splits.record import SplitRecord
+from sparselight.datamodules.stored_splits import divided_as_then, is_without_record
 
 from ..models import checkpoints
 from ..tasks import DataView
@@ -20,8 +29,7 @@ from .assemble import content_digest, encoding_of
 from .config import RunConfig, value_at
 from .hydra_adapter import read_config
 
-_CHOOSE_THE_SAMPLES = (
-    "path",
+_CHOOSE_THE_SPLITS = (
     "train",
     "val",
     "test",
@@ -66,8 +74,7 @@ class Resumption:
 
     def with_recorded_inputs(self, config: RunConfig) -> RunConfig:
         """What the run once found from its data is not looked for again."""
-        recorded = (self.note.get("encoding") or {}).get("settings", {})
-        data = config.data
+        recorded, data = self._recorded_settings, config.data
         if is_auto(data.get("features")) and "features" in recorded:
             data = data | {"features": recorded["features"]}
         if is_auto(value_at(data, ["encoder", "voxel_size"])):
@@ -84,23 +91,48 @@ class Resumption:
         pinned = {key: recorded[key] for key in open_keys if recorded.get(key) is not None}
         return replace(config, data=data | pinned, model=None)
 
+    def keep_splits(self, config: RunConfig, data: LightningDataModule) -> None:
+        """Have data that is not yet loaded follow the checkpoint's record of its splits."""
+        kind, encoding, classes = kind_of(data), self.note.get("encoding"), self.note.get("classes")
+        if not isinstance(kind, FileData):
+            return
+        if isinstance(kind, ScanData) and "0" in (classes or ()) and not kind.label_map:
+            kind.given_classes = kind.given_classes or classes  # or LAS's code 0 would be no label
+        record = None
+        if is_without_record(encoding):
+            then = divided_as_then(kind, encoding, classes)
+            digest = then and then.content_digest()
+            if then is None or self.note.get("data_digest", digest) != digest:
+                self._refuse(_other_files(config))
+            record = then.split_record
+        elif encoding and encoding.get("samples"):
+            record = SplitRecord.from_plain(encoding["samples"])
+        if record:
+            rule = partial(for_training, record, is_same_run=not self._has_other_splits(config))
+            kind.divide_by(rule, record, keep_files=not self._has_other_splits(config))
+
     def check_data(self, config: RunConfig, data: LightningDataModule) -> None:
         before, now = self.note.get("classes"), DataView(data).classes
         if before and now and before != now:
             self._refuse(_class_change(before, now))
+        if kind := kind_of(data):
+            kind.encoder = with_recorded_size_scale(kind.encoder, self.note.get("encoding"))
         encoding = encoding_of(data)
         if differences := input_differences(self.note.get("encoding"), encoding):
             self._refuse("; ".join(differences))
 
-        if any(_choice(config, key) != _choice(self.earlier, key) for key in _CHOOSE_THE_SAMPLES):
-            has_moved = _choice(config, "path") != _choice(self.earlier, "path")
-            if not has_moved or self._files_differ(data, encoding):
-                _warn(
-                    "The run goes on with other data or splits, so it may be scored on samples "
-                    "that it has trained on"
-                )
-        elif self._files_differ(data, encoding):
-            self._refuse(f"files in {config.data.get('path')} were edited, added or removed")
+        if isinstance(kind, ScanData) and "crs" not in self._recorded_settings:
+            is_turned = any(not Frame.from_json(e.facts["frame"]).is_plain for _, e in kind.entries)
+            if is_turned:
+                self._refuse("it has learned coordinates as they are written; add data.crs=false")
+
+        has_record = isinstance(kind, FileData) and kind.split_record is not None
+        has_moved = _real_path(config) != _real_path(self.earlier)
+        if self._has_other_splits(config) and not has_record:
+            self._refuse("other splits could score it on samples that it has trained on")
+        is_users_choice = has_record and (has_moved or self._has_other_splits(config))
+        if self._files_differ(data) and not is_users_choice:
+            self._refuse(_other_files(config))
 
     def check_task(self, config: RunConfig, task: LightningModule) -> None:
         shapes = _shapes(task.state_dict())
@@ -115,15 +147,20 @@ class Resumption:
         if config.optimizer != self.earlier.optimizer:
             _warn("A resumed run keeps the checkpoint's optimizer settings; model= starts afresh")
 
-    def _files_differ(self, data: LightningDataModule, encoding: Any) -> bool:
-        if "data_digest" in self.note:
-            return bool(self.note["data_digest"] != content_digest(data))
-        before, now = (
-            ((e or {}).get("split") or {}) for e in (self.note.get("encoding"), encoding)
-        )
-        return "fingerprint" in before and before["fingerprint"] != now.get("fingerprint")
+    @property
+    def _recorded_settings(self) -> dict[str, Any]:
+        return dict((self.note.get("encoding") or {}).get("settings") or {})
 
-    def _refuse(self, change: str) -> None:
+    def _has_other_splits(self, config: RunConfig) -> bool:
+        return any(config.data.get(key) != self.earlier.data.get(key) for key in _CHOOSE_THE_SPLITS)
+
+    def _files_differ(self, data: LightningDataModule) -> bool:
+        """Those of a run without a record have been compared already, as that run listed them."""
+        if is_without_record(self.note.get("encoding")) or "data_digest" not in self.note:
+            return False
+        return bool(self.note["data_digest"] != content_digest(data))
+
+    def _refuse(self, change: str) -> NoReturn:
         run = self.path.parent.parent
         raise ConfigError(
             f"cannot resume {run}: {change}. Put back what it was trained with, or start a new run "
@@ -131,9 +168,13 @@ class Resumption:
         )
 
 
-def _choice(config: RunConfig, key: str) -> Any:
-    value = config.data.get(key)
-    return os.path.realpath(value) if key == "path" and isinstance(value, str) else value
+def _real_path(config: RunConfig) -> Any:
+    path = config.data.get("path")
+    return os.path.realpath(path) if isinstance(path, str) else path
+
+
+def _other_files(config: RunConfig) -> str:
+    return f"files in {config.data.get('path')} were edited, added or removed"
 
 
 def _shapes(state: dict[str, Any]) -> dict[str, torch.Size]:

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,15 @@ from torch import nn
 from sparselight.datamodules import DataKind, FileData
 from sparselight.datamodules.layout import SPLITS
 from sparselight.datamodules.loading import pinned_for
+from sparselight.datamodules.splits.division import for_scoring
+from sparselight.datamodules.splits.record import SplitRecord
 from sparselight.datamodules.splitting import chosen_samples
+from sparselight.datamodules.stored_splits import (
+    DRAWN_BY,
+    is_without_record,
+    named_splits,
+    recorded_splits,
+)
 
 from ..callbacks import Confusion, ValuePlots
 from ..models.storage import Description, rebuild
@@ -25,11 +33,12 @@ from ..tasks.losses import is_registered_loss
 from ..tasks.metrics import is_plain
 from ..tasks.task import TASKS
 from ..utils.errors import ConfigError, checking
-from ..utils.ownership import claim
+from ..utils.files import check_output, write_bytes
 from ..utils.signatures import accepted
 from ..utils.spelling import unknown
 from . import folder as files
 from .assemble import as_datamodule
+from .class_order import in_models_order
 from .cluster import Cluster
 from .progress import CloseBarsOnError
 from .splits import has_split, has_targets
@@ -38,10 +47,17 @@ from .splits import has_split, has_targets
 MakeData = Callable[..., Any]
 
 _ADVICE = "; --config-dir or imports= finds a registered name, and trust=true a _target_"
+_NO_RECORD = (
+    "This model has no record of its samples, and these are not exactly the files that it had. "
+    "Any of them that it trained on, and that no named split leaves out, are scored too"
+)
 
 
 class _Scored(NamedTuple):
+    """What is scored. Its metrics and tables get its `name`."""
+
     loader: Any
+    name: str
     splits: Sequence[str]
     words: str
 
@@ -53,61 +69,106 @@ def evaluate(
     output: Path | None,
     device: str,
     trust: bool,
+    overwrite: bool = False,
 ) -> tuple[dict[str, float], str]:
-    """The metrics, under `test/` whichever split it is, and words for what was scored."""
+    """Give the metrics under the name of the split that was scored, and words for that split."""
     if split not in (None, *SPLITS, "all"):
         raise ConfigError(unknown("split", split, (*SPLITS, "all")))
     if output and files.is_run_config(output / files.CONFIG):
         raise ConfigError(f"{output} holds a run, whose metrics this would replace")
-    with ExitStack() as held:
-        folder = (output or Path(held.enter_context(tempfile.TemporaryDirectory()))).absolute()
-        # Each task of a job that runs this scores everything, and they take turns to write.
-        own = held.enter_context(claim(folder, files.SCORING, wait=True))
-        written = [folder / files.METRICS, *files.split_results(folder, "test")]
-        own.check(written)
-        network, description = rebuild(path, trust)
-        data = _with_models_splits(description, make_data)
+    if output:
+        check_output(output / files.METRICS, overwrite)
+    network, description = rebuild(path, trust)
+    _check_task_is_known(description)
+    with checking("data"):
+        data, may_be_trained_on = _with_models_splits(description, make_data)
         datamodule = as_datamodule(data)
-        with checking("data"):
-            datamodule.prepare_data()
-            datamodule.setup("test" if split in (None, "test") else "fit")
-            fit_tiles(data, network)
-            is_ours = isinstance(data, DataKind)
-            scored = _samples(data, split) if is_ours else _loader(datamodule, split)
-        decoder = saved_decoder(description, is_ours and data.labels_points, trust)
-        task, unscored = _saved_task(network, description, datamodule, decoder, trust)
-        with checking("the model does not fit the data"):
-            if not any(has_targets(task, datamodule, name) for name in scored.splits):
-                which = scored.words.partition(":")[0]
-                raise ConfigError(
-                    f"every label of {which} is ignored, so there is nothing to score"
-                )
-        own.reserve(written)
-        loader = pinned_for(torch.device(device), scored.loader) if is_ours else scored.loader
-        metrics = _score(task, loader, folder, device)
-        metrics = {key: value for key, value in metrics.items() if key not in unscored}
-        files.write_metrics(folder / files.METRICS, metrics)
+        datamodule.prepare_data()
+        datamodule.setup("test" if split in (None, "test") else "fit")
+        fit_tiles(data, network)
+        is_ours = isinstance(data, DataKind)
+        scored = _samples(data, split, may_be_trained_on) if is_ours else _loader(datamodule, split)
+    for file in files.split_results(output, scored.name) if output else ():
+        check_output(file, overwrite)
+    decoder = saved_decoder(description, is_ours and data.labels_points, trust)
+    task, unscored = _saved_task(network, description, datamodule, decoder, trust)
+    with checking("the model does not fit the data"):
+        if not any(has_targets(task, datamodule, name) for name in scored.splits):
+            which = scored.words.partition(":")[0]
+            raise ConfigError(f"every label of {which} is ignored, so there is nothing to score")
+    loader = pinned_for(torch.device(device), scored.loader) if is_ours else scored.loader
+    if isinstance(decoder, ClassDecoder):
+        classes = DataView(datamodule).classes
+        loader = in_models_order(loader, classes, decoder.names, decoder.per_point)
+    with tempfile.TemporaryDirectory() as scratch:
+        metrics = {
+            f"{scored.name}/{key.removeprefix('test/')}": value
+            for key, value in _score(task, loader, Path(scratch), device).items()
+            if key not in unscored
+        }
+        if output:
+            _keep_results(Path(scratch), output, scored.name, overwrite)
+            files.write_metrics(output / files.METRICS, metrics, overwrite)
     return metrics, scored.words
 
 
-def _with_models_splits(description: Description, make_data: MakeData) -> Any:
-    """The training data is split as it was. Other files are not split by a draw."""
-    drawn = dict((description["encoding"] or {}).get("split") or {})
-    fingerprint = drawn.pop("fingerprint", None)
+def _keep_results(scratch: Path, output: Path, name: str, overwrite: bool) -> None:
+    """Lightning's test loop has named the tables and plots after the test."""
+    pairs = zip(
+        files.split_results(scratch, "test"), files.split_results(output, name), strict=True
+    )
+    for made, kept in pairs:
+        if made.exists():
+            write_bytes(kept, made.read_bytes(), overwrite=overwrite)
+
+
+def _check_task_is_known(description: Description) -> None:
+    """A plain LightningModule has no settings, and its outputs are logits of its classes."""
+    if (name := description["unregistered_task"]) and description["task_settings"] is not None:
+        raise ConfigError(
+            f"the model's task {name} was not registered, so it cannot be scored as in training. "
+            "Add @sparselight.register_task(NAME) to it and train or resume; predict works as it is"
+        )
+
+
+def _with_models_splits(description: Description, make_data: MakeData) -> tuple[Any, bool]:
+    """Give the data in the model's splits, and whether its training split may be the model's."""
+    encoding, classes = description["encoding"] or {}, description["classes"]
+    saved = encoding.get("split") or {}
+    drawn = {key: saved[key] for key in DRAWN_BY if key in saved}
     data = make_data()
     if not isinstance(data, FileData):
-        return make_data(**drawn) if drawn and fingerprint is None else data
-    if fingerprint != data.fingerprint:
+        return (make_data(**drawn) if drawn and "fingerprint" not in saved else data), True
+    # A user's own `load` may draw without a record, so only the model's own files are drawn from.
+    has_same_files = saved.get("fingerprint") == data.fingerprint
+    if not has_same_files:
         drawn = {"val_fraction": 0, "test_fraction": 0, "folds": None, "fold": None}
-    return make_data(classes=description["classes"], **drawn)
+    record = recorded_splits(data, encoding, classes)
+    if record is None and is_without_record(encoding):
+        _warn(_NO_RECORD)
+    data = make_data(classes=classes, published_splits=named_splits(encoding), **drawn)
+    data.divide_by(partial(for_scoring, record or SplitRecord()))
+    return data, has_same_files or record is not None
 
 
-def _samples(data: DataKind, split: str | None) -> _Scored:
+def _samples(data: DataKind, split: str | None, may_be_trained_on: bool) -> _Scored:
+    """By default the test split, or else the validation split, and never what was trained on."""
+    train, val, test, _ = data.splits
+    if split is None and not (len(val) or len(test)) and may_be_trained_on:
+        raise ConfigError(
+            "the model has trained on all of this data, so none of it can test the model; "
+            "split=train scores it all the same"
+        )
+    split = split or ("test" if len(test) else "val" if len(val) else "all")
     split, samples = chosen_samples(data.splits, split)
-    which = "all of the data" if split == "all" else f"the {split} split"
-    loader = data.scoring_loader(samples, data.votes)
-    splits = SPLITS if split == "all" else [split]
-    return _Scored(loader, splits, f"{which}: {len(samples):,} sample(s)")
+    is_all_new = not (len(val) or (len(train) and may_be_trained_on))
+    which = "all of the data" if split == "all" or not (len(train) or len(val)) else None
+    return _Scored(
+        data.scoring_loader(samples, data.votes),
+        "test" if split == "all" and is_all_new else split,
+        SPLITS if split == "all" else [split],
+        f"{which or f'the {split} split'}: {len(samples):,} sample(s)",
+    )
 
 
 def _loader(data: LightningDataModule, split: str | None) -> _Scored:
@@ -115,7 +176,7 @@ def _loader(data: LightningDataModule, split: str | None) -> _Scored:
     split = split or "test"
     if split == "all" or not has_split(data, split):
         raise ConfigError(f"the data has no {split} split; split= chooses train, val or test")
-    return _Scored(getattr(data, f"{split}_dataloader")(), [split], f"the {split} split")
+    return _Scored(getattr(data, f"{split}_dataloader")(), split, [split], f"the {split} split")
 
 
 def _saved_task(
@@ -128,13 +189,7 @@ def _saved_task(
     """The task, and the names of those of its scores that would not be the model's own."""
     kind, classes = _task_class(description, decoder, trust), DataView(data).classes
     if isinstance(decoder, ClassDecoder):
-        numbers = [str(number) for number in range(len(decoder.names))]
-        if classes not in (None, numbers, list(decoder.names)):
-            listed = (
-                f"{', '.join(classes or ())[:200]}, and the model {', '.join(decoder.names)[:200]}"
-            )
-            _warn(f"The data has the classes {listed}; they are matched by their numbers")
-        classes = list(decoder.names) if classes in (None, numbers) else classes
+        classes = list(decoder.names)
     if description["task_settings"] is None and kind is Autoencoding:
         _warn("The model does not say how its loss was weighted, so the default weights are used")
 

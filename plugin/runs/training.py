@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ from .config import RunConfig, flatten
 from .destination import Destination
 from .provenance import USUAL_HEADLINE
 from .resumption import Resumption
-from .splits import check_labels, has_split
+from .splits import check_inputs, check_labels, has_split, keep_models_splits
 from .trainer import make_trainer
 
 _NO_HYPERPARAMETER = re.compile(
@@ -62,6 +63,7 @@ def train(config: RunConfig, destination: Destination, cluster: Cluster) -> dict
             trainer = make_trainer(config, folder, task, data, environment, bookkeeping)
             headline = task.headline if isinstance(task, Task) else USUAL_HEADLINE
             bookkeeping.begin(trainer, config, headline)
+            bookkeeping.list_splits(kind_of(data))
 
         with _explaining(config):
             checkpoint = resumption.path if resumption else None
@@ -74,7 +76,7 @@ def train(config: RunConfig, destination: Destination, cluster: Cluster) -> dict
         metrics["parameters"] = sum(parameter.numel() for parameter in task.parameters())
         metrics["seconds"] = time.perf_counter() - started
         _log_hyperparameters(trainer, config, metrics, headline)
-        files.write_metrics(folder / files.METRICS, metrics)
+        files.write_metrics(folder / files.METRICS, metrics, overwrite=True)
         return metrics
 
 
@@ -83,7 +85,8 @@ def _assemble(
 ) -> tuple[RunConfig, LightningDataModule, LightningModule]:
     """The config to save, and the data and the task, checked against each other."""
     used = resumption.with_recorded_inputs(config) if resumption else config
-    data = make_data(used, cluster)
+    follow = resumption.keep_splits if resumption else keep_models_splits
+    data = make_data(used, cluster, partial(follow, used))
     with cluster.together():
         if resumption:
             resumption.check_data(used, data)
@@ -97,6 +100,7 @@ def _assemble(
         if cluster.is_first:
             limits = {s: config.trainer.get(f"limit_{s}_batches") for s in ("val", "test")}
             scored = ["val", "test"] if config.test else ["val"]
+            check_inputs(data)
             check_labels(task, data, ["train", *(split for split in scored if limits[split] != 0)])
         if config.compile:
             _compile_network(task)
