@@ -43,7 +43,10 @@ def divided_as_then(
     vars(then).update({key: saved.get(key) for key in DRAWN_BY})
     then.patterns = {split: saved.get(split) for split in SPLITS}
     then.published_splits = dict(saved.get("published_splits") or {})
-    then.given_classes = list(classes) if classes else None
+    if not data.labels_points:  # the draw kept these classes in proportion, in their order
+        settings = (encoding or {})["settings"]
+        then.label, then.targets = settings.get("label"), settings.get("targets") or []
+        then.given_classes = list(classes) if classes else None
     then.divide_by(as_drawn_then)
     with _without_notes():
         if any(then.patterns.values()):

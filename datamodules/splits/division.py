@@ -91,7 +91,7 @@ def afresh(samples: Candidates, draws: Draws) -> Division:
                 f"together. Name one with data.{split}, or see data.together"
             )
 
-    if "val" not in splits and "test" not in splits:
+    if "val" not in samples.named and "test" not in samples.named:
         hold_out("test", draws.test_fraction)
     if draws.folds is not None and draws.fold is not None:
         splits[:] = ["train" if split == "val" else split for split in splits]
@@ -165,22 +165,27 @@ def for_scoring(record: SplitRecord, samples: Candidates, draws: Draws) -> Divis
 
 
 def _without_copies(samples: Candidates) -> list[str | None]:
-    """The named splits, less the samples of which a later split has a copy."""
+    """The named splits, with copies kept in only one of them.
+
+    That is the last, so a published test stays whole, unless training would lose a whole class.
+    """
     splits = [named or "train" for named in samples.named]
-    last: dict[str, int] = {}
-    for row in sorted(range(len(splits)), key=lambda row: SPLITS.index(splits[row])):
-        last[samples.ids[row].content] = row
-    originals = [last[id.content] for id in samples.ids]
-    copies = [row for row, original in enumerate(originals) if splits[original] != splits[row]]
-    kept: list[str | None] = list(splits)
-    for row in copies:
-        kept[row] = None
+    contents, labels = [id.content for id in samples.ids], samples.labels.tolist()
+    held_out = {content for content, split in zip(contents, splits, strict=True) if split != "train"}
+    training = [row for row, split in enumerate(splits) if split == "train"]
+    safe = {labels[row] for row in training if contents[row] not in held_out}
+    by_split = sorted(range(len(splits)), key=lambda row: SPLITS.index(splits[row]))
+    needed = [row for row in training if labels[row] not in safe]
+    keeper = {contents[row]: row for row in [*by_split, *needed]}
+    copies = [row for row, split in enumerate(splits) if splits[keeper[contents[row]]] != split]
     if copies:
-        example = f"{samples.name_of(copies[0])} equals {samples.name_of(originals[copies[0]])}"
-        if "train" in splits and "train" not in kept:
-            raise DataError(f"every training sample is a copy of one that is held out: {example}")
-        note(f"Left out {len(copies):,} sample(s) of which a held-out split has a copy: {example}")
-    return kept
+        pair = map(samples.name_of, (copies[0], keeper[contents[copies[0]]]))
+        note(
+            f"Left out {len(copies):,} sample(s) of which another split has a copy: "
+            + " equals ".join(pair)
+        )
+    left_out = set(copies)
+    return [None if row in left_out else split for row, split in enumerate(splits)]
 
 
 def _are_few_and_apart(samples: Candidates, rows: list[int]) -> bool:
