@@ -101,6 +101,7 @@ def input_differences(old: Encoding | None, new: Encoding | None) -> list[str]:
     for settings in (before, after):
         settings["transforms"] = fixed_transforms(settings)
         settings.pop("table", None)  # it may move; its content is in the data's digest
+        settings.pop("text_encoding", None)  # what it changes shows in the classes
         settings.pop("seen_categories", None)  # they decide what is scored, and not the input
     return [
         f"data.{key} was {json.dumps(before[key])} and is {json.dumps(after[key])}"

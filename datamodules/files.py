@@ -157,7 +157,9 @@ class FileData(FolderData):
         if self.table_path is None:
             return None
         with reading_text_as(self.text_encoding):
-            return SampleTable(self.table_path, self.key, *self._table_columns())
+            return SampleTable(
+                self.table_path, self.key, *self._table_columns(), classes=self.given_classes
+            )
 
     @cached_property
     def items(self) -> list[Item]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from .formats.cells import COMMENT
 from .formats.guards import broken, reading
 from .formats.remarks import passed_over
-from .formats.text import numbered_lines, read_text
+from .formats.text import checked_text, numbered_lines, read_text
 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".lst", ".list")
 
@@ -43,6 +43,8 @@ class ListMatcher:
             if len(found) > 1:
                 both = " and ".join("/".join(names) for names in list(found)[:2])
                 raise broken(path, f"{entry[:80]!r} fits both {both}; add its folder", line)
+            if not found:  # or a name in another encoding would pass, and its file train
+                checked_text(path, entry, line)
             rows += next(iter(found.values()), [])
             unmatched += not found
         passed_over(path, unmatched, "line(s) that name no data file")

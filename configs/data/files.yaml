@@ -15,4 +15,4 @@ label: null  # the column or field of the classes
 targets: null  # columns or fields of real values, for task=regression
 published_splits: null  # a preset's patterns, each replaced by that of its name above
 exclude: null  # patterns for the files that are no data
-text_encoding: null  # such as cp1250; by default UTF-8, or what a byte-order mark says
+text_encoding: null  # of text without a byte-order mark, such as cp1252; by default UTF-8

@@ -6,5 +6,6 @@ size: null
 channels: null
 threshold: 0.1  # null keeps the images dense
 invert: null
+pixel_range: null  # black and white of 16-bit and float images, such as [0, 4095]; by default those in use
 transforms:
   shift: {_target_: sparselight.datamodules.transforms.Shift, voxels: 1.5}

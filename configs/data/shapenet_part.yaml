@@ -4,7 +4,7 @@ defaults:
   - scans
   - _self_
   - override /network@_global_.network: unet
-  - override /task@_global_.task: segmentation
+  - override /task@_global_.task: part_segmentation
 
 layout: {points: '{category}/{name}.txt'}
 columns: [x, y, z, nx, ny, nz, part]

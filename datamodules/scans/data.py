@@ -200,6 +200,8 @@ class ScanData(ScanInputs):
 
     def load(self) -> Splits:
         report_strays([(source.path, entry.facts["strays"]) for source, entry in self.entries])
+        files = [(source.path, entry.facts) for source, entry in self.entries]
+        self._tell_rounding(files, self._voxel_size)
         for source, entry in self.entries:
             self._check_texts(source.path, entry.facts["texts"])
         classes, numbers = self._class_numbers() if self.has_classes else ([], {})
@@ -235,6 +237,8 @@ class ScanData(ScanInputs):
             return samples
         for item in samples.items if self.drift else ():
             self._check_drift(item.source.path, self._scan_of(item))
+        for item in samples.items if self.seen_categories else ():
+            self._report_unseen(item.source.path, self._scan_of(item))
         return samples.tiles(self.tiling) if self.tiling else samples.whole()
 
     @cached_property

@@ -171,7 +171,9 @@ def _without_copies(samples: Candidates) -> list[str | None]:
     """
     splits = [named or "train" for named in samples.named]
     contents, labels = [id.content for id in samples.ids], samples.labels.tolist()
-    held_out = {content for content, split in zip(contents, splits, strict=True) if split != "train"}
+    held_out = {
+        content for content, split in zip(contents, splits, strict=True) if split != "train"
+    }
     training = [row for row, split in enumerate(splits) if split == "train"]
     safe = {labels[row] for row in training if contents[row] not in held_out}
     by_split = sorted(range(len(splits)), key=lambda row: SPLITS.index(splits[row]))

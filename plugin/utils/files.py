@@ -39,7 +39,9 @@ def check_output(path: Path, overwrite: bool = False) -> None:
 
 
 @contextmanager
-def writing(path: Path, *, overwrite: bool = False, private: bool = False) -> Iterator[BinaryIO]:
+def writing(
+    path: Path, *, overwrite: bool = False, private: bool = False, durable: bool = True
+) -> Iterator[BinaryIO]:
     """Open a file that appears at `path` whole, once all of it is on the disk, or not at all.
 
     Until then it has a hidden name of this writer's own, so writers cannot mix their bytes.
@@ -49,6 +51,7 @@ def writing(path: Path, *, overwrite: bool = False, private: bool = False) -> It
         overwrite: replace a file that is there, and keep its permissions. Otherwise that is an
             error, also if the file appears in the meantime.
         private: let only this user read it.
+        durable: wait for the disk, so that the file is whole even after a power cut.
     """
     draft = path.with_name(f".sparselight-{uuid.uuid4().hex}.partial")
     opener = partial(os.open, mode=0o600 if private else 0o666)
@@ -61,7 +64,8 @@ def writing(path: Path, *, overwrite: bool = False, private: bool = False) -> It
                         shutil.copymode(path, draft)
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    os.fsync(file.fileno())
             (os.replace if overwrite else _rename_unless_taken)(draft, path)
         finally:
             draft.unlink(missing_ok=True)

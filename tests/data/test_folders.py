@@ -54,7 +54,9 @@ def test_splits_and_classes_come_from_the_layout(write, root, layout, caplog):
     for name in ("train", "e\u0301 b"):  # a class may be called train
         for split, count in (("Train", 3), ("valid", 1), ("test", 2)):
             for n in range(count):
-                write(layout.format(split=split, name=name, n=n), STROKE)
+                write(
+                    layout.format(split=split, name=name, n=n), f"{STROKE}{count},{len(name) + n}\n"
+                )
     for litter in (".DS_Store", "__MACOSX/a/._0.csv", "README.txt", "notes.pdf"):
         write(litter, b"\0\1")
     data = Strokes(root)
@@ -83,7 +85,7 @@ def test_splits_by_pattern_or_by_a_seeded_draw(write, root):
 
 def test_a_tra_and_tes_pair_is_a_split(write, root):
     write("digits.tra", "0,0,1,1,2,2,10\n0,0,1,1,2,5,9\n")
-    write("digits.tes", "0,0,1,1,2,2,9\n")
+    write("digits.tes", "0,0,1,1,2,3,9\n")
     data = Strokes(root)
     assert (sizes(data), data.classes, data.splits.test[0].label) == ([2, 0, 1], ["9", "10"], 0)
 
@@ -131,7 +133,7 @@ def test_a_mesh_becomes_its_surface(write, root):
 def test_occupancy_grids_keep_their_cells_even_when_empty(root, packed):
     grids = (np.random.default_rng(0).random((4, 6, 6, 6)) < 0.2).astype(np.uint8)
     grids[3] = 0
-    arrays = {"X_train": grids, "y_train": [0, 1, 0, 1], "X_test": grids[:1], "y_test": [1]}
+    arrays = {"X_train": grids, "y_train": [0, 1, 0, 1], "X_test": 1 - grids[:1], "y_test": [1]}
     if packed:
         np.savez(root / "shapes.npz", **arrays)
     else:
@@ -175,10 +177,10 @@ def test_colour_images_of_different_sizes(write, root):
     ],
 )
 def test_idx_files(write, root, dataset, prefix, name, site):
-    for split in ("train", "t10k"):
+    for split, faint in (("train", 0), ("t10k", 1)):
         write(
             f"raw/{prefix}{split}-images-idx3-ubyte.gz",
-            gzip.compress(struct.pack(">HBB3I4B", 0, 8, 3, 1, 2, 2, 0, 255, 0, 0)),
+            gzip.compress(struct.pack(">HBB3I4B", 0, 8, 3, 1, 2, 2, 0, 255, 0, faint)),
         )
         write(f"raw/{prefix}{split}-labels-idx1-ubyte", struct.pack(">HBBIB", 0, 8, 1, 1, 1))
     data = Images(root, dataset=dataset)
@@ -217,9 +219,9 @@ def test_image_helpers():
 
 
 def test_scans(write, root, caplog):
-    rows = "".join(f"{6277550 + n / 10},0,0,{(2, 3, 4, 9)[n % 4]},{n}\n" for n in range(100))
-    for name in ("north.csv", "south.csv"):
-        write(name, "X,Y,Z,Classification,Intensity\n" + rows)
+    for y, name in enumerate(["north.csv", "south.csv"]):
+        rows = (f"{6277550 + n / 10},{y},0,{(2, 3, 4, 9)[n % 4]},{n}\n" for n in range(100))
+        write(name, "X,Y,Z,Classification,Intensity\n" + "".join(rows))
     options = {
         "label_map": {"tree": [3, 4], "ground": 2},
         "features": ["intensity"],

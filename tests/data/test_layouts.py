@@ -75,8 +75,8 @@ def test_a_file_of_labels_must_fit_and_is_watched(write, root):
 
 def test_a_folder_of_arrays_is_one_scan(write, root, caplog):
     colours = np.arange(90, dtype=np.uint8).reshape(30, 3)
-    for scene in ("train/a", "train/b", "val/c", "test/d"):
-        write(f"{scene}/coord.npy", npy(POINTS))
+    for shift, scene in enumerate(["val/c", "train/a", "train/b", "test/d"]):
+        write(f"{scene}/coord.npy", npy(POINTS + shift))
         write(f"{scene}/color.npy", npy(colours))
         write(f"{scene}/pose.npy", npy(np.eye(4)))
         if scene != "test/d":
@@ -244,8 +244,8 @@ def test_the_buffer_of_a_gltf_file_is_no_scan(write, root):
     assert set(data.companions(data.files[0])) == set(root.glob("box/*.bin"))
 
 
-def stack(path, labels):
-    clouds = np.stack([POINTS * (n + 1) for n in range(len(labels))]).astype(np.float32)
+def stack(path, labels, least=1):
+    clouds = np.stack([POINTS * (n + least) for n in range(len(labels))]).astype(np.float32)
     path.parent.mkdir(exist_ok=True)
     with h5py.File(path, "w") as file:
         file["data"], file["normal"] = clouds, -clouds
@@ -256,7 +256,7 @@ def stack(path, labels):
 
 def test_stacks_in_hdf5_as_shapes(root, write, caplog):
     clouds = stack(root / "ply_data_train0.h5", [1, 0, 1])
-    stack(root / "ply_data_test0.h5", [0])
+    stack(root / "ply_data_test0.h5", [0], least=4)
     write("train_files.txt", "data/ply_data_train0.h5\n")
     data = Shapes(root, classes=["b", "a"], features="nz", feature_mean=0, feature_std=1, **WHOLE)
     assert [[shape.label for shape in split] for split in data.splits[:3]] == [[1, 0, 1], [], [0]]
@@ -364,7 +364,7 @@ def test_a_mutated_file_is_read_or_refused(write, root, name):
     write("a.labels", rows(LABELS))
     write("train.txt", "# scans\na.txt\nb\n")
     write("held.json", '["c/c"]')
-    write("c/c.xyz", rows(POINTS, LABELS, header="x y z label"))
+    write("c/c.xyz", rows(POINTS + 1, LABELS, header="x y z label"))
     stack(root / "b.h5", [0, 1])
     sound, generator = (root / name).read_bytes(), np.random.default_rng(0)
     loaded = 0

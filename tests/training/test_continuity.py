@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import sparselight as sl
-from run_files import QUICK, STORED, metrics_of
+from run_files import QUICK, STORED, metrics_of, rows
 from sparselight.cli import main
 
 SCANS = ["data=scans", "task=segmentation", "data.path=scans", *QUICK]
@@ -66,16 +66,17 @@ def test_resuming_names_a_change_of_input_files_or_network(train, scans, fails):
     assert "were edited, added or removed" in fails("train", "resume=run")
 
 
-def test_resuming_on_data_that_the_user_names_keeps_the_runs_scaling(train, scans, caplog):
+def test_resuming_on_data_that_the_user_names_keeps_the_runs_scaling(train, scans):
     train(*SCANS, *UNET, "data.features=[intensity]", tiny=False)
     before = encoding_of("run")
     scans.rename("moved")
     assert main(["train", "resume=run", "data.path=moved"]) == 0
-    assert "other data" not in caplog.text
     shutil.copytree("moved", "more")
     Path("more/e_train.csv").write_text("x,y,z,intensity,classification\n0,0,0,60000,2\n")
     assert main(["train", "resume=run", "data.path=more", "trainer.max_epochs=2"]) == 0
-    assert "other data" in caplog.text
+    assert [row["file"] for row in rows("run/splits.csv") if row["split"] == "test"] == [
+        "d_test.csv"
+    ]
     after = torch.load("run/checkpoints/last.ckpt")["sparselight"]["encoding"]["settings"]
     assert all(after[key] == before[key] for key in ("feature_mean", "feature_std"))
 
@@ -199,8 +200,8 @@ def test_evaluate_reads_null_and_a_config_folder_as_train_does(train, scans, cap
     ],
 )
 def test_evaluate_scores_with_the_tasks_own_arguments(train, recipe, metric):
-    rows = (",".join(map(str, [*torch.randint(99, (8,)).tolist(), n % 10])) for n in range(60))
-    Path("digits.csv").write_text("\n".join(rows))
+    lines = (",".join(map(str, [*torch.randint(99, (8,)).tolist(), n % 10])) for n in range(60))
+    Path("digits.csv").write_text("\n".join(lines))
     data = ["data=strokes", "data.path=digits.csv"]
     _, trained = train(*recipe, *data, *QUICK, tiny=metric == "test/objective")
     assert main(["evaluate", "model=run/model.safetensors", data[1], "output=scored"]) == 0

@@ -137,12 +137,13 @@ def test_a_mistake_leaves_a_users_empty_folder(fails):
     assert listing() == ["mine"]
 
 
-def test_scores_replace_only_earlier_scores(fails):
+def test_scores_replace_nothing_unless_asked(fails):
     scoring = ["evaluate", f"model={STORED}/run/model.safetensors", f"data.path={STORED}/scans"]
-    for _ in range(2):
-        assert main([*scoring, "output=scores"]) == 0
+    assert main([*scoring, "output=scores"]) == 0
+    assert "metrics.json exists" in fails(*scoring, "output=scores")
+    assert main([*scoring, "output=scores", "overwrite=true"]) == 0
     plant("mine/metrics.json")
-    assert "would replace metrics.json" in fails(*scoring, "output=mine")
+    assert "metrics.json exists" in fails(*scoring, "output=mine")
     assert untouched("mine/metrics.json")
 
 
