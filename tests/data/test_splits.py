@@ -122,8 +122,8 @@ def test_a_sequence_stays_in_one_fold(root, fold):
 
 
 def test_one_sequence_cannot_validate_itself(root, caplog):
-    sequences(root, 1)
-    assert [len(split) for split in Scans(root).splits[:3]] == [4, 0, 0]
+    sequences(root, 1, frames=8)
+    assert [len(split) for split in Scans(root).splits[:3]] == [8, 0, 0]
     assert "No val split is drawn" in caplog.text
     assert len(Scans(root, together=None).splits.val)
     with pytest.raises(DataError, match="1 group.* cannot fill 2 folds; see data.together"):
