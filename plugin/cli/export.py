@@ -59,8 +59,9 @@ def _write_model_file(arguments: Arguments, output: Path) -> None:
     output = output / MODEL if output.is_dir() else output
     if output.resolve() in [path.resolve() for path in checkpoints]:
         raise ConfigError(f"writing {output} would replace the checkpoint")
-    check_output(output, arguments.flag("overwrite"))
-    description = export(checkpoints, output, arguments.flag("half"))
+    overwrite = arguments.flag("overwrite")
+    check_output(output, overwrite)
+    description = export(checkpoints, output, arguments.flag("half"), overwrite=overwrite)
     print(f"Wrote {output} from {len(checkpoints)} checkpoint(s)")
     if not description.get("network"):
         print("It has no network spec, so load it with sparselight.load_model(path, into=module)")

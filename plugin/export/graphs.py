@@ -87,13 +87,19 @@ class PointGraph(Graph):
         self.preparation, self.inputs = preparation, preparation.inputs
 
     def forward(self, *inputs: Tensor) -> Outputs:
-        x, point_sites, is_usable = self.preparation.prepare(*_of_any_length(inputs, self.inputs))
+        prepared = self.preparation.prepare(*_of_any_length(inputs, self.inputs))
+        x, point_sites, is_usable, is_seen = prepared
         outputs = self._outputs(x)
         if not self.decoder.per_point:
-            return outputs
+            if is_seen is None:
+                return outputs
+            all_seen = (~is_seen).long().sum() == 0
+            return {name: rows.where(all_seen, _blank_for(rows)) for name, rows in outputs.items()}
         # A point that is not usable reads a blank row, which comes after those of the sites.
         places = (is_usable.long().cumsum(0) - 1).where(is_usable, point_sites.shape[0])
         blank = point_sites.new_full((1,), x.coords.shape[0])
+        if is_seen is not None:
+            point_sites = point_sites.where(is_seen, blank)
         sites = torch.cat([point_sites, blank]).index_select(0, places)
         return {
             name: with_last_row(rows, _blank_for(rows)).index_select(0, sites)

@@ -18,14 +18,15 @@ from sparselight.ops.traced.keys import bounds, true_rows
 
 from .encoders import POINT_ENCODERS, draw_strokes
 from .errors import ExportError
-from .fields import Fields
+from .fields import Fields, is_finite
 from .probes import random_walks
 
 
 class Prepared(NamedTuple):
     x: SparseTensor
     point_sites: Tensor  # the row of each usable point's site
-    is_usable: Tensor  # for each point: whether it and its fields are finite
+    is_usable: Tensor  # for each point: whether it is finite, and has the features that it needs
+    is_seen: Tensor | None = None  # for each usable point: whether training saw its categories
 
 
 class Preparation(Protocol):
@@ -70,7 +71,7 @@ class _Drawings:
         self._encoder = encoder
 
     def prepare(self, *inputs: Tensor) -> Prepared:
-        is_usable = _is_finite(inputs[0])
+        is_usable = is_finite(inputs[0])
         return Prepared(*draw_strokes(self._encoder, *_usable(is_usable, *inputs)), is_usable)
 
     def metadata(self) -> dict[str, Any]:
@@ -88,18 +89,19 @@ class _Drawings:
 class _Clouds:
     def __init__(self, data: CloudData, dim: int) -> None:
         self._data, self._dim = data, dim
-        self._fields = Fields(data.coding, data.any_sensor, dim)
+        self._fields = Fields(data.coding, data.any_sensor, data.seen_categories, dim)
         self.inputs: Sequence[str] = ("points", "fields") if self._fields.names else ("points",)
 
     def prepare(self, *inputs: Tensor) -> Prepared:
         points, encoder = inputs[0], self._data.encoder
         values = self._fields.values(points, inputs[1] if self._fields.names else None)
-        is_usable = _is_finite(torch.cat([points, values], dim=1))
+        is_usable = is_finite(points) & self._fields.are_usable(values)
         points, values = _usable(is_usable, points, values)
         if isinstance(self._data, ShapeData):  # it keeps a shape in float32, from its own corner
             points = (points - bounds(points, math.inf)[0]).float().double()
         encode = POINT_ENCODERS[type(encoder)]
-        return Prepared(*encode(encoder, points, self._fields.features(values)), is_usable)
+        is_seen = self._fields.is_seen(values) if self._fields.codes else None
+        return Prepared(*encode(encoder, points, self._fields.features(values)), is_usable, is_seen)
 
     def metadata(self) -> dict[str, Any]:
         return {"fields": self._fields.names, "categories": self._fields.codes}
@@ -112,7 +114,7 @@ class _Clouds:
         columns = []
         for name in self._fields.names:
             if name in self._fields.codes:
-                columns.append(generator.choice([*self._fields.codes[name].values()], len(points)))
+                columns.append(generator.choice(self._fields.seen_codes[name], len(points)))
             elif is_of_returns(name):
                 columns.append(generator.integers(1, 4, len(points)))
             else:
@@ -130,10 +132,6 @@ class _Clouds:
             if name in fields:
                 fields[name] = np.array([text_of[code] for code in fields[name].tolist()])
         return {"input": inputs[0].numpy(), "fields": fields}
-
-
-def _is_finite(rows: Tensor) -> Tensor:
-    return (rows.abs() < math.inf).all(1)
 
 
 def _usable(is_usable: Tensor, *matrices: Tensor) -> list[Tensor]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -78,6 +79,20 @@ class BatchNormalization(Pointwise):
     def named_children(self) -> Iterator[tuple[str, nn.Module]]:
         """Yield nothing, so that conversion to `SyncBatchNorm` leaves `averaging` as it is."""
         return iter(())
+
+    def train(self, mode: bool = True) -> "BatchNormalization":
+        """Set the mode, also that of `averaging`.
+
+        Args:
+            mode: true for training, and false for evaluation.
+        """
+        self.averaging.train(mode)
+        return super().train(mode)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if not hasattr(self, "averaging"):  # a model that an earlier release pickled whole
+            self.averaging = Averaging()
 
     def _map(self, features: Tensor) -> Tensor:
         share = self.averaging.share_of_batch() if self.training and len(features) > 1 else None

@@ -71,6 +71,18 @@ def test_clouds_are_prepared_alike(encoding, count):
     assert_same_input(x, data, given)
 
 
+@pytest.mark.parametrize("count", [70, 5600])
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_points_that_lack_what_a_sensor_gives_are_prepared_alike(count, share):
+    data, (points, fields) = restore_data(SURVEY), scan(count)
+    lacks = np.random.default_rng(0).random(fields.shape) < share
+    fields[lacks & (np.array(FIELDS) != "code")] = np.nan
+    with as_if_exporting():
+        x = preparation_of(data, 3).prepare(torch.tensor(points), torch.tensor(fields)).x
+    given = data.input_from_points(points, dict(zip(FIELDS, fields.T, strict=True)))
+    assert_same_input(x, data, given)
+
+
 def drawings():
     generator = np.random.default_rng(0)
     yield from ([sample.points] for sample in Pendigits().splits.test[:60])

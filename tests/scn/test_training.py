@@ -233,14 +233,15 @@ def test_a_bad_checkpoint_is_refused(content, message):
 def test_a_failed_save_leaves_the_last_checkpoint(monkeypatch):
     train(network(), n_epochs=1, check_point=True)
     before = {path: path.read_bytes() for path in Path().glob("*.pth")}
-    open_file = Path.open
+    opened = []
 
-    def open_unless_full(path, mode="r", *arguments, **options):
-        if mode == "wb" and "training_state" in path.name:
+    def open_until_full(path, *arguments, **options):
+        opened.append(path)
+        if len(opened) == len(before):  # the last of the checkpoint's files
             raise OSError("No space left on device")
-        return open_file(path, mode, *arguments, **options)
+        return open(path, *arguments, **options)
 
-    monkeypatch.setattr(Path, "open", open_unless_full)
+    monkeypatch.setattr("sparselight.utils.files.open", open_until_full, raising=False)
     with pytest.raises(OSError, match="No space left"):
         train(network(), n_epochs=2, check_point=True)
     assert {path: path.read_bytes() for path in Path().glob("*.pth*")} == before

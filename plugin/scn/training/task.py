@@ -13,6 +13,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from sparselight.datamodules import Classes, Target
 
 from ...tasks import Classification, Sums
+from ...tasks.own_metrics import ranks_of
 from ..counters import read_counters, zero_counters
 from .batches import PassBatch
 from .confusion import SoftConfusion
@@ -63,10 +64,8 @@ class ReportingClassification(Classification):
 
     def score_outputs(self, outputs: Tensor, target: Target, sums: Sums) -> dict[str, Tensor]:
         scored = super().score_outputs(outputs, target, sums)
-        # By the logits: in early epochs they are so far apart that most probabilities tie at 0.
-        best = outputs.detach().topk(min(5, outputs.shape[1])).indices
-        is_wrong = best != target.values[:, None]
-        sums.add(top1_error=is_wrong[:, 0].sum(), top5_error=is_wrong.all(1).sum())
+        ranks = ranks_of(outputs.detach(), target.values)
+        sums.add(top1_error=(ranks >= 1).sum(), top5_error=(ranks >= 5).sum())
         return scored
 
     # Lightning's hooks, in the order of an epoch.
