@@ -22,6 +22,7 @@ _MOST_DISTORTION = 0.01  # of a projection that is used as it is; UTM has up to 
 _AREA_MARGIN = 5.0  # degrees by which a survey may lie outside its CRS's area of use
 _LINK_METRES = 200_000  # the anchors of adjoining files are at most so far apart
 _REACH_METRES = 1_500_000  # from its anchor, where a local map is stretched by 1.4%
+_MOST_RADIUS = 100_000  # metres, around half of a file's points
 _MOST_HEIGHT = 100_000  # metres from the ellipsoid, of a geocentric point
 _EARTH_RADIUS = 6_371_000
 
@@ -185,15 +186,15 @@ class Framing(NamedTuple):
         first = first[np.isfinite(first).all(axis=1)]
         centre = np.quantile(first, 0.5, axis=0, method="lower") if len(first) else None
         height_unit = self.units[1] if len(self.units) == 2 else None
-        trouble = None
+        metres, trouble = cloud.metres or given, None
         for text in (cloud.crs, self.crs):
             if not isinstance(text, str):
                 continue
             try:
-                return _located(text, centre, height_unit, cloud.metres or given)
+                return _located(text, centre, height_unit, metres)
             except CrsError as error:
-                trouble = trouble or error
-        if metres := cloud.metres or given:
+                metres, trouble = given, trouble or error
+        if metres:
             return Located(Frame(metres))
         if trouble or _looks_like_degrees(first):
             cause = trouble or "it states no CRS, and x and y look like degrees"
@@ -203,6 +204,23 @@ class Framing(NamedTuple):
                 "data.crs=EPSG:4326",
             )
         return Located(Frame())
+
+    def check_reach(self, path: Path, first: Cloud, spread: Array) -> None:
+        """Refuse a file that its `first` points do not locate, by some `spread` over all of it."""
+        if not (first.crs or self.crs) or not np.isfinite(spread).all(axis=1).any():
+            return
+        start, whole = self.locate(path, first), self.locate(path, replace(first, points=spread))
+        if not (start.frame.is_curved or whole.frame.is_curved):
+            return
+        if not _is_within(_REACH_METRES, start, whole):
+            raise broken(path, "its first points lie far from the others; remove the false ones")
+        points = whole.frame.points(spread[np.isfinite(spread).all(axis=1)])[:, :2]
+        if not np.median(np.abs(points - np.median(points, axis=0)).max(axis=1)) < _MOST_RADIUS:
+            raise broken(
+                path,
+                "by its CRS it spans hundreds of kilometres. If that CRS is wrong, add "
+                "data.crs=false and the true unit, as in data.file_units=metre",
+            )
 
 
 def shared_frames(files: Mapping[Path, Located]) -> dict[Path, Frame]:
@@ -252,7 +270,8 @@ def _located(
         return Located(flat)
 
     globe = _globe(text)
-    is_swapped = globe.is_north_first and not globe.covers(centre)
+    # Most files have the easting as x, whatever order their CRS gives.
+    is_swapped = not (globe.is_geocentric or globe.covers(centre))
     is_swapped = is_swapped and globe.covers(np.r_[centre[1::-1], centre[2:]])
     centre = np.r_[centre[1::-1], centre[2:]] if is_swapped else centre
     place = globe.place_of(centre)
@@ -298,13 +317,12 @@ class _Globe:
 
         self.ellipsoid = {"a": crs.ellipsoid.semi_major_metre, "b": crs.ellipsoid.semi_minor_metre}
         self.is_geocentric = crs.is_geocentric
-        self.is_north_first = not crs.is_geocentric and _is_north_first(crs)
         base = crs.geodetic_crs
         while base.is_derived:  # such as a rotated pole
             base = base.source_crs
         degrees = pyproj.crs.GeographicCRS(datum=base.datum)
         degrees = degrees.to_3d() if crs.is_geocentric else degrees
-        self._transform = pyproj.Transformer.from_crs(crs, degrees, always_xy=True).transform
+        self._transform: Any = pyproj.Transformer.from_crs(crs, degrees, always_xy=True).transform
         self._area = _area_of_use(crs)
         meridian = crs.prime_meridian
         self._meridian = math.degrees(meridian.longitude * meridian.unit_conversion_factor)
@@ -338,11 +356,6 @@ class _Globe:
         eastward = (place[0] + self._meridian - west + _AREA_MARGIN) % 360
         is_between = south - _AREA_MARGIN <= place[1] <= north + _AREA_MARGIN
         return bool(is_between and eastward <= width + 2 * _AREA_MARGIN)
-
-
-def _is_north_first(crs: Any) -> bool:
-    """Whether the CRS lists its northing or latitude first. Most files still have it as y."""
-    return bool(crs.is_geographic or crs.axis_info[0].direction in ("north", "south"))
 
 
 def _area_of_use(crs: Any) -> tuple[float, float, float, float] | None:

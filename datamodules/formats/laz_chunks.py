@@ -76,7 +76,7 @@ def read_compression(
     if settings["compressor"] == _POINTWISE:
         return Compression(_without_chunks(record))
 
-    settings["chunk_size"] = settings["chunk_size"] or _VARIABLE_CHUNKS  # as LASzip takes 0
+    settings["chunk_size"] = settings["chunk_size"] or _VARIABLE_CHUNKS  # as lazrs takes 0
     is_variable = bool(settings["chunk_size"] == _VARIABLE_CHUNKS)
     is_layered = point_format.id in _LAYER_COUNTS
     with path.open("rb") as file:
@@ -85,9 +85,9 @@ def read_compression(
             layers = _LAYER_COUNTS[point_format.id] + point_size - point_format.size
             head = struct.Struct(f"<{point_size}xI{layers}I")  # the first point is plain
             chunks = [_counted_chunk(path, file, head, chunk) for chunk in chunks]
-    if is_variable and not chunks:
-        raise broken(path, "its table of chunks is missing; the file may be cut short")
     is_for_lazrs = items["version"].max() <= _NEWEST_LAZRS_ITEM
+    if not chunks and (is_for_lazrs or is_variable):
+        raise broken(path, "its table of chunks is missing; the file may be cut short")
     is_counted = bool(chunks) and (is_layered or is_variable)
     return Compression(bytes(record) if is_for_lazrs else None, tuple(chunks), is_counted)
 

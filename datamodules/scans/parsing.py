@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..cache import Parsed, Record
-from ..cloud_data import CloudData, Group
+from ..cloud_data import ARRAYS, CloudData, Group
 from ..errors import DataError
 from ..features import (
     check_category_count,
@@ -38,6 +39,7 @@ from .scan import Scan, positions_of
 from .strays import describe_strays
 
 _MAX_CLASSES = 10_000
+_SPREAD_POINTS = 100
 
 
 class ScanFiles(FramedData):
@@ -111,9 +113,9 @@ class ScanFiles(FramedData):
     def _tell_rounding(self, files: Iterable[tuple[Path, Facts]], voxel_size: Array | None) -> None:
         """Name the files whose coordinates have been rounded to the size of a voxel, or more."""
         found = []
-        for path, facts in files if voxel_size is not None else ():
+        voxel = np.resize(np.inf if voxel_size is None else voxel_size, 3)
+        for path, facts in files:
             steps = self.scales.points(np.array([facts["rounding"]]), facts)[0]
-            voxel = np.resize(voxel_size, 3)
             if (shares := steps / voxel).max() >= 1:
                 axis = int(shares.argmax())
                 words = (
@@ -174,6 +176,8 @@ class _RowMaker:
         self.grid: Sequence[float] = (0, 0, 0)  # the steps in which the file counts coordinates
         self.steps: Steps | None = None  # if the rows count them too
         self._rounding = np.zeros(3)
+        self._first: Cloud | None = None
+        self._spread: list[Array] = []  # written coordinates from each piece
         self._label: str | None = None
         self._values: dict[str, int] = {}
         self._texts: dict[str, dict[str, int]] = {}
@@ -184,6 +188,10 @@ class _RowMaker:
         """The key and the usable points of each scan in the next piece."""
         self._unit = unit_of(cloud) or (self.frame.metres and unit_name(self.frame.metres[0]))
         self._rounding = np.fmax(self._rounding, self.frame.rounding(cloud.points, self.grid))
+        self._first = self._first or replace(
+            cloud, points=cloud.points[:LOCATING_POINTS].copy(), fields={}
+        )
+        self._spread.append(cloud.points[:: len(cloud.points) // _SPREAD_POINTS + 1].copy())
         cloud = self.frame.cloud(cloud)
         raw, groups = self.data._groups(self.path, cloud)
         count = len(cloud.points)
@@ -214,6 +222,8 @@ class _RowMaker:
         return [(group.key, rows.take(group.rows)) for group in groups]
 
     def facts(self) -> dict[str, Any]:
+        if self._first is not None and self.path != ARRAYS:
+            self.data.framing.check_reach(self.path, self._first, np.concatenate(self._spread))
         own = {
             "dropped": self._dropped,
             "texts": {name: list(known) for name, known in self._texts.items()},

@@ -402,7 +402,7 @@ def test_the_files_of_one_scan_may_differ_only_in_their_units(write):
         (patched(compressed(las()), 375 + 54 + 32, "<H", 0), "does not describe the points"),
         (patched(compressed(las()), 247, "<Q", 13), "13 points, but the file has room for 12"),
         (patched(copc(), points_start(copc()) + 8 + 34, "<I", 10**8), "bytes in a chunk"),
-        (compressed(las(rows_of(noise=True)))[:-99], "cannot be read"),
+        (compressed(las(rows_of(noise=True)))[:-99], "table of chunks is missing"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
