@@ -9,7 +9,9 @@ from sparselight.ops.box import MAX_COORDINATE
 from .samples import Array
 
 _MOST_CELLS = 2**58  # leaves the kernels room to reach beyond the box
-_GAP = 2**12  # voxels; beyond any network's reach, and a multiple of its strides of 2
+# In voxels. The first is beyond any network's reach, and a multiple of its strides of 2. The others
+# make room for thousands of strays, each of which has a gap of its own on every axis.
+_GAPS = (2**12, 2**10, 2**8, 2**6)
 
 
 def close_gaps(positions: Array, samples: int) -> Array:
@@ -17,16 +19,20 @@ def close_gaps(positions: Array, samples: int) -> Array:
 
     Points on two sides of such a stretch meet in no window, before or after.
     """
-    if len(positions) == 0:
+    if len(positions) == 0 or _fits(positions, samples):
         return positions
+    for gap in _GAPS:
+        cells: Array = np.floor(positions)
+        for column in cells.T:
+            values, places = np.unique(column, return_inverse=True)
+            steps = np.diff(values)
+            steps = np.where(steps > 2 * gap, gap + steps % gap, steps)
+            column[:] = np.cumsum([values[0] % gap, *steps])[places]
+        if _fits(cells, samples):
+            break
+    return cells
+
+
+def _fits(positions: Array, samples: int) -> bool:
     extents = [float(np.ptp(column)) + 2 for column in positions.T]
-    if samples * math.prod(extents) <= _MOST_CELLS and max(extents) <= MAX_COORDINATE:
-        return positions
-    cells = np.floor(positions)
-    for column in cells.T:
-        values, places = np.unique(column, return_inverse=True)
-        steps = np.diff(values)
-        steps = np.where(steps > 2 * _GAP, _GAP + steps % _GAP, steps)
-        column[:] = np.cumsum([values[0] % _GAP, *steps])[places]
-    closed: Array = cells
-    return closed
+    return samples * math.prod(extents) <= _MOST_CELLS and max(extents) <= MAX_COORDINATE
