@@ -29,7 +29,7 @@ from .features import (
 )
 from .files import FileData, Item, listed_names
 from .formats.arrays import cloud_of_arrays
-from .formats.cloud import Cloud
+from .formats.cloud import Cloud, field_key
 from .formats.clouds import files_named_in, has_our_reader, read_members, readable_suffixes
 from .formats.converting import how_to_convert
 from .formats.guards import broken
@@ -37,9 +37,10 @@ from .formats.layouts import KITTI_LAYOUT, Layout, Members, clouds_among, layout
 from .formats.remarks import passed_over
 from .formats.text import reading_text_as
 from .inputs import Input, as_array
+from .labels import is_label_name
 from .layout import natural_key
 from .listing import without
-from .sample_table import SampleTable
+from .sample_table import LABEL_COLUMNS, SPLIT_COLUMNS, SampleTable
 from .samples import Array, CodedSample, Sample
 from .unseen import checked_texts
 
@@ -140,6 +141,7 @@ class CloudData(FileData):
                 columns=self.columns,
                 text_fields=[self.group] if self.group else [],
                 target_fields=self.targets,
+                uses_field=self._uses_field,
             )
 
     def encoding_settings(self) -> dict[str, Any]:
@@ -226,6 +228,12 @@ class CloudData(FileData):
         """The targets that are fields of the files, and not columns of the table."""
         in_table = self.sample_table.values if self.sample_table else {}
         return [name for name in self.targets if name not in in_table]
+
+    def _uses_field(self, name: str) -> bool:
+        """Whether a field is a feature, or may hold the classes or the splits."""
+        labels = [str(self.label)] if self.label else [*LABEL_COLUMNS]
+        is_named = field_key(name) in map(field_key, [*self.features, *labels, *SPLIT_COLUMNS])
+        return is_named or (not self.label and is_label_name(name))
 
     def _data_among(self, root: Path, files: Sequence[Path]) -> list[Path]:
         files = without(files, self._is_calibration, "file(s) of calibration or metadata")

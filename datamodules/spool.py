@@ -43,8 +43,8 @@ class Spool:
             self._file.flush()
         except OSError as error:
             raise WriteError(
-                f"cannot write scratch data to {tempfile.gettempdir()}: {error.strerror}. "
-                "The variable TMPDIR names another folder"
+                f"cannot write scratch data to {tempfile.tempdir or 'a temporary folder'}: "
+                f"{error.strerror}. The variable TMPDIR names another folder"
             ) from error
         self.size = max(self.size, start + len(data))
 
