@@ -12,9 +12,10 @@ from .sensors import Histogram
 from .strays import are_within, main_bounds
 
 _STRAY_VOXELS = 512  # from the rest; birds and other noise lie nearer
+_FARTHEST_VOXELS = 4096  # between two parts of one file, such as the shores of a lake
 _FOOTPRINT_VOXELS, _FOOTPRINT_SHARE = 8, 0.02  # the gap that ends a footprint, if it is over both
 _EDGE_POINTS = 64  # on each side
-_BINS = 512
+_BINS = 1024
 
 
 class Outline(NamedTuple):
@@ -34,9 +35,9 @@ class Outline(NamedTuple):
 
     @staticmethod
     def of(scan: Scan, voxel: float) -> "Outline":
-        bounds = main_bounds(scan, _STRAY_VOXELS * voxel)
+        bounds = main_bounds(scan, _STRAY_VOXELS * voxel, farthest := _FARTHEST_VOXELS * voxel)
         side = float((bounds[1] - bounds[0])[:2].min())
-        near = main_bounds(scan, max(_FOOTPRINT_VOXELS * voxel, _FOOTPRINT_SHARE * side))
+        near = main_bounds(scan, max(_FOOTPRINT_VOXELS * voxel, _FOOTPRINT_SHARE * side), farthest)
         footprint = near[:, :2].clip(*bounds[:, :2])
         edge = np.zeros((0, 2 + len(scan.sensor_fields)))
         histograms = [Histogram.of(edge[:, 0])] * len(scan.sensor_fields)

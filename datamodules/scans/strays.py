@@ -13,9 +13,14 @@ _DENSEST_SHARE = 0.2
 _LEAST_SHARE = 0.02  # of the largest cluster's points, in a cluster that is not of strays
 
 
-def main_bounds(scan: Scan, gap: float) -> Array:
-    """Find the `[2, D]` bounds of a scan without the strays that lie over `gap` from the rest."""
-    body = _without_strays(_distinct_probe(scan), gap)
+def main_bounds(scan: Scan, gap: float, farthest: float) -> Array:
+    """Find the `[2, D]` bounds of a scan without its strays.
+
+    Args:
+        gap: a few points that lie farther than this from the rest are strays.
+        farthest: and beyond this, all but the largest cluster are.
+    """
+    body = _without_strays(_without_strays(_distinct_probe(scan), farthest, 1), gap, _LEAST_SHARE)
     limits = np.array([body.min(axis=0) - gap, body.max(axis=0) + gap])
     is_whole = are_within(scan.lows, limits) & are_within(scan.highs, limits)
     corners = [scan.lows[is_whole], scan.highs[is_whole]]
@@ -39,7 +44,7 @@ def describe_strays(scan: Scan, bounds: Array | None = None) -> str | None:
             return None
         if (scan.bounds[1] <= scan.bounds[0] + gap).all():
             return None
-        bounds = main_bounds(scan, gap)
+        bounds = main_bounds(scan, gap, gap)
     count, farthest, example = 0, 0.0, ""
     for cell in np.flatnonzero(~(are_within(scan.lows, bounds) & are_within(scan.highs, bounds))):
         points = scan.positions(rows := scan.cell_rows([cell]))
@@ -60,10 +65,10 @@ def report_strays(files: list[tuple[Path, str | None]]) -> None:
 
 
 def _distinct_probe(scan: Scan) -> Array:
-    """List the probe's positions once each, so that a run of zeroed records counts as one point."""
+    """List one point of the probe for each x and y, so that many failed records count as one."""
     points = scan.positions(scan.probe)
-    points = points[np.lexsort(points.T)]
-    distinct: Array = points[np.append(True, (points[1:] != points[:-1]).any(axis=1))]
+    points = points[np.lexsort(points.T[::-1])]
+    distinct: Array = points[np.append(True, (points[1:, :2] != points[:-1, :2]).any(axis=1))]
     return distinct
 
 
@@ -73,11 +78,11 @@ def _densest_width(points: Array) -> float:
     return float((ordered[count:] - ordered[:-count]).min(axis=0).max()) if len(points) > 2 else 0
 
 
-def _without_strays(points: Array, gap: float) -> Array:
-    """Cut each axis at its gaps, and drop the small clusters. Strays may be most of the points."""
-    for axis in [*range(points.shape[1])] * 2:  # dropping some can open a gap on another axis
+def _without_strays(points: Array, gap: float, share: float) -> Array:
+    """Cut each axis at its gaps, and keep the clusters with at least a share of the largest."""
+    for axis in range(points.shape[1]):
         points = points[np.argsort(points[:, axis])]
         clusters = np.append(0, np.diff(points[:, axis]) > gap).cumsum()
         sizes = np.bincount(clusters)
-        points = points[sizes[clusters] >= max(_LEAST_SHARE * sizes.max(), min(sizes.max(), 3))]
+        points = points[sizes[clusters] >= max(share * sizes.max(), min(sizes.max(), 3))]
     return points

@@ -48,7 +48,8 @@ def _margin(windows: list[tuple[int, float]]) -> int:
     """
     reach = sum((taps - 1) / 2 * spacing for taps, spacing in windows)
     variance = sum((taps**2 - 1) / 12 * spacing**2 for taps, spacing in windows)
-    return math.ceil(min(reach, _DEVIATIONS * math.sqrt(variance)))
+    # A tile's edge may cut through a voxel, which takes one more.
+    return math.ceil(min(reach, _DEVIATIONS * math.sqrt(variance))) + 1
 
 
 def _line(data: ScanData, dim: int) -> Any:
@@ -74,11 +75,7 @@ def _windows_on_a_line(network: nn.Module, line: Any) -> list[tuple[int, float]]
     def record(layer: Any, inputs: tuple[Any, ...], output: Any) -> None:
         tensors = [getattr(value, "features", None) for value in (*inputs[:1], output)]
         finest = max((len(rows) for rows in tensors if rows is not None), default=0)
-        shape = getattr(layer, "geometry", None) or getattr(layer, "kernel_generator", layer)
-        if isinstance(layer, Pool):
-            shape = layer.windows(line.dim)[0].geometry
-        sizes = (getattr(shape, name, 1) for name in ("kernel_size", "dilation"))
-        taps, dilation = (int(np.ravel(1 if size is None else size)[:2].max()) for size in sizes)
+        taps, dilation = _kernel_of(layer, line.dim)
         if finest and taps > 1:
             windows.append((taps, dilation * _LINE / finest))
 
@@ -89,3 +86,14 @@ def _windows_on_a_line(network: nn.Module, line: Any) -> list[tuple[int, float]]
             undo.enter_context(layer.register_forward_hook(record))
         network.eval()(nested.cast(line, like.dtype, like.device))
     return windows
+
+
+def _kernel_of(layer: Any, dim: int) -> tuple[int, int]:
+    """Read a layer's level kernel size and dilation, under our names or a stand-in's."""
+    shape = getattr(layer, "geometry", None) or getattr(layer, "kernel_generator", layer)
+    if isinstance(layer, Pool):
+        shape = layer.windows(dim)[0].geometry
+    dilation = getattr(shape, "dilation", getattr(shape, "kernel_dilation", None))
+    sizes = (getattr(shape, "kernel_size", None), dilation)
+    taps, step = (int(np.ravel(1 if size is None else size)[:2].max()) for size in sizes)
+    return taps, step
