@@ -14,6 +14,7 @@ from ..utils.errors import ConfigError
 from ..utils.files import write_bytes
 from ..utils.randomness import OwnGenerator
 from .units import with_units
+from .upgrade import upgrade_description
 
 FORMAT_VERSION = 1
 
@@ -96,7 +97,7 @@ def read_model(path: Path) -> tuple[dict[str, Tensor], Description]:
             weights = {key: file.get_tensor(key) for key in file.offset_keys()}
         weights |= {alias: weights[key] for alias, key in json.loads(metadata["tied"]).items()}
         metadata = dict.fromkeys(_OPTIONAL, "null") | metadata
-        return weights, {key: json.loads(metadata[key]) for key in _DESCRIBED}
+        return weights, upgrade_description({key: json.loads(metadata[key]) for key in _DESCRIBED})
     except ModelFileError:
         raise
     except OSError as error:

@@ -18,6 +18,7 @@ from sparselight.datamodules.inputs import shape_of
 from sparselight.datamodules.lightning import DataModule, kind_of
 
 from ..callbacks.boards import inputs_of
+from ..models.origins import mark_start
 from ..models.plain_state import plain
 from ..models.storage import read_model
 from ..network import build_network
@@ -128,6 +129,8 @@ def make_task(config: RunConfig, datamodule: LightningDataModule) -> LightningMo
     kept_decoder = _start_from_model(network, config, data, outputs) if config.model else None
     if config.weights:
         _start_from_weights(network, config.weights, config.trust)
+    if start := config.model or config.weights:
+        mark_start(network, Path(start))
     optimizer = prepare("optimizer", config.optimizer)
     with checking("optimizer"):
         optimizer(network.parameters())
