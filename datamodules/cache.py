@@ -151,7 +151,8 @@ def _store(folder: Path, name: str, write: Callable[[BinaryIO], None]) -> Path:
 
     def store_in(place: Path) -> Path:
         _make_private(place)
-        with writing(place / name, overwrite=True, private=True) as file:
+        # The checksum tells a torn entry, so there is no need to wait for the disk.
+        with writing(place / name, overwrite=True, private=True, durable=False) as file:
             write(file)
         return place / name
 

@@ -28,7 +28,8 @@ def raw_cells(text: str, delimiter: str) -> list[str]:
 
 
 def split_cells(text: str, delimiter: str) -> list[str]:
-    cells = [cell.strip() for cell in raw_cells(text, delimiter)]
+    # Exports of fixed width pad their texts with zero bytes.
+    cells = [cell.rstrip("\0").strip() for cell in raw_cells(text, delimiter)]
     while cells and not cells[-1]:
         cells.pop()
     return cells

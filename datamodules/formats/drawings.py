@@ -41,6 +41,7 @@ def _quick_draw(path: Path, line: int, text: str) -> Drawing:
         if any(stroke.shape[1:] != (2,) for stroke in strokes):
             raise ValueError("a stroke is not two lists")
     except (ValueError, TypeError, KeyError, OverflowError) as error:
+        checked_text(path, text, line)  # a character's second byte may look like a backslash
         cause = f'expected {{"word": ..., "drawing": [[xs, ys], ...]}}: {error!r}'
         raise broken(path, cause[:200], line) from None
     label, key = (None if record.get(n) is None else str(record[n]) for n in ("word", "key_id"))

@@ -7,7 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from .cells import COMMENT, NUMBER, distinct_column_names, has_values, raw_cells, split_cells
+from .cells import (
+    COMMENT,
+    MISSING,
+    NUMBER,
+    distinct_column_names,
+    has_values,
+    raw_cells,
+    split_cells,
+)
 from .guards import broken
 from .remarks import passed_over
 from .table import Table
@@ -50,11 +58,20 @@ def read_headed_table(path: Path) -> Table:
 def rows_above_numbers(table: Table) -> int:
     """Count the rows under the header that have no number yet, as a row of units has none."""
 
-    def has_number(row: int) -> bool:
+    def numbers_in(row: int) -> dict[int, str]:
         cells = (column[row] for column in table.columns)
-        return any(NUMBER.fullmatch(cell) and cell != "1" for cell in cells)  # 1 is a ratio's unit
+        return {index: cell for index, cell in enumerate(cells) if NUMBER.fullmatch(cell)}
 
-    return next(filter(has_number, range(len(table.lines))), 0)
+    rows = range(len(table.lines))
+    first = next((row for row in rows if set(numbers_in(row).values()) - {"1"}), 0)
+
+    def is_data(row: int) -> bool:
+        """1 is also the unit of a ratio, but then there are words above other numbers."""
+        cells = (table.columns[index][row] for index in numbers_in(first))
+        has_words = any(not NUMBER.fullmatch(c) and c.lower() not in MISSING for c in cells)
+        return bool(numbers_in(row)) and not has_words
+
+    return next(filter(is_data, range(first)), first)
 
 
 def _commonest(widths: Sequence[int]) -> int:

@@ -56,7 +56,9 @@ def _drawings(table: Table) -> Iterator[Drawing]:
     if not {"x", "y"} <= set(names):
         cause = "expected a header that names x and y, and perhaps sample, stroke and label"
         raise broken(table.path, cause, table.lines[0])
-    points = np.column_stack([table.numbers(names.index(axis)) for axis in "xy"])
+    points = np.column_stack(
+        [table.numbers(names.index(axis), may_be_missing=True) for axis in "xy"]
+    )
     found = {role: [names.index(n) for n in known if n in names] for role, known in _ROLES.items()}
     used = {at[0] for at in found.values() if at} | {names.index(axis) for axis in "xy"}
     if unused := [name or "unnamed" for index, name in enumerate(names) if index not in used]:

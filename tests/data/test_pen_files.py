@@ -1,5 +1,6 @@
 import pytest
 
+from sparselight.datamodules import DataError
 from sparselight.datamodules.formats.drawings import read_drawings
 
 STROKE = ".PEN_DOWN\n0 0\n1 1\n.PEN_UP\n"
@@ -29,3 +30,35 @@ def test_comments_name_the_writers_only_in_the_form_of_pendigits(write):
     assert first == third != second
     assert writers("a.tes", "8 12  224") != [first]
     assert writers("b.tra", "8 12  224", "1 12 1998") == [None, None]
+
+
+def pen_table(*rows):
+    """Each row is a sample's name and a label, as in `1a`."""
+    cells = "".join(f"{row[0]},{n},{n * n},{row[1]}\n" for n, row in enumerate(rows))
+    return f"sample,x,y,label\n{cells}"
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"),
+    [
+        ("1a 1b 1a 1a 2b 2b", 3),
+        ("1b 1a 1a 2b 2b", 2),
+        ("1a 1a 1b 2b 2b", 4),
+        ("1a 1a 1b 1b 2b 2b", 4),
+        ("1a 2b 1a 2b 1b", 6),
+    ],
+)
+def test_a_label_that_changes_within_a_sample_is_an_error(write, rows, line):
+    with pytest.raises(DataError, match=f"line {line}: sample 1 has the labels 'a' and 'b'"):
+        read_drawings(write("a.csv", pen_table(*rows.split())))
+
+
+@pytest.mark.parametrize("rows", ["1a 1a 2a 2a 1b 1b 2b 2b", "1a 1a 1b 1b 2a 2a 2b 2b"])
+def test_numbers_may_start_again_for_each_class(write, rows):
+    drawings = read_drawings(write("a.csv", pen_table(*rows.split())))
+    assert [drawing.key + drawing.label for drawing in drawings] == rows.split()[::2]
+
+
+def test_a_writer_that_changes_within_a_sample_is_an_error(write):
+    with pytest.raises(DataError, match="line 4: sample 1 has the writers 'Ann' and 'Anne'"):
+        read_drawings(write("a.csv", "writer,sample,x,y\nAnn,1,0,0\nAnn,1,1,1\nAnne,1,2,2\n"))

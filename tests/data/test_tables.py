@@ -53,8 +53,8 @@ TABLES = {
 
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_a_table_keyed_by_file(write, load, table):
-    for name in ("a.csv", "sub/b.csv", "c.csv"):
-        write(name, POINTS)
+    for n, name in enumerate(["a.csv", "sub/b.csv", "c.csv"]):
+        write(name, f"{POINTS}{n},0,1\n")
     write("masses.csv", table)
     train, val, test, classes = load(table="masses.csv", targets="mass").splits
     np.testing.assert_equal(values(train, "mass"), [1.5, np.nan])
