@@ -5,6 +5,7 @@ Each name loads when it is first used, so importing this loads neither torch, Li
 
 import importlib
 import sys
+import threading
 from typing import TYPE_CHECKING, Any
 
 from . import fork_hooks, forks  # noqa: F401 (they must be loaded before any fork)
@@ -71,6 +72,9 @@ _NAMES_IN = {
     "prediction": ("Predictor", "register_decoder"),
     "tasks": ("register_loss", "register_task"),
 }
+# Python's own locks let threads that enter a package by different modules see it half loaded.
+# Subpackages load without this one, since our modules ask for them while they hold such a lock.
+_LOADING = threading.RLock()
 
 
 def __getattr__(name: str) -> Any:
@@ -78,7 +82,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     for package, names in _NAMES_IN.items():
         if name in names:
-            value = getattr(importlib.import_module(f"{__name__}.{package}"), name)
+            with _LOADING:
+                value = getattr(importlib.import_module(f"{__name__}.{package}"), name)
             globals()[name] = value
             return value
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -90,7 +90,7 @@ class BatchNormalization(Pointwise):
         return super().train(mode)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         if not hasattr(self, "averaging"):  # a model that an earlier release pickled whole
             self.averaging = Averaging()
 

@@ -138,6 +138,24 @@ def test_a_folder_is_read_by_its_own_listing(tmp_path):
     assert len(predictor(tmp_path / "first")) == 1
 
 
+FIRST_USE = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+import sparselight as sl
+
+sys.setswitchinterval(1e-5)
+with ThreadPoolExecutor(4) as pool:
+    names = ["Predictor", "load_model", "SparseTensor", "build_network"]
+    predictor, load, *_ = pool.map(lambda name: getattr(sl, name), names)
+    list(pool.map(lambda make: make(sys.argv[1]), [predictor, load] * 2))
+"""
+
+
+@pytest.mark.launcher
+def test_threads_may_be_the_first_to_use_the_package():
+    run_python(FIRST_USE, SCANS)
+
+
 FORKING = """
 import os, signal, sys, threading
 import numpy as np, torch, sparselight as sl
