@@ -7,6 +7,7 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 
+from sparselight.datamodules.scans import ScanData
 from sparselight.ops import SparseTensor
 
 
@@ -50,3 +51,9 @@ def class_names(trainer: Trainer, module: LightningModule) -> list[str] | None:
         if isinstance(names := getattr(holder, "classes", None), list | tuple):
             return [str(name) for name in names]
     return None
+
+
+def label_map_of(trainer: Trainer) -> Mapping[str, str] | None:
+    """Give the class of each value in the label field, if the data are scans that have a map."""
+    data = getattr(trainer, "datamodule", None)
+    return data.label_map if isinstance(data, ScanData) and data.label_map else None

@@ -1,21 +1,27 @@
 """Large pictures of scans, and a view that turns, for TensorBoard."""
 
-import warnings
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from torch.utils.data import ConcatDataset
 
 from sparselight.datamodules import PointBatch, Sample, TargetBatch
 from sparselight.datamodules.loading import Batches
 from sparselight.datamodules.samples import Array
+from sparselight.datamodules.scans import ScanData
+from sparselight.datamodules.scans.samples import ScanSamples, Tiles
 from sparselight.ops.geometry import whole_number
 
-from ..prediction.scan_picture import draw_scan, near_middle, views_of
+from ..prediction.scan_picture import draw_scan, views_of
 from ..prediction.shown import ShownPoints
-from .boards import class_names, has_logits, inputs_of, is_due, split_of, writers
+from ..prediction.shown_axes import PLAIN_AXES, AxisNames, in_own_units
+from ..utils.figures import class_colours, without_glyph_warnings
+from ..utils.point_drawing import near_middle
+from .boards import class_names, has_logits, inputs_of, is_due, label_map_of, split_of, writers
 
 _MOST_IN_3D = 60_000  # points
 
@@ -51,12 +57,12 @@ class ScanViews(Callback):
         chosen = self._chosen_batches(trainer)
         if dataloader_idx or batch_idx not in chosen or not list(writers(trainer)):
             return
-        points = _first_scan(trainer, batch, batch_idx)
+        points, axes = _first_scan(trainer, batch, batch_idx) or (None, PLAIN_AXES)
         if points is None or len(outputs["targets"]) < len(points):
             return
         truth = outputs["targets"][: len(points)].cpu().numpy()
         predicted = outputs["logits"][: len(points)].argmax(1).cpu().numpy()
-        shown, rows = ShownPoints(), _without_margin(points, truth)
+        shown, rows = ShownPoints(axes), _without_margin(points, truth)
         shown.add(points[rows], predicted[rows], truth[rows])
         width = outputs["logits"].shape[1]
         classes = class_names(trainer, pl_module) or []
@@ -71,8 +77,8 @@ class ScanViews(Callback):
         return sorted(set(np.linspace(0, last, self.count).astype(int).tolist()))
 
 
-def _first_scan(trainer: Trainer, batch: Any, batch_idx: int) -> Array | None:
-    """Its points as the data has them. From a user's own loader, their sites."""
+def _first_scan(trainer: Trainer, batch: Any, batch_idx: int) -> tuple[Array, AxisNames] | None:
+    """Give its points in its file's units, and name their axes. A user's own loader has sites."""
     loader: Any = trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders
     inverse = batch.inverse[0] if isinstance(batch.inverse, list) else batch.inverse
     coords = getattr(inputs_of(batch), "coords", None)
@@ -84,8 +90,19 @@ def _first_scan(trainer: Trainer, batch: Any, batch_idx: int) -> Array | None:
         row = batch_idx * loader.sampler.num_replicas * loader.sampler.batch_size
         sample = loader.dataset.samples[row]
         if isinstance(sample, Sample) and len(sample.points) == len(sites):
-            return np.asarray(sample.points)
-    return sites
+            return _as_in_its_file(loader.dataset.samples, row, np.asarray(sample.points))
+    return sites, tuple(f"{axis} (voxel)" for axis in PLAIN_AXES)
+
+
+def _as_in_its_file(samples: Any, row: int, points: Array) -> tuple[Array, AxisNames]:
+    while isinstance(samples, ConcatDataset):
+        part = bisect_right(samples.cumulative_sizes, row)
+        samples, row = samples.datasets[part], row - [0, *samples.cumulative_sizes][part]
+    if isinstance(samples, Tiles):
+        samples, row = samples.scans, samples.tiles[row][0]
+    if not (isinstance(samples, ScanSamples) and isinstance(samples.data, ScanData)):
+        return points, PLAIN_AXES
+    return in_own_units(points, samples.data.scales, samples.items[row].entry.facts)
 
 
 def _without_margin(points: Array, truth: Array) -> Array:
@@ -99,18 +116,16 @@ def _without_margin(points: Array, truth: Array) -> Array:
 
 def _show(trainer: Trainer, shown: ShownPoints, classes: Sequence[str], number: int) -> None:
     split, step = split_of(trainer), trainer.global_step
+    palette = class_colours(classes, label_map_of(trainer))
     for writer in writers(trainer):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")
-            figure = draw_scan(shown, classes, f"{split} scan {number}")
+        with without_glyph_warnings():
+            figure = draw_scan(shown, classes, palette, f"{split} scan {number}")
             writer.add_figure(f"{split}/scan_{number}", figure, step)
         if number == 0 and len(shown.points):
-            _add_meshes(writer, shown, classes, split, step)
+            _add_meshes(writer, shown, palette, split, step)
 
 
-def _add_meshes(
-    writer: Any, shown: ShownPoints, classes: Sequence[str], split: str, step: int
-) -> None:
+def _add_meshes(writer: Any, shown: ShownPoints, palette: Array, split: str, step: int) -> None:
     rows = np.flatnonzero(near_middle(shown.points))
     rows = np.random.default_rng(0).permutation(rows)[:_MOST_IN_3D]
     points = shown.points[rows] - shown.points[rows].mean(axis=0)
@@ -122,6 +137,6 @@ def _add_meshes(
     vertices = torch.from_numpy(tipped).float()[None]
     size = float(np.clip(2 / np.sqrt(len(rows)), 0.01, 0.05))
     style = {"material": {"cls": "PointsMaterial", "size": size}}
-    for name, colours in views_of(shown, classes):
+    for name, colours in views_of(shown, palette):
         painted = torch.from_numpy(colours[rows] * 255).to(torch.uint8)[None]
         writer.add_mesh(f"{split}/{name.lower()}", vertices, painted, None, style, step)

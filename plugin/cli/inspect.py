@@ -1,9 +1,11 @@
 """usage: sparselight inspect PATH [KEY=VALUE ...]
 
 Says what a folder or a file holds, before any training: its files and splits, its fields, its
-classes, how dense it is, what is passed over, and a command that would train on it.
+classes, how dense it is, what is passed over, and a command that would train on it. If the data has
+labels but cannot train, it then ends with an error that says why.
 
   picture=FILE.png save a picture of some samples
+  overwrite=true   replace that picture if it exists
   data=NAME        read it as this data config does, such as s3dis. By default the files decide
   data.KEY=VALUE   a data setting, such as data.columns=[x,y,z,label]
   files=N          take the fields' ranges from so many files; 50 by default
@@ -21,13 +23,14 @@ from typing import Any
 from sparselight.datamodules import DataError, FileData
 from sparselight.datamodules.encoding import restore_data
 from sparselight.datamodules.formats.remarks import Remark, collecting, report
+from sparselight.datamodules.labels import is_label_name
 from sparselight.datamodules.layout import SPLITS
 
 from ..survey import sections
 from ..survey.advice import training_command
 from ..survey.fields import FieldRange, add_ranges, read_unlabelled
 from ..survey.guess import guess_data
-from ..survey.picture import Panel, draw_samples, panel_of, title_of
+from ..survey.picture import Panel, draw_samples, panel_of, title_of, unlabelled_panel
 from ..survey.samples import (
     count_split,
     density_of,
@@ -36,12 +39,12 @@ from ..survey.samples import (
     whole_samples,
 )
 from ..utils.errors import ConfigError, checking
-from ..utils.files import write_bytes
+from ..utils.files import check_output, write_bytes
 from ..utils.project import FOLDER_FLAGS, import_user_code
 from .arguments import Arguments
 from .model_data import data_source
 
-_KEYS = ("path", "data", "picture", "files", "imports")
+_KEYS = ("path", "data", "picture", "overwrite", "files", "imports")
 _USUAL_FILES = 50
 _SCANS_PICTURED = 4
 _SAMPLES_PICTURED = 16
@@ -51,7 +54,8 @@ def run(words: Sequence[str]) -> int:
     arguments = Arguments(_with_path_key(words), _KEYS)
     root = Path(arguments.data.pop("path", None) or arguments.path("path")).expanduser()
     picture = arguments.path("picture") if "picture" in arguments.values else None
-    _check_places(root, picture)
+    overwrite = arguments.flag("overwrite")
+    _check_places(root, picture, overwrite)
     imports = arguments.listed("imports")
     import_user_code(imports, arguments.project)
     with _notes_held_back() as notes:
@@ -64,24 +68,32 @@ def run(words: Sequence[str]) -> int:
         data = _make_data(name, root, settings, arguments.project)
         print(f"{sections.printable(str(root))}, read as data={name}")
         print(sections.files_line(data.files))
-        remarks, panels = _print_fields(data, root, arguments.count("files") or _USUAL_FILES)
+        most = arguments.count("files") or _USUAL_FILES
+        remarks, panels, fields = _print_fields(data, root, most)
+        classes, refusal = list[str](), None
         try:
             with checking("data"):
                 data.splits  # noqa: B018 (this parses every file)
+            panels, classes, remarks = _print_samples(data, root), data.classes, []
+            if not data.targets:
+                getattr(data, "check_classes", list)()
         except DataError as error:
             if not panels:
                 raise
             report(remarks)
-            ending, classes = f"It cannot train yet: {sections.printable(str(error))}", []
+            refusal = f"It cannot train yet: {sections.printable(str(error))}"
         else:
-            panels, classes = _print_samples(data, root), data.classes
             command = training_command(data, name, settings, imports, arguments.project)
-            ending = f"To train:\n  {command}"
     print("\nWhat was passed over or assumed:", *(notes or ["Nothing."]), sep="\n  ")
-    print(f"\n{ending}")
+    if refusal is None:
+        print(f"\nTo train:\n  {command}")
     if picture:
-        write_bytes(picture, draw_samples(panels, classes), overwrite=True)
+        write_bytes(picture, draw_samples(panels, classes, data), overwrite=overwrite)
         print(f"\nWrote {picture}")
+    if refusal:
+        if classes or data.label or data.targets or any(map(is_label_name, fields)):
+            raise DataError(refusal)
+        print(f"\n{refusal}")  # data without labels is a fine input for `predict`
     return 0
 
 
@@ -95,13 +107,15 @@ def _with_path_key(words: Sequence[str]) -> list[str]:
     return words
 
 
-def _check_places(root: Path, picture: Path | None) -> None:
+def _check_places(root: Path, picture: Path | None, overwrite: bool) -> None:
     if not root.exists():
         raise DataError(f"{root} does not exist")
     if picture and picture.suffix.lower() != ".png":
         raise ConfigError(f"picture: expected a .png file, got {picture}")
     if picture and picture.exists() and picture.resolve().is_relative_to(root.resolve()):
         raise ConfigError(f"picture: writing {picture} would replace a file among the data")
+    if picture:
+        check_output(picture, overwrite)
 
 
 @contextmanager
@@ -133,8 +147,8 @@ def _make_data(name: str, root: Path, settings: Mapping[str, Any], project: str 
 
 def _print_fields(
     data: FileData, root: Path, most: int
-) -> tuple[list[tuple[Path, list[Remark]]], list[Panel]]:
-    """This needs no labels. Gives the readers' remarks, and a few clouds for a picture."""
+) -> tuple[list[tuple[Path, list[Remark]]], list[Panel], list[str]]:
+    """This needs no labels. Gives the readers' remarks, a few panels, and the fields' names."""
     ranges: dict[str, FieldRange] = {}
     remarks, panels, files = [], [], spread(data.files, most)
     pictured = spread(files, _SCANS_PICTURED)
@@ -145,10 +159,10 @@ def _print_fields(
                 add_ranges(ranges, cloud)
             remarks.append((file, own))
             if file in pictured and sample is not None:
-                panels.append(panel_of(data, sections.name_under(root, file), sample))
+                panels.append(unlabelled_panel(data, root, file, cloud, sample))
     if ranges:
         print(f"\n{sections.field_table(ranges, len(remarks), len(data.files))}")
-    return remarks, panels
+    return remarks, panels, list(ranges)
 
 
 def _print_samples(data: FileData, root: Path) -> list[Panel]:
@@ -170,5 +184,7 @@ def _print_samples(data: FileData, root: Path) -> list[Panel]:
         size = getattr(data.encoder, "voxel_size", None)
         grid = "On the grid" if size is None else f"In voxels of {size}"
         print(f"\n{sections.density_lines(density, grid)}")
-    names = [title_of(root, items[row]) if items else "" for row in rows]
-    return [panel_of(data, name, sample) for name, sample in zip(names, samples, strict=True)]
+    if not items:
+        return [panel_of(data, "", sample) for sample in samples]
+    pairs = zip((items[row] for row in rows), samples, strict=True)
+    return [panel_of(data, title_of(root, item), sample, item) for item, sample in pairs]

@@ -151,7 +151,7 @@ def _scan_options(
 
 def _print_tally(delivery: Delivery | None, tally: Tally) -> None:
     if delivery:
-        print(f"\n{tally.table(delivery.field, delivery.legends[delivery.field])}")
+        print(f"\n{tally.table(delivery.field, delivery.meanings)}")
     elif tally.unlabelled:
         print(f"In all, {tally.unlabelled_words()}.")
 

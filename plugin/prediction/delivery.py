@@ -107,6 +107,12 @@ class Delivery:
             "prediction": dict(enumerate(self.classes)),
         }
 
+    @property
+    def meanings(self) -> dict[int, str]:
+        """The class of each code that a class is given or keeps."""
+        pairs = zip(self.classes, self.own_codes, strict=True)
+        return {code: name for name, own in pairs for code in own} | dict(self.legends[self.field])
+
     def old_values(self, path: Path, cloud: Cloud) -> Array | None:
         """Give the field's values, or None if the cloud lacks it or has text there."""
         old = find_field(cloud, [self.field])

@@ -114,12 +114,7 @@ class _Job:
         files = list({file.resolve(): file for file in files}.values())
         self.targets = scan_targets(files, output, outputs)
         self.pictures = PictureFiles(
-            options.picture,
-            predictor.classes or [],
-            self.targets,
-            output,
-            outputs,
-            options.on_written,
+            options.picture, predictor, self.targets, output, outputs, options.on_written
         )
         if self.pictures.overview and self.ranks.size > 1:
             raise ConfigError("picture: several processes need a folder, for one of each scan")
@@ -142,7 +137,8 @@ class _Job:
         for file in own:
             with self.failures.of(file):
                 self.writer.check(file, self.targets[file].path)
-        self._write_all([file for file in own if file not in self.failures.errors], skipped > 0)
+        own = [file for file in own if file not in self.failures.errors]
+        self._write_all(self.writer.plan(own, self.ranks.rank, self.ranks.gather), skipped > 0)
         if self.pictures.overview:
             try:
                 self.pictures.finish()

@@ -1,6 +1,5 @@
 """A picture of a scan's truth, prediction and errors, from above and in section."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,16 +10,14 @@ from matplotlib.patches import Patch
 
 from sparselight.datamodules.samples import Array
 
-from ..utils.figures import IGNORED, add_legend, class_colours
+from ..utils.figures import IGNORED, MOST_IN_LEGEND, add_legend
+from ..utils.point_drawing import draw_from_above, label_coordinates, near_middle
 from .shown import ShownPoints
 
 _RIGHT, _WRONG = (0.86, 0.88, 0.86), (0.85, 0.0, 0.55)
 _UNKNOWN = (1.0, 0.95, 0.75)  # among the errors, where grey means right
 _INCHES = 18  # across
-_MOST_PIXELS = 1400  # along the longer side of a view from above
-_POINTS_PER_PIXEL = 2
 _SECTION_SHARE, _SECTION_POINTS = 0.05, 2500  # the wider of the two counts
-_MOST_IN_LEGEND = 30
 
 
 class View(NamedTuple):
@@ -28,9 +25,8 @@ class View(NamedTuple):
     colours: Array  # [points, 3], from 0 to 1
 
 
-def views_of(shown: ShownPoints, classes: Sequence[str]) -> list[View]:
+def views_of(shown: ShownPoints, palette: Array) -> list[View]:
     """Only the prediction, if no point has a truth."""
-    palette = class_colours(classes)
     prediction = View("Prediction", palette[shown.predicted])
     if not (shown.truth >= 0).any():
         return [prediction]
@@ -39,43 +35,43 @@ def views_of(shown: ShownPoints, classes: Sequence[str]) -> list[View]:
     return [View("Truth", palette[shown.truth]), prediction, errors]
 
 
-def near_middle(points: Array) -> Array:
-    """A mask without the strays, which would shrink the rest to a dot."""
-    reach = np.abs(points - np.median(points, axis=0)).max(axis=1)
-    is_near: Array = reach <= 10 * np.quantile(reach, 0.99)
-    return is_near
-
-
-def draw_scan(shown: ShownPoints, classes: Sequence[str], title: str) -> Figure:
-    """The scan's longer side lies across the picture. Lengths are from its least corner."""
+def draw_scan(shown: ShownPoints, classes: Sequence[str], palette: Array, title: str) -> Figure:
+    """The scan's longer side lies across the picture. `palette` is from `class_colours`."""
     if len(shown.points) == 0:
         figure = Figure(figsize=(6, 1))
         figure.suptitle(f"{title}: no points", parse_math=False)
         return figure
     rows = np.flatnonzero(near_middle(shown.points))
     rows = rows[np.argsort(shown.points[rows, 2], kind="stable")]  # the highest is drawn last
-    points = shown.points[rows] - shown.points[rows].min(axis=0)
-    sides, names = np.maximum(points.max(axis=0), 1e-9), "xy"
-    if sides[1] > 1.5 * sides[0]:  # a quarter turn, which unlike a swap is no mirror image
-        points = np.column_stack([points[:, 1], sides[0] - points[:, 0], points[:, 2]])
-        sides, names = sides[[1, 0, 2]], "yx"
-    views = views_of(shown, classes)
+    points, names = shown.points[rows], list(shown.axes)
+    sides = np.maximum(np.ptp(points, axis=0), 1e-9)
+    if is_turned := sides[1] > 1.5 * sides[0]:
+        points, sides, names = (
+            points[:, [1, 0, 2]],
+            sides[[1, 0, 2]],
+            [names[1], names[0], names[2]],
+        )
+    views = views_of(shown, palette)
     is_wrong = (shown.truth[rows] >= 0) & (shown.truth[rows] != shown.predicted[rows])
     in_section = _section(points[:, 1])
     figure, pairs = _layout(len(views), sides)
     for (name, colours), (above, section) in zip(views, pairs, strict=True):
         # An error shows even under a tree.
         order = np.argsort(is_wrong, kind="stable") if name == "Errors" else slice(None)
-        _draw_from_above(above, points[order], colours[rows][order], sides)
+        draw_from_above(above, points[order], colours[rows][order])
         for edge in (points[in_section, 1].min(), points[in_section, 1].max()):
             above.axhline(edge, color="black", linewidth=0.7, linestyle="--")
-        above.set(title=f"{name}, from above", xlabel=names[0], ylabel=names[1])
-        _draw_section(section, points[in_section], colours[rows][in_section], sides)
-        section.set(title=f"{name}, between the dashed lines", xlabel=names[0], ylabel="z")
+        if is_turned:  # a quarter turn, which unlike a swap is no mirror image
+            above.invert_yaxis()
+        _draw_section(section, points[in_section], colours[rows][in_section], is_turned)
+        section.set(title=f"{name}, between the dashed lines", xlim=above.get_xlim())
+        above.set(title=f"{name}, from above")
+        label_coordinates(above, names)
+        label_coordinates(section, names[::2])
     if known := int((shown.truth[rows] >= 0).sum()):
         title += f": {is_wrong.sum() / known:.1%} of the points with a class are wrong"
     figure.suptitle(title, fontsize=15, parse_math=False)
-    _add_legend(figure, shown, classes, has_truth=len(views) > 1)
+    _add_legend(figure, shown, classes, palette, has_truth=len(views) > 1)
     return figure
 
 
@@ -99,33 +95,18 @@ def _section(across: Array) -> Array:
     return is_inside
 
 
-def _draw_from_above(axes: Axes, points: Array, colours: Array, sides: Array) -> None:
-    """Of the points on a pixel, the last one shows."""
-    spacing = math.sqrt(_POINTS_PER_PIXEL * sides[0] * sides[1] / len(points))
-    pixel = max(spacing, sides[:2].max() / _MOST_PIXELS)
-    column, row = (points[:, :2] / pixel).astype(int).T
-    last = np.full((row.max() + 1, column.max() + 1), -1)
-    np.maximum.at(last, (row, column), np.arange(len(points)))
-    for axis in (0, 1):  # chance leaves single pixels empty
-        before, after = np.roll(last, 1, axis), np.roll(last, -1, axis)
-        last = np.where((last < 0) & (after >= 0), before, last)
-    image = np.where(last[..., None] < 0, 1.0, colours[last])
-    extent = (0, last.shape[1] * pixel, 0, last.shape[0] * pixel)
-    axes.imshow(image, origin="lower", extent=extent)
-
-
-def _draw_section(axes: Axes, points: Array, colours: Array, sides: Array) -> None:
-    order = np.argsort(-points[:, 1])  # seen from the picture's lower edge
+def _draw_section(axes: Axes, points: Array, colours: Array, is_turned: bool) -> None:
+    order = np.argsort(
+        points[:, 1] if is_turned else -points[:, 1]
+    )  # seen from the picture's lower edge
     size = float(np.clip(20_000 / len(points), 1, 12))
     axes.scatter(points[order, 0], points[order, 2], size, colours[order], linewidths=0)
-    axes.set_xlim(0, sides[0])
 
 
 def _add_legend(
-    figure: Figure, shown: ShownPoints, classes: Sequence[str], has_truth: bool
+    figure: Figure, shown: ShownPoints, classes: Sequence[str], palette: Array, has_truth: bool
 ) -> None:
-    present = np.union1d(shown.predicted, shown.truth[shown.truth >= 0])[:_MOST_IN_LEGEND]
-    palette = class_colours(classes)
+    present = np.union1d(shown.predicted, shown.truth[shown.truth >= 0])[:MOST_IN_LEGEND]
     entries: list[tuple[str, Any]] = [(classes[number], palette[number]) for number in present]
     if has_truth:
         entries += [("(right)", _RIGHT), ("(wrong)", _WRONG)]

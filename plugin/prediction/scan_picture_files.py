@@ -1,6 +1,6 @@
 """The picture files of `predict`: one for each scan, or one of them all."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from sparselight.datamodules.errors import note
@@ -8,6 +8,7 @@ from sparselight.datamodules.errors import note
 from ..utils.errors import ConfigError
 from ..utils.files import write_bytes
 from .places import Outputs, name_with, names_a_file
+from .predictor import Predictor
 from .scan_targets import Target
 from .shown import ShownPoints
 
@@ -23,19 +24,19 @@ class PictureFiles:
     def __init__(
         self,
         picture: Path | None,
-        classes: Sequence[str],
+        predictor: Predictor,
         targets: Mapping[Path, Target],
         output: Path,
         outputs: Outputs,
         on_written: Callable[[Path], object],
     ) -> None:
-        self._classes, self._outputs, self._on_written = classes, outputs, on_written
+        self._predictor, self._outputs, self._on_written = predictor, outputs, on_written
         self._total, self._names, self._all = len(targets), list[str](), ShownPoints()
         self.overview: Path | None = None
         self.paths: dict[Path, Path] = {}
         if picture is None:
             return
-        if not classes:
+        if not predictor.classes:
             raise ConfigError("picture= is for a model that gives each point a class")
         if names_a_file(picture):
             if picture.suffix.lower() != ".png":
@@ -72,9 +73,11 @@ class PictureFiles:
             note(f"Skipping {path}, which exists")
             return
         # Matplotlib takes a while to load, and most calls draw nothing.
-        from ..utils.figures import as_png
+        from ..utils.figures import as_png, class_colours
         from .scan_picture import draw_scan
 
-        picture = as_png(draw_scan(shown, self._classes, title))
+        classes = self._predictor.classes or []
+        palette = class_colours(classes, getattr(self._predictor.data, "label_map", None))
+        picture = as_png(draw_scan(shown, classes, palette, title))
         write_bytes(path, picture, overwrite=self._outputs.overwrite)
         self._on_written(path)

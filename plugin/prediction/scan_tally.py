@@ -1,14 +1,14 @@
 """What became of the points of the scans that `predict` wrote."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from sparselight.datamodules import Cloud
-from sparselight.datamodules.features import distinct_names, find_field
+from sparselight.datamodules.features import FeatureCoding, distinct_names, find_field
 from sparselight.datamodules.layout import natural_key
 from sparselight.datamodules.samples import Array
 
@@ -43,17 +43,23 @@ class Tally:
         for name in other.keys() - {"points"}:
             getattr(self, name).update(other[name])
 
-    def count_unlabelled(self, cloud: Cloud, is_blank: Array, features: Sequence[str]) -> None:
+    def count_unlabelled(self, cloud: Cloud, is_blank: Array, coding: FeatureCoding | None) -> None:
         """Count each blank point under the first cause that it has."""
         causes = {
             WITHHELD: cloud.withheld,
             "have coordinates that are not finite": ~np.isfinite(cloud.points).all(axis=1),
         }
-        for name in features:
-            values = find_field(cloud, [name])
-            if values is not None and values.dtype.kind == "f":
+        categories = coding.categories if coding else {}
+        for name in coding.names if coding else ():
+            if (values := find_field(cloud, [name])) is None:
+                continue
+            if name in categories:
+                texts, places = distinct_names(values)
+                is_unseen = ~np.isin(texts, [*categories[name], ""])
+                causes[f"have a value of {name} that training never saw"] = is_unseen[places]
+            elif values.dtype.kind == "f":
                 causes[f"have no {name}"] = ~np.isfinite(values)
-        causes["lie far from the rest"] = is_blank
+        causes["were left out for another reason"] = is_blank
         for words, has_cause in causes.items():
             if has_cause is not None and (count := int((is_blank & has_cause).sum())):
                 self.unlabelled[words] += count

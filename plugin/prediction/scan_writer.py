@@ -8,17 +8,20 @@ import numpy as np
 import torch
 
 from sparselight.datamodules import Cloud, DataError, Sample
+from sparselight.datamodules.cloud_data import CloudData
 from sparselight.datamodules.errors import note
 from sparselight.datamodules.features import is_same_field
 from sparselight.datamodules.formats.clouds import check_cloud, check_target, write_with_fields
 from sparselight.datamodules.formats.guards import broken, reading
 from sparselight.datamodules.formats.las import cloud_of, row_pieces
+from sparselight.datamodules.formats.las_crs import crs_of
 from sparselight.datamodules.formats.las_header import LasFile, open_las
 from sparselight.datamodules.formats.las_writing import LAS_SUFFIXES, Piece, write_pieces
 from sparselight.datamodules.formats.remarks import collecting
+from sparselight.datamodules.frames import Frame
 from sparselight.datamodules.samples import Array
 from sparselight.datamodules.scans import ScanData
-from sparselight.datamodules.scans.survey import Survey
+from sparselight.datamodules.scans.survey import Gather, Survey
 
 from ..utils.errors import ConfigError
 from ..utils.files import check_output, writing
@@ -28,6 +31,7 @@ from .predictor import Predictor
 from .scan_tally import WITHHELD, Tally
 from .scan_targets import Target
 from .shown import ShownPoints
+from .shown_axes import axis_names
 from .streaming import PointResults
 from .truth import true_classes
 
@@ -54,6 +58,7 @@ class ScanWriter:
         self.overwrite = overwrite
         self._legends = delivery.legends if delivery else {}
         self._names = _added_names(self.decoder) + ([delivery.field] if delivery else [])
+        self._maps: dict[tuple[str | None, bool], Frame] = {}
         self._survey = None
         data = predictor.data
         if isinstance(data, ScanData) and data.drift is not None:
@@ -65,6 +70,10 @@ class ScanWriter:
     def check(self, source: Path, target: Path) -> None:
         """Refuse what the source's header shows."""
         check_target(target, source, self._names, self._legends)
+
+    def plan(self, files: Sequence[Path], rank: int, gather: Gather) -> list[Path]:
+        """Find the neighbours, and put the files in the order in which to write them."""
+        return self._survey.plan(files, rank, gather) if self._survey else list(files)
 
     def write(
         self,
@@ -152,16 +161,27 @@ class ScanWriter:
             return added
         cloud = read()
         if is_blank.any():
-            tally.count_unlabelled(cloud, is_blank, getattr(data, "features", ()))
+            tally.count_unlabelled(
+                cloud, is_blank, data.coding if isinstance(data, CloudData) else None
+            )
         if shown is not None:
-            truth = true_classes(cloud, data, self.decoder.names)
-            shown.add(cloud.points, added["prediction"], truth)
+            self._show(source, cloud, added["prediction"], shown)
         if self.delivery is None:
             return added
         field = self.delivery.field
         as_spelled = next((name for name in cloud.fields if is_same_field(name, field)), field)
         values = self.delivery.new_values(self.delivery.old_values(source, cloud), added, tally)
         return added | {as_spelled: values}
+
+    def _show(self, source: Path, cloud: Cloud, predicted: Array, shown: ShownPoints) -> None:
+        data, frame = self.predictor.data, Frame(cloud.metres)
+        if isinstance(data, ScanData):
+            frame = data._frame_of(source, cloud)
+        if frame.is_curved:  # all pieces of all files go on one map
+            frame = self._maps.setdefault((frame.crs, frame.is_swapped), frame)
+        shown.axes = axis_names(frame)
+        truth = true_classes(cloud, data, self.decoder.names)
+        shown.add(frame.points(cloud.points), predicted, truth)
 
 
 def _blank_points(added: Mapping[str, Array]) -> Array:
@@ -175,7 +195,7 @@ def _blank_points(added: Mapping[str, Array]) -> Array:
 
 def _cloud_of_rows(las: LasFile, rows: Array) -> Cloud:
     with collecting():
-        return cloud_of(las, rows, None)
+        return cloud_of(las, rows, crs_of(las))
 
 
 def _read_again(las: LasFile) -> Iterator[Array]:

@@ -4,6 +4,8 @@ import numpy as np
 
 from sparselight.datamodules.samples import Array
 
+from .shown_axes import PLAIN_AXES, AxisNames
+
 _MOST_SHOWN = 600_000
 
 
@@ -13,11 +15,11 @@ class ShownPoints:
     Attributes:
         points: `[n, 3]`. Points with two axes get a z of 0.
         predicted, truth: `[n]` classes. `truth` is -1 where there is none.
-        units: the words for the unit of each axis, where those are known.
+        axes: the name of each axis, with its unit.
     """
 
-    def __init__(self, units: tuple[str, str, str] | None = None) -> None:
-        self.points, self.units = np.zeros((0, 3)), units
+    def __init__(self, axes: AxisNames = PLAIN_AXES) -> None:
+        self.points, self.axes = np.zeros((0, 3)), axes
         self.predicted, self.truth = np.zeros((2, 0), np.int16)
         self._share = 1.0
         self._generator = np.random.default_rng(0)
@@ -37,7 +39,8 @@ class ShownPoints:
     def join(self, other: "ShownPoints") -> None:
         """Add another scan's points. Units that differ are not shown."""
         if len(other.points):
-            self.units = other.units if len(self.points) == 0 or self.units == other.units else None
+            is_alike = len(self.points) == 0 or self.axes == other.axes
+            self.axes = other.axes if is_alike else PLAIN_AXES
             self.add(other.points, other.predicted, other.truth, other._share)
 
     def _thin_to(self, share: float) -> None:

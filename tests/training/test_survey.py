@@ -39,7 +39,7 @@ def run(tmp_path_factory):
     words = ["experiment=scans", f"data.path={folder}/tiles", LABEL_MAP, "network.widths=[8,8]"]
     words += ["data.encoder.voxel_size=0.5", "data.encoder.heights=[2]", "data.crops_per_scan=12"]
     words += [f"data.cache_dir={folder}/cache", "trainer.max_epochs=6", *BRIEF]
-    words += ["data.any_sensor=false"]  # ranks within a file would differ from those in the whole
+    words += ["data.any_sensor=false"]  # a single file takes its ranks from a sample of its points
     assert main(["train", *words, f"hydra.run.dir={folder}/run"]) == 0
     return folder / "run"
 
