@@ -155,7 +155,7 @@ class _Job:
     def _check_outputs(self) -> None:
         try:
             for target in self.targets.values():
-                for path in target.paths:
+                for path in target.paths + target.crs_files:
                     self.outputs.check(path)
             self.pictures.check()
         except OutputExistsError as error:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparselight.datamodules.formats.clouds import WRITERS
+from sparselight.datamodules.formats.crs_files import prj_file
 
 from ..utils.errors import ConfigError
 from .places import Outputs, name_with, names_a_file
@@ -26,6 +27,12 @@ class Target(NamedTuple):
     def paths(self) -> list[Path]:
         return [self.path, self.table] if self.table else [self.path]
 
+    @property
+    def crs_files(self) -> list[Path]:
+        """The files that state a CRS beside its tables already."""
+        files = (prj_file(path) for path in self.paths if path.suffix.lower() == ".csv")
+        return [file for file in files if os.path.lexists(file)]
+
 
 def scan_targets(files: Sequence[Path], output: Path, outputs: Outputs) -> dict[Path, Target]:
     """Give one scan the named file, or give each its input's place under a folder."""
@@ -41,7 +48,7 @@ def scan_targets(files: Sequence[Path], output: Path, outputs: Outputs) -> dict[
             raise ConfigError(f"output: both {first} and {file} would be written to {target}")
     targets = {}
     for target, file in sources.items():
-        table = target.with_name(name_with(absolute[file].name, ".csv"))
+        table = target.with_name(name_with(absolute[file].name, ".csv.prj").removesuffix(".prj"))
         is_spare = target.suffix.lower() != ".csv" and table not in sources
         targets[file] = Target(target, table if is_spare and not outputs.is_input(table) else None)
     return targets
