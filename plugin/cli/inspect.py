@@ -76,7 +76,7 @@ def run(words: Sequence[str]) -> int:
                 data.splits  # noqa: B018 (this parses every file)
             panels, classes, remarks = _print_samples(data, root), data.classes, []
             if not data.targets:
-                getattr(data, "check_classes", list)()
+                data.check_classes()
         except DataError as error:
             if not panels:
                 raise

@@ -80,4 +80,6 @@ def names_a_file(path: Path) -> bool:
 
 
 def with_progress(files: Sequence[Path]) -> Iterator[Path]:
-    yield from tqdm(files, "Predicting", unit="file", delay=1, leave=False)
+    """Show a bar on a terminal. A delayed one would stay in the lines that are printed past it."""
+    is_hidden = len(files) < 2 or None
+    yield from tqdm(files, "Predicting", unit="file", leave=False, disable=is_hidden)

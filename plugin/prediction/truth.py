@@ -9,11 +9,8 @@ import numpy as np
 
 from sparselight.datamodules import Cloud
 from sparselight.datamodules.features import distinct_names, find_field
-from sparselight.datamodules.formats.las_extra_bytes import LONGEST_NAME
 from sparselight.datamodules.labels import label_fields
 from sparselight.datamodules.samples import Array
-
-_RENAMED = re.compile("(?:source_)+(.*)")
 
 
 def true_classes(cloud: Cloud, data: Any, classes: Sequence[str]) -> Array:
@@ -29,19 +26,18 @@ def true_classes(cloud: Cloud, data: Any, classes: Sequence[str]) -> Array:
 
 
 def _source_fields(fields: dict[str, Array]) -> dict[str, Array]:
-    """Undo earlier deliveries.
+    """Give the fields that a scan had before its first prediction, with their first values.
 
-    Each one puts `source_` before the name of the values that it displaces, and writes a field that
-    the scan lacked after `prediction`.
+    Each delivery keeps the values that it displaces under a name with `source_` before it.
     """
-    names = list(fields)
-    firsts = [n for n, name in enumerate(names) if name.replace("source_", "") == "prediction"]
-    if not firsts:
+    stems = {name: re.sub("^(source_)+", "", name) for name in fields}
+    if "prediction" not in stems.values():
         return fields
-    restored = {name: fields[name] for name in names[: firsts[0]]}
-    for renamed in sorted(filter(_RENAMED.match, names), key=lambda name: name.count("source_")):
-        stem, is_cut = _RENAMED.sub(r"\1", renamed), len(renamed) == LONGEST_NAME
-        for name in names:
-            if name == stem or (is_cut and name.startswith(stem)):
-                restored[name] = fields[renamed]
+    own = list(fields)[: list(stems.values()).index("prediction")]
+    restored = {stems[name]: fields[name] for name in own}
+    # The oldest values come first, unless a later delivery has renamed the field in its place.
+    for name in reversed(fields):
+        is_later = name in own and name.startswith("source_source_")
+        if name != stems[name] and stems[name] in restored and not is_later:
+            restored[stems[name]] = fields[name]
     return restored

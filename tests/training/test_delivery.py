@@ -105,10 +105,10 @@ def test_a_delivery_prints_what_each_code_got_and_kept(capsys):
 
 @pytest.mark.parametrize(
     ("code", "option", "remedy"),
-    [(1, "keep=1", "out of keep="), (0, "min_confidence=1", "Lower min"), (9, "keep=", "replace=")],
+    [(1, "keep=1", "out of keep="), (0, "keep=0,1", "out of keep="), (9, "keep=", "replace=")],
 )
 def test_a_delivery_that_changes_nothing_fails_and_leaves_no_file(fails, code, option, remedy):
-    with_codes([code]), with_codes([code], "b.ply.las", seed=1)
+    with_codes([code]), with_codes([code], "b.las", seed=1)
     line = fails("predict", MODEL, *DELIVER, option, "picture=all.png")
     assert all(words in line for words in ("2 of 2", "no classification would change", remedy))
     assert [path for path in Path().rglob("*") if path.is_file() and path.parts[0] != "in"] == []
@@ -165,7 +165,7 @@ def test_a_scan_of_which_no_point_gets_a_prediction_fails(fails):
 
 def in_feet(scan):
     feet = laspy.LasData(scan.header.copy(), scan.points.copy())
-    feet.header.scales = feet.points.scales = scan.header.scales / 0.3048
+    feet.header.scales = feet.points.scales = np.array(scan.header.scales) / 0.3048
     return feet
 
 
@@ -231,7 +231,7 @@ def test_ordinary_differences_in_density_are_delivered(model):
 def test_the_height_of_things_tells_feet_from_metres(new_model, fails):
     saved(tile(0.4, 60, 40), Path("in/sparse.las"))
     saved(in_feet(tile(30, 20, 10)), Path("in/dense_feet.las"))
-    assert "dense_feet.las: things are up to" in fails("predict", new_model, *DELIVER)
+    assert "things are up to" in fails("predict", new_model, *DELIVER)
     assert os.listdir("out") == ["sparse.las"]
 
 

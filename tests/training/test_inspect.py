@@ -17,10 +17,12 @@ def write(name, content):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def floor(side, step, label="label"):
+def floor(side, step, label="label", level=0):
     """A grid of points, of which the first row is a wall."""
     cells = [(x, y) for x in range(side) for y in range(side)]
-    rows = (f"{x * step},{y * step},0,{y or 'nan'},{'floor' if x else 'wall'}\n" for x, y in cells)
+    rows = (
+        f"{x * step},{y * step},{level},{y or 'nan'},{'floor' if x else 'wall'}\n" for x, y in cells
+    )
     return f"x,y,z,heat,{label}\n" + "".join(rows)
 
 
@@ -42,8 +44,8 @@ def command_in(report):
 
 
 def test_the_report_on_scans(inspect):
-    for name in ("train/a", "train/b", "val/c", "test/d"):
-        write(f"data/{name}.csv", floor(20, 0.25))
+    for level, name in enumerate(("train/a", "train/b", "val/c", "test/d")):
+        write(f"data/{name}.csv", floor(20, 0.25, level=level))
     write("data/photo.jpg", "")
     report = inspect("data", "picture=seen.png")
     assert "read as data=scans\nFiles: 4 .csv" in report

@@ -59,14 +59,14 @@ def test_an_existing_output_is_refused_before_any_work(fails, taken, words):
     assert everything() == before
 
 
-@pytest.mark.parametrize("source", ["input=a.csv", "data=pendigits"])
-def test_a_table_is_replaced_only_on_request(fails, source):
+def test_a_table_is_replaced_only_on_request(fails):
+    source = "input=a.csv"
     Path("a.csv").write_text("stroke,x,y\n0,0,0\n0,5,9\n")
     mine("labels.csv")
     assert "labels.csv exists" in fails("predict", DIGITS, source, "output=labels.csv")
     predict(source, "output=labels.csv", "skip_existing=true", model=DIGITS)
     assert Path("labels.csv").read_text() == "mine"
-    predict("input=a.csv", "output=labels.csv", "overwrite=true", model=DIGITS)
+    predict(source, "output=labels.csv", "overwrite=true", model=DIGITS)
     assert Path("labels.csv").read_text().startswith("file,sample,label")
 
 

@@ -1,6 +1,7 @@
 """The pictures of scans that `predict`, `inspect` and the callbacks make."""
 
 import io
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -56,17 +57,19 @@ def test_a_prediction_is_drawn_at_its_true_coordinates(figures, depth):
         f"{axis} (us survey foot)" for axis in "xy"
     )
     assert colour_at(truth, *(770_003, 6_277_003)[order]) == RED
-    assert colour_at(truth, *(770_009, 6_277_003)[order]) == TAN
+    assert colour_at(truth, *(770_009, 6_277_012)[order]) == TAN
     assert truth.yaxis_inverted() == (depth == 60)
 
 
-@pytest.mark.parametrize("suffix", [".las", ".csv"])
-def test_the_truth_of_a_delivery_is_its_sources_own(figures, suffix):
+@pytest.mark.parametrize(
+    "suffixes", ["las las las las las", "csv csv csv csv csv", "las las csv csv"]
+)
+def test_the_truth_of_a_delivery_is_its_sources_own(figures, suffixes):
     scan = tile()
     scan.classification[:] = 6
     saved(scan, Path("0.las")), as_table(scan, "0.csv")
-    for n in range(4):
-        words = [f"input={n}{suffix}", f"output={n + 1}{suffix}", f"picture={n}.png"]
+    for n, (old, new) in enumerate(pairwise(suffixes.split())):
+        words = [f"input={n}.{old}", f"output={n + 1}.{new}", f"picture={n}.png"]
         predict(*words, "field=classification", f"codes=vegetation:{(3, 2)[n % 2]}")
     assert len({figure.get_suptitle().partition(":")[2] for figure in figures}) == 1
     assert all(share_like(figure.axes[0].images[0].get_array(), TAN) == 0 for figure in figures)
@@ -75,7 +78,8 @@ def test_the_truth_of_a_delivery_is_its_sources_own(figures, suffix):
 def test_a_delivery_of_a_scan_without_classes_has_no_truth(figures):
     as_table(tile(), "a.csv", classification=None)
     predict("input=a.csv", "output=b.csv", "field=classification")
-    predict("input=b.csv", "output=c.csv", "picture=c.png")
+    predict("input=b.csv", "output=c.csv", "field=classification", "codes=ground:6")
+    predict("input=c.csv", "output=d.csv", "picture=d.png")
     assert figures[0].axes[0].get_title() == "Prediction, from above"
 
 
@@ -86,7 +90,7 @@ def test_inspect_has_the_same_colours_and_coordinates(figures, words):
     above = figures[0].axes[0]
     assert above.get_xlabel() == "x (us survey foot)"
     assert colour_at(above, 770_003, 6_277_003) == RED
-    assert colour_at(above, 770_009, 6_277_003) == TAN
+    assert colour_at(above, 770_009, 6_277_012) == TAN
     assert share_like(above.images[0].get_array(), GREEN) > 0.1
 
 
@@ -103,7 +107,7 @@ def test_inspect_shades_an_unclassified_tile_by_height_and_says_that_it_cannot_t
     assert "It cannot train yet" in printed.err
     assert "intensity" in printed.out
     assert "To train" not in printed.out
-    roof, ground = (colour_at(figures[0].axes[0], x, 6_277_003) for x in (770_003, 770_009))
+    roof, ground = (colour_at(figures[0].axes[0], 770_003, y) for y in (6_277_003, 6_277_012))
     assert sum(roof) > sum(ground) + 0.5
 
 
