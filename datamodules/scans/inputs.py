@@ -141,6 +141,7 @@ class ScanInputs(ScanFiles):
         """Say what is unusual about a file that is about to be predicted, or refuse it."""
         report_strays([(path, facts["strays"])])
         self._check_texts(path, facts["texts"])
+        self._tell_rounding([(path, facts)], self._voxel_size)
         for words in self.scales.remarks(facts) if path != ARRAYS else ():
             remark(path, words)
         for scan in scans:

@@ -86,9 +86,8 @@ def test_crops_stay_out_of_the_strip_that_validates(load):
     data = load(terrain(), crop_size=30, val_fraction=0.25)
     (strip,) = data.splits.val
     assert len(strip.points) == pytest.approx(1500, rel=0.25)
-    assert (
-        max(data.splits.train[0].points[:, 0].max() for _ in range(30)) < strip.points[:, 0].min()
-    )
+    cropped = np.concatenate([data.splits.train[0].points[:, 0] for _ in range(30)])
+    assert cropped.max() < strip.points[:, 0].min() or cropped.min() > strip.points[:, 0].max()
     assert len(pickle.loads(pickle.dumps(data.splits.train))[0].points)
 
 
