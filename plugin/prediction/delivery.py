@@ -29,8 +29,8 @@ _UNLEARNED = "have a code that the model never learned"
 _AGREES = "have a code of their predicted class already"
 _UNSURE = "are below min_confidence"
 _REMEDIES = {
-    _IN_KEEP: "Take their codes out of keep=",
-    _UNLEARNED: "Name their codes in replace=",
+    _IN_KEEP: "Take codes out of keep=",
+    _UNLEARNED: "Name codes in replace=",
     _UNSURE: "Lower min_confidence",
 }
 
@@ -154,7 +154,7 @@ class Delivery:
 
     def why_unchanged(self, tally: Tally) -> str:
         stayed = tally.reasons + tally.unlabelled
-        remedy = _REMEDIES.get(max(stayed, key=stayed.__getitem__, default=""))
+        remedy = next((_REMEDIES[why] for why, _ in stayed.most_common() if why in _REMEDIES), None)
         return (
             f"no {self.field} would change, so nothing is written: of {tally.points:,} points, "
             f"{listed(stayed) or 'none is predicted'}. {f'{remedy}, or add' if remedy else 'Add'} "

@@ -187,7 +187,7 @@ class ScanWriter:
 def _blank_points(added: Mapping[str, Array]) -> Array:
     """Mark the points without a prediction: their class is -1, or else all their values are NaN."""
     if "prediction" in added and added["prediction"].dtype.kind == "i":
-        return added["prediction"] == -1
+        return np.asarray(added["prediction"] == -1)
     floats = [np.isnan(values) for values in added.values() if values.dtype.kind == "f"]
     count = max(map(len, added.values()), default=0)
     return np.asarray(np.all(floats, axis=0)) if floats else np.zeros(count, bool)

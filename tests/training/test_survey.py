@@ -176,9 +176,11 @@ def test_a_delivery_has_the_codes_and_keeps_all_else(predict, tmp_path, point_fo
     scan.synthetic[::3], scan.withheld[1::50] = 1, 1
     scan.header.add_crs(pyproj.CRS("EPSG:2154"))
     source = saved(scan, tmp_path / "a.laz")
-    predict(source, "b.laz", "field=Classification", "keep=7", "min_confidence=0.7")
+    predict(source, "plain.laz")
+    least = round(float(np.median(laspy.read("plain.laz").confidence)), 3)
+    predict(source, "b.laz", "field=Classification", "keep=7", f"min_confidence={least}")
     result, old = laspy.read("b.laz"), np.array(scan.classification)
-    reasons = [old == 7, result.confidence < 0.7, np.array(scan.withheld) == 1]
+    reasons = [old == 7, result.confidence < least, np.array(scan.withheld) == 1]
     stays = np.any(reasons, axis=0)
     assert all(reason.any() for reason in reasons)
     assert np.array_equal(result.classification, np.where(stays, old, CODES[result.prediction]))
