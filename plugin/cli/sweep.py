@@ -21,6 +21,9 @@ from ..runs.process import usable_cores
 from ..runs.slurm import requeueing
 from ..sweeps import folder as files
 from ..sweeps import trials
+from ..sweeps.comparing import defines
+from ..sweeps.identity import trial_folder
+from ..sweeps.inputs import CurrentInputs
 from ..sweeps.report import write_report
 from ..sweeps.results import read_runs
 from ..sweeps.study import prepared_study
@@ -41,6 +44,8 @@ def run_sweep(composed: Composed, words: Sequence[str]) -> int:
         folder = destination.folder
         with cluster.together():
             plugins = composed.plugins(folder)
+            if _is_study(plugins.sweeper):
+                _check_objective(composed.command, plugins.sweeper, folder)
             if cluster.is_first:
                 own = held.enter_context(claim(folder, files.SWEEP))
                 own.notes = destination.notes
@@ -70,6 +75,20 @@ def _is_study(sweeper: dict[str, Any]) -> bool:
     return "optuna" in sweeper["_target_"]
 
 
+def _check_objective(command: Command, sweeper: dict[str, Any], sweep: Path) -> None:
+    """Refuse a study that would look for the setting which merely makes its metric the smallest."""
+    fixed = command.fixed_overrides()
+    config = _config_outside_job(command, fixed, sweep)
+    searched = _varied([*command.overrides, *(sweeper.get("params") or ())], fixed)
+    for key in searched:
+        if config and defines(key, config.monitor.metric):
+            raise ConfigError(
+                f"{key} changes what {config.monitor.metric} measures, so a study cannot compare "
+                "its values by that; add a score that they share, such as "
+                "monitor.metric=val/accuracy monitor.mode=max"
+            )
+
+
 def _reserve(own: Claim, sweeper: dict[str, Any]) -> None:
     with claim(own.folder, files.REPORT, wait=True) as report:
         report.check(files.report_files(own.folder))
@@ -97,13 +116,18 @@ def _dismissing(cluster: Cluster) -> Iterator[None]:
 
 def _launch(command: Command, plugins: Plugins, folder: Path) -> None:
     fixed, slots = command.fixed_overrides(), _slots(plugins.launcher)
+    inputs = CurrentInputs()
     with ExitStack() as held:
         more: list[str] | None = []
         if _is_study(plugins.sweeper):
-            more = held.enter_context(prepared_study(plugins, command.overrides, slots))
+            is_outdated = partial(_is_outdated, command, fixed, folder, inputs)
+            more = held.enter_context(
+                prepared_study(plugins, command.overrides, slots, is_outdated)
+            )
         lost = held.enter_context(surviving_lost_jobs(plugins.launcher["_target_"]))
         if more is not None:
-            launch_trials(command, folder, partial(_trial, command, fixed, folder, slots), *more)
+            trial = partial(_trial, command, fixed, folder, slots, inputs)
+            launch_trials(command, folder, trial, *more)
     for overrides, cause in lost:
         varied = _varied(overrides, fixed)
         trials.record_loss(_config_outside_job(command, overrides, folder), varied, folder, cause)
@@ -138,7 +162,18 @@ def _config_outside_job(
         return None
 
 
-def _trial(command: Command, fixed: list[str], sweep: Path, slots: int, job: Job) -> float | None:
+def _is_outdated(
+    command: Command, fixed: list[str], sweep: Path, inputs: CurrentInputs, searched: list[str]
+) -> bool:
+    config = _config_outside_job(command, [*fixed, *searched], sweep)
+    if config is None:
+        return False
+    return inputs.have_changed(trial_folder(sweep, _varied(searched, fixed), config), config)
+
+
+def _trial(
+    command: Command, fixed: list[str], sweep: Path, slots: int, inputs: CurrentInputs, job: Job
+) -> float | None:
     varied = _varied(job.overrides, fixed)
     try:
         config = config_of(command, job)
@@ -146,4 +181,4 @@ def _trial(command: Command, fixed: list[str], sweep: Path, slots: int, job: Job
     except ConfigError as error:
         trials.record_loss(None, varied, sweep, str(error))
         return None
-    return trials.run_trial(config, varied, sweep, slots, cluster)
+    return trials.run_trial(config, varied, sweep, slots, cluster, inputs)

@@ -17,7 +17,7 @@ BEST = "best.yaml"
 SUMMARIES = ("summary.csv", "summary.md", "summary.tex")  # with a row for each group of runs
 
 _SIGNS = {
-    GRID: b"sparselight.configs",
+    GRID: b"\nformat_version: ",
     STUDY: b"CREATE TABLE studies",
     BEST_TRIAL: b"name: optuna",
     TABLE: b"rank,trial,status,",
@@ -41,7 +41,7 @@ def _holds_trials(sweep: Path) -> bool:
 
 
 def _unrecorded_sweep(sweep: Path) -> list[Path]:
-    # Hydra writes the grid before the first trial, and it names this package.
+    # Hydra writes the grid before the first trial, with our config in it.
     names = (GRID, STUDY, BEST_TRIAL) if _holds_trials(sweep) else (GRID,)
     return [sweep / name for name in names]
 
@@ -55,8 +55,14 @@ def _looks_own(path: Path) -> bool:
     if path.name == BEST:
         return is_run_config(path)
     with path.open("rb") as file:
-        return _SIGNS[path.name] in file.read(2**20)
+        start = file.read(2**20)
+    return _SIGNS[path.name] in start and (path.name != GRID or start.startswith(b"hydra:"))
 
 
 SWEEP = Writer("sweep", "choose another hydra.sweep.dir", _unrecorded_sweep, _looks_own)
-REPORT = Writer("report", "choose another folder for the sweep", _unrecorded_report, _looks_own)
+REPORT = Writer(
+    "report",
+    "choose another folder, or run report with overwrite=true",
+    _unrecorded_report,
+    _looks_own,
+)

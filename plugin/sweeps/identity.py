@@ -12,8 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ..runs import folder as files
 from ..runs.config import RunConfig, value_at
 from ..runs.hydra_adapter import PACKAGED, packaged, read_config, to_yaml
@@ -60,7 +58,7 @@ def trial_folder(sweep: Path, varied: Mapping[str, str], config: RunConfig | Non
         return named
     for folder in sorted(sweep.glob(f"{words}_??????")):
         # A trial that never began has no config, and the report names one that is unreadable.
-        with suppress(ValueError, OSError, yaml.YAMLError):
+        with suppress(ValueError, OSError):
             record = read_record(folder)
             if record.get("varied") == varied and _is_older_form(folder, record, config):
                 return folder

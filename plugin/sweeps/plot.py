@@ -6,8 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from .groups import Group
 from .identity import short
-from .results import Group
 
 _MOST_PLOTTED = 40
 _MOST_PANELS = 6
@@ -32,8 +32,8 @@ def plot_results(groups: Sequence[Group], metric: str) -> bytes:
     ranking.set_yticks(range(len(top)), names, parse_math=False)
     ranking.set_ylim(max(len(top), 1) - 0.5, -0.5)
     ranking.grid(axis="y", alpha=0.3)
-    finished, total = sum(g.finished for g in groups), sum(len(g.runs) for g in groups)
-    ranking.set_title(f"{finished} of {total} runs finished; the best mean is first")
+    finished, total = sum(g.finished for g in groups), sum(g.expected for g in groups)
+    ranking.set_title(f"{finished} of {total} runs finished; in the order of the table")
     ranking.set_xlabel(metric, parse_math=False)
 
     panels = parts[1].subplots(1, len(keys), sharey=True, squeeze=False)[0] if keys else []

@@ -17,7 +17,7 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def write_record(folder: Path, varied: Mapping[str, str], status: str, **facts: Any) -> None:
-    """`facts` are the `monitor`, `error`, `seconds` and `without`; earlier ones are kept."""
+    """`facts` are `monitor`, `error`, `seconds`, `start` and `without`. Earlier ones are kept."""
     record = {"format_version": FORMAT_VERSION, "varied": varied, "monitor": None, "seconds": 0.0}
     record |= read_record(folder) | {"status": status, "error": ""} | facts
     write_bytes(folder / RECORD, json.dumps(record, indent=2).encode(), overwrite=True)

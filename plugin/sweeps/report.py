@@ -1,7 +1,9 @@
 """The report on some runs: a ranked table of their groups, and its files."""
 
 import logging
+import os
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,23 +12,30 @@ from ..runs import folder as files
 from ..runs.config import Monitor
 from ..utils.errors import ConfigError
 from ..utils.files import write_bytes, write_csv
-from ..utils.ownership import claim
+from ..utils.ownership import Claim, claim, read_record
 from ..utils.spelling import unknown
 from ..utils.table import format_table, format_value
+from .comparing import shared_monitor
 from .folder import BEST, PLOT, REPORT, SUMMARIES, TABLE, report_files
+from .groups import POOL, Group, ranked_groups
 from .identity import short
 from .markup import as_latex, as_markdown
 from .plot import plot_results
-from .results import Group, Run, ranked_groups, read_runs
+from .results import Run, read_runs
 
 
 def write_report(
-    folders: Sequence[Path], output: Path, metric: str | None = None, mode: str | None = None
+    folders: Sequence[Path],
+    output: Path,
+    metric: str | None = None,
+    mode: str | None = None,
+    overwrite: bool = False,
 ) -> str:
     """Write the files into `output`, and return the text to print.
 
     Args:
-        metric, mode: what ranks the groups. By default what the runs monitored.
+        metric, mode: what ranks the groups. By default what the runs monitored, if that compares.
+        overwrite: also replace files that no report wrote, or that were edited since.
     """
     runs = read_runs(folders)
     monitor = _monitor(runs, metric, mode)
@@ -35,22 +44,20 @@ def write_report(
     shown = _shown(runs, measured, monitor)
     best = groups[0].runs[0]
     with claim(output, REPORT, wait=True) as own:
-        summaries = [output / name for name in SUMMARIES]
-        for path in [path for path in summaries if path.exists() and path not in own.own]:
-            logging.getLogger("sparselight").warning(f"{path} is yours, so it was not written")
-            summaries.remove(path)
-        own.reserve([*report_files(output), *summaries])
+        summaries = _make_room(own, overwrite)
         write_csv(output / TABLE, _rows_of_runs(groups, measured), overwrite=True)
         write_bytes(output / PLOT, plot_results(groups, monitor.metric), overwrite=True)
         for path in summaries:
             _write_summary(path, groups, measured, shown, monitor)
         if best.metrics and best.config:
             write_bytes(output / BEST, (best.folder / files.CONFIG).read_bytes(), overwrite=True)
+        else:  # that of an earlier report would not go with this table
+            (output / BEST).unlink(missing_ok=True)
 
     table, text_columns = _table(groups, shown)
     seconds = [f"{sum(run.seconds for run in g.runs) / len(g.runs):.0f}" for g in groups]
     table = [[*row, cell] for row, cell in zip(table, ["seconds", *seconds], strict=True)]
-    lines = [format_table(table, text_columns), ""]
+    lines = [format_table(table, text_columns), "", _ranking_words(groups, monitor), ""]
     lines += (f"{run.name}: {run.error}" for run in runs if run.error)
     if best.metrics and best.config:
         lines.append(f"Repeat the best:  sparselight train {shlex.quote(str(output / BEST))}")
@@ -61,15 +68,36 @@ def write_report(
     return "\n".join(lines)
 
 
+def _make_room(own: Claim, overwrite: bool) -> list[Path]:
+    """Reserve the report's files, and give those of the summaries that may be written."""
+    needed, summaries = report_files(own.folder), [own.folder / name for name in SUMMARIES]
+    if overwrite:
+        own.own.update(path for path in [*needed, *summaries] if path.is_file())
+    own.check(needed)
+    if not overwrite:
+        # Without a digest, as in an older folder, a file that looks like ours may have been edited.
+        digests = (read_record(own.folder, REPORT) or {}).get("files", {})
+        own.keep_copies(sorted(path for path in own.own if not digests.get(path.name)))
+    for path in [path for path in summaries if os.path.lexists(path) and path not in own.own]:
+        logging.getLogger("sparselight").warning(
+            f"{path} is yours, so it was not written; report with overwrite=true replaces it"
+        )
+        summaries.remove(path)
+    own.reserve([*needed, *summaries])
+    return summaries
+
+
 def _monitor(runs: Sequence[Run], metric: str | None, mode: str | None) -> Monitor:
     used = list(dict.fromkeys(run.monitor for run in runs if run.monitor)) or [Monitor()]
     if metric is None:
-        if len(used) > 1:
-            logging.getLogger("sparselight").warning(
-                f"The runs monitored different metrics. They are ranked by {used[0].metric}; "
-                "metric= and mode= choose another"
+        finished = [(run.config, run.metrics) for run in runs if run.config and run.metrics]
+        shared = shared_monitor(used, finished)
+        if shared is None:
+            raise ConfigError(
+                "the runs have no validation score that means the same for all of them; choose "
+                "one with: sparselight report FOLDER metric=NAME mode=min"
             )
-        return Monitor(used[0].metric, mode or used[0].mode)
+        return Monitor(shared.metric, mode or shared.mode)
     logged = {key for run in runs for key in run.metrics}
     if metric not in logged:
         raise ConfigError(unknown("metric", metric, logged))
@@ -77,6 +105,19 @@ def _monitor(runs: Sequence[Run], metric: str | None, mode: str | None) -> Monit
     if mode is None:
         raise ConfigError(f"add mode=min or mode=max, to say which {metric} is the best")
     return Monitor(metric, mode)
+
+
+def _ranking_words(groups: Sequence[Group], monitor: Monitor) -> str:
+    end = "lowest" if monitor.mode == "min" else "highest"
+    words = f"Ranked by the mean of {monitor.metric}, the {end} first."
+    if any(group.finished and group.rank is None for group in groups):
+        words += " A row that lacks a seed or a fold comes after the complete ones, without a rank."
+    if POOL in groups[0].labels:
+        words += (
+            " The runs were scored on different data or splits, so each set is ranked by itself;"
+            f" {BEST} is of set 1."
+        )
+    return words
 
 
 def _shown(runs: Sequence[Run], measured: Sequence[str], monitor: Monitor) -> list[str]:
@@ -89,14 +130,15 @@ def _shown(runs: Sequence[Run], measured: Sequence[str], monitor: Monitor) -> li
 
 
 def _rows_of_runs(groups: Sequence[Group], measured: Sequence[str]) -> list[list[Any]]:
-    """In the order of their groups. `rank` counts the finished runs in that order."""
+    """In the order of their groups. `rank` counts a pool's finished runs in that order."""
     varied = [key for group in groups for run in group.runs for key in run.varied]
     keys = list(dict.fromkeys([*varied, *groups[0].labels]))
     rows: list[list[Any]] = [["rank", "trial", "status", *keys, *measured, "error"]]
-    rank = 0
+    ranks = Counter[int]()
     for group in groups:
         for run in group.runs:
-            rank += bool(run.metrics)
+            ranks[group.pool] += bool(run.metrics)
+            rank = ranks[group.pool]
             values = [run.varied.get(key, group.labels.get(key, "")) for key in keys]
             scores = [run.metrics.get(key, "") for key in measured]
             rows.append(
@@ -107,15 +149,15 @@ def _rows_of_runs(groups: Sequence[Group], measured: Sequence[str]) -> list[list
 
 def _table(groups: Sequence[Group], shown: Sequence[str]) -> tuple[list[list[str]], int]:
     """A row for each group under a header, and how many of its columns are text."""
-    has_repeats = any(len(group.runs) > 1 for group in groups)
+    has_repeats = any(group.expected > 1 for group in groups)
     rows = [["#", *groups[0].labels, "runs" if has_repeats else "status", *shown]]
-    for rank, group in enumerate(groups, 1):
+    for group in groups:
         count = str(group.finished)
-        if group.finished < len(group.runs):
-            count += f" of {len(group.runs)}"
+        if group.finished < group.expected:
+            count += f" of {group.expected}"
         rows.append(
             [
-                str(rank) if group.finished else "",
+                str(group.rank or ""),
                 *map(short, group.labels.values()),
                 count if has_repeats else group.runs[0].status,
                 *(_mean_and_deviation(group, key) for key in shown),
@@ -141,11 +183,8 @@ def _write_summary(
     monitor: Monitor,
 ) -> None:
     if path.suffix != ".csv":
-        caption = (
-            f"Ranked by the mean of {monitor.metric}, "
-            f"the {'lowest' if monitor.mode == 'min' else 'highest'} first. "
-            "After ± stands the sample standard deviation over seeds and folds."
-        )
+        deviation = "After ± stands the sample standard deviation over seeds and folds."
+        caption = f"{_ranking_words(groups, monitor)} {deviation}"
         write = as_markdown if path.suffix == ".md" else as_latex
         write_bytes(
             path, write(*_table(groups, shown), caption).encode(errors="replace"), overwrite=True
@@ -153,8 +192,8 @@ def _write_summary(
         return
     statistics = [f"{key} {name}" for key in measured for name in ("mean", "std")]
     rows: list[list[Any]] = [["rank", "runs", "finished", *groups[0].labels, *statistics]]
-    for rank, group in enumerate(groups, 1):
+    for group in groups:
         cells = [value for key in measured for value in (group.mean(key), group.deviation(key))]
-        counts = [rank if group.finished else "", len(group.runs), group.finished]
+        counts = [group.rank or "", group.expected, group.finished]
         rows.append([*counts, *group.labels.values(), *cells])
     write_csv(path, rows, overwrite=True)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 import yaml
@@ -20,8 +21,10 @@ from ..runs.config import RunConfig
 from ..runs.destination import Destination
 from ..runs.process import cores_each, death_by, run_in_processes
 from ..utils.errors import ConfigError
-from ..utils.ownership import lock_in
+from ..utils.ownership import claim, lock_in
+from .folder import RECORD
 from .identity import defaults_left_out, trial_folder
+from .inputs import CurrentInputs, UnreadableInput, starting_digests
 from .records import read_record, write_record
 
 LOG = "train.log"
@@ -37,11 +40,17 @@ def cluster_of_trial(config: RunConfig, slots: int) -> Cluster:
 
 
 def run_trial(
-    config: RunConfig, varied: Mapping[str, str], sweep: Path, slots: int, cluster: Cluster
+    config: RunConfig,
+    varied: Mapping[str, str],
+    sweep: Path,
+    slots: int,
+    cluster: Cluster,
+    inputs: CurrentInputs,
 ) -> float | None:
-    """The monitored metric, or None if the trial failed. A finished trial is not run again.
+    """The monitored metric, or None if the trial failed.
 
-    At most `slots` trials share this machine. With 0, a trial has it to itself.
+    A finished trial is not run again, unless its files have changed. At most `slots` trials
+    share this machine. With 0, a trial has it to itself.
     """
     if not cluster.is_first:  # one of several tasks that a launcher started for this trial
         join_trial(cluster)
@@ -50,10 +59,21 @@ def run_trial(
         slots = min(slots, cores_each(cluster.ranks_to_start))
     folder, metric = trial_folder(sweep, varied, config), config.monitor.metric
     with lock_in(folder, "trial"):
+        try:
+            if read_record(folder) and inputs.have_changed(folder, config):
+                print(f"Changed   {folder.name}  its earlier results are in {_set_aside(folder)}")
+        except UnreadableInput as error:  # it goes on from its checkpoint once the files are back
+            cluster.share({})
+            _conclude(folder, varied, str(error))
+            return None
         if read_record(folder).get("status") == "finished":
             cluster.share({})
             return files.read_metrics(folder)[metric]
-        facts = {"monitor": asdict(config.monitor), "without": defaults_left_out(config)}
+        facts: dict[str, Any] = {
+            "monitor": asdict(config.monitor),
+            "without": defaults_left_out(config),
+        }
+        facts["start"] = starting_digests(config)
         config = replace(config, resume=str(folder))
         with _slot(sweep, slots) as slot, (folder / LOG).open("ab") as log:
             write_record(folder, varied, "unfinished", **facts)
@@ -89,6 +109,14 @@ def record_loss(
     with lock_in(folder, "trial"):
         if read_record(folder).get("status") != "finished":
             _conclude(folder, varied, cause)
+
+
+def _set_aside(folder: Path) -> Path:
+    """Move what a trial wrote into a new `earlier-N` in its folder. A user's files stay."""
+    with claim(folder, files.RUN) as own:
+        own.own.update(folder / name for name in (RECORD, LOG))
+        own.own.update(own.edited)  # the new run would be refused over them
+        return own.set_aside()[folder / RECORD].parent
 
 
 def _conclude(folder: Path, varied: Mapping[str, str], error: str, **facts: float) -> None:
