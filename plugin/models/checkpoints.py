@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from sparselight.datamodules.encoding import input_differences
+from sparselight.datamodules.splits.record import SplitRecord
 
 from ..nn.torch_modules import COMPILED_CHILD
 from ..utils import nested
@@ -96,6 +97,7 @@ def export(
     for path in checkpoints[1:]:
         other = _Source.read(path)
         _check_can_average(first, other)
+        description = _with_samples_of(description, other.description)
         nested.add(totals, {key: other.state[key] for key in totals})
     nested.map_leaves(lambda total: total.div_(len(checkpoints)), totals)
     write_model(
@@ -145,6 +147,17 @@ def _check_can_average(first: _Source, other: _Source) -> None:
         )
     if differences := input_differences(*both("encoding")):
         raise ModelFileError(f"{pair} were trained on other input: {'; '.join(differences)}")
+
+
+def _with_samples_of(description: Description, other: Description) -> Description:
+    """A mean has been trained on every sample that one of its checkpoints has."""
+    own, others = ((d.get("encoding") or {}).get("samples") for d in (description, other))
+    if not others or own == others:
+        return description
+    record = SplitRecord.from_plain(others)
+    record = SplitRecord.from_plain(own).including(record) if own else record
+    encoding = (description.get("encoding") or other["encoding"]) | {"samples": record.to_plain()}
+    return description | {"encoding": encoding}
 
 
 def _floats(state: Mapping[str, Any]) -> dict[str, Tensor]:
