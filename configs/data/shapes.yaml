@@ -10,6 +10,9 @@ features: null
 feature_mean: null
 feature_std: null
 categories: null
+units: metre  # what files that state their unit are converted to
+file_units: null  # such as foot; what files are in that state no unit
+crs: null  # such as EPSG:4326, for files that state none; false reprojects no file
 encoder:
   _target_: sparselight.datamodules.ShapeEncoder
   size: 32

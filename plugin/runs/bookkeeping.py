@@ -19,7 +19,7 @@ from . import folder as files
 from .config import RunConfig
 from .demands import remember_config
 from .hydra_adapter import to_yaml
-from .provenance import write_provenance
+from .provenance import record_data, write_provenance
 
 
 class Bookkeeping(Callback):
@@ -74,8 +74,11 @@ class Bookkeeping(Callback):
         self._older_events = self._events()
 
     def list_splits(self, data: DataKind | None) -> None:
-        """Write which split each file or sample is in, for data that is read from a folder."""
-        if self.claim and isinstance(data, FileData) and (rows := data.split_listing()):
+        """Record the data's digests, and for a folder the split of each file or sample."""
+        if self.claim is None:
+            return
+        record_data(self.claim.folder / files.PROVENANCE, data)
+        if isinstance(data, FileData) and (rows := data.split_listing()):
             write_csv(
                 self.claim.folder / files.SPLITS, [files.SPLIT_COLUMNS, *rows], overwrite=True
             )

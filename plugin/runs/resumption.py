@@ -83,6 +83,8 @@ class Resumption:
         open_keys = [
             key for key in data if data[key] is None and self.earlier.data.get(key) is None
         ]
+        # A setting that is newer than the run's config has the value that its upgrade gave.
+        open_keys += {"pixel_range"} & (recorded.keys() - data.keys())
         if "data_digest" not in self.note and {"feature_mean", "feature_std"} & set(open_keys):
             # Runs of that age used neither of the two unless both were given.
             open_keys += ["feature_mean", "feature_std"]

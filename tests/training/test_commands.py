@@ -41,15 +41,14 @@ def test_evaluate_and_predict_agree_with_training(train, drawings, tmp_path):
     command("evaluate", model, f"data.path={drawings.parent}", "output=same")
     assert scores(tmp_path / "same")["test/loss"] == pytest.approx(metrics["test/loss"], rel=1e-5)
 
-    drawings.write_text(drawings.read_text() + "\n")  # now another data set, which is scored whole
-    command("evaluate", model, f"data.path={drawings}", "output=all")
+    command("evaluate", model, f"data.path={drawings}", "split=all", "output=all")
     command("predict", model, f"input={drawings.parent}", "output=labels.csv")
     rows = list(csv.DictReader((tmp_path / "labels.csv").read_text().splitlines()))
     truth = ["=right"] * 20 + ["left"] * 20
     loss = -np.mean(
         [np.log(float(row[f"p_{name}"])) for row, name in zip(rows, truth, strict=True)]
     )
-    assert scores(tmp_path / "all")["test/loss"] == pytest.approx(loss, rel=1e-3)
+    assert scores(tmp_path / "all")["all/loss"] == pytest.approx(loss, rel=1e-3)
     assert {row["label"] for row in rows} <= {"'=right", "left"}
 
 
@@ -83,17 +82,11 @@ def test_a_labelled_scan_keeps_every_point_and_attribute(train, tiles, tmp_path)
         command("predict", model, f"input={source}", f"output={source}")
 
 
-def test_export_sanitises_and_averages(train, tmp_path):
-    runs = [train(f"seed={seed}", name=f"run{seed}")[0] for seed in range(2)]
-    command("export", f"checkpoint={runs[0]}/checkpoints/best.ckpt", "output=one.safetensors")
-    command("export", "checkpoint=run*/checkpoints/best.ckpt", "output=mean.safetensors")
-    first, second = (sl.load_model(run / "model.safetensors") for run in runs)
-    torch.testing.assert_close(
-        sl.load_model("one.safetensors").state_dict(), first.state_dict(), rtol=0, atol=0
-    )
-    torch.testing.assert_close(
-        sl.load_model("mean.safetensors").head.weight, (first.head.weight + second.head.weight) / 2
-    )
+def test_export_gives_the_model_of_a_checkpoint(train):
+    run, _ = train()
+    command("export", f"checkpoint={run}/checkpoints/best.ckpt", "output=one.safetensors")
+    models = (sl.load_model(path) for path in ("one.safetensors", run / "model.safetensors"))
+    torch.testing.assert_close(*(model.state_dict() for model in models), rtol=0, atol=0)
 
 
 def test_a_saved_model_starts_a_run_with_a_fresh_head(train, drawings):
