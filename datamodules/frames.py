@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,19 +13,16 @@ from .formats.cloud import Cloud
 from .formats.crs import Crs, CrsError, Metres, parse_crs
 from .formats.guards import broken
 from .formats.units import length_of, unit_setting
+from .globes import Place, globe_of, local_map
 from .samples import Array
 
 LOCATING_POINTS = 5000  # the first of a file, whose median says where it lies
 
 _MOST_DISTORTION = 0.01  # of a projection that is used as it is; UTM has up to 0.001
-_AREA_MARGIN = 5.0  # degrees by which a survey may lie outside its CRS's area of use
 _LINK_METRES = 200_000  # the anchors of adjoining files are at most so far apart
 _REACH_METRES = 1_500_000  # from its anchor, where a local map is stretched by 1.4%
 _MOST_RADIUS = 100_000  # metres, around half of a file's points
-_MOST_HEIGHT = 100_000  # metres from the ellipsoid, of a geocentric point
 _EARTH_RADIUS = 6_371_000
-
-Place = tuple[float, float]  # longitude and latitude, in degrees
 
 
 @dataclass(frozen=True)
@@ -76,10 +72,10 @@ class Frame:
             return written
         points = np.array(written, np.float64)
         if self.crs and self.anchor:
-            globe, axes = _globe(self.crs), points.T
+            globe, axes = globe_of(self.crs), points.T
             axes[:2] = axes[1::-1].copy() if self.is_swapped else axes[:2]
             longitudes, latitudes, *heights = globe.to_degrees(*axes[:3])
-            axes[:2] = _local_map(self.crs, self.anchor)(longitudes, latitudes)
+            axes[:2] = local_map(self.crs, self.anchor)(longitudes, latitudes)
             if heights:
                 axes[2] = heights[0] * self.height_unit
         points[:, :3] *= self.signs[: points.shape[1]]
@@ -91,8 +87,8 @@ class Frame:
         written[:, :3] *= self.signs[: written.shape[1]]
         if self.crs and self.anchor:
             axes = written.T
-            place = _local_map(self.crs, self.anchor)(*axes[:2], inverse=True)
-            axes[:3] = _globe(self.crs).from_degrees(*place, *axes[2:3] / self.height_unit)
+            place = local_map(self.crs, self.anchor)(*axes[:2], inverse=True)
+            axes[:3] = globe_of(self.crs).from_degrees(*place, *axes[2:3] / self.height_unit)
             axes[:2] = axes[1::-1].copy() if self.is_swapped else axes[:2]
         return written
 
@@ -269,7 +265,7 @@ def _located(
     if centre is None or crs.horizontal is None or crs.horizontal.geodetic_crs is None:
         return Located(flat)
 
-    globe = _globe(text)
+    globe = globe_of(text)
     # Most files have the easting as x, whatever order their CRS gives.
     is_swapped = not (globe.is_geocentric or globe.covers(centre))
     is_swapped = is_swapped and globe.covers(np.r_[centre[1::-1], centre[2:]])
@@ -283,7 +279,7 @@ def _located(
     if crs.unit and crs.horizontal.is_projected and not is_swapped:
         # What becomes of a step of one metre along x, and along y.
         steps = centre[:2] + np.array([[0, 0], [1, 0], [0, 1]]) / crs.unit
-        on_ground = np.array(_local_map(text, anchor)(*globe.to_degrees(*steps.T))).T
+        on_ground = np.array(local_map(text, anchor)(*globe.to_degrees(*steps.T))).T
         jacobian = on_ground[1:] - on_ground[0]
         if np.isfinite(jacobian).all() and np.linalg.det(jacobian) > 0:
             stretches = np.linalg.svd(jacobian, compute_uv=False)
@@ -307,77 +303,3 @@ def _looks_like_degrees(points: Array) -> bool:
         return False
     spans = np.ptp(points, axis=0)
     return bool(spans[:2].min() > 0 and spans[2] > 1000 * spans[:2].max())
-
-
-class _Globe:
-    """Converts between a CRS and degrees on its own ellipsoid, with no shift of datum."""
-
-    def __init__(self, crs: Any) -> None:
-        import pyproj
-
-        self.ellipsoid = {"a": crs.ellipsoid.semi_major_metre, "b": crs.ellipsoid.semi_minor_metre}
-        self.is_geocentric = crs.is_geocentric
-        base = crs.geodetic_crs
-        while base.is_derived:  # such as a rotated pole
-            base = base.source_crs
-        degrees = pyproj.crs.GeographicCRS(datum=base.datum)
-        degrees = degrees.to_3d() if crs.is_geocentric else degrees
-        self._transform: Any = pyproj.Transformer.from_crs(crs, degrees, always_xy=True).transform
-        self._area = _area_of_use(crs)
-        meridian = crs.prime_meridian
-        self._meridian = math.degrees(meridian.longitude * meridian.unit_conversion_factor)
-
-    def to_degrees(self, *axes: Array) -> tuple[Array, ...]:
-        """Longitudes and latitudes, and heights if there is a z."""
-        if self.is_geocentric:
-            return tuple(self._transform(*axes))
-        return (*self._transform(*axes[:2]), *axes[2:])
-
-    def from_degrees(self, *axes: Array) -> tuple[Array, ...]:
-        if self.is_geocentric:
-            return tuple(self._transform(*axes, direction="INVERSE"))
-        return (*self._transform(*axes[:2], direction="INVERSE"), *axes[2:])
-
-    def place_of(self, point: Array) -> Place | None:
-        if self.is_geocentric and len(point) < 3:
-            return None
-        longitude, latitude, *height = map(float, self.to_degrees(*point[:3]))
-        is_aloft = self.is_geocentric and not abs(height[0]) < _MOST_HEIGHT
-        is_valid = abs(longitude) <= 360 and abs(latitude) <= 90 and not is_aloft
-        return ((longitude + 180) % 360 - 180, latitude) if is_valid else None
-
-    def covers(self, point: Array) -> bool:
-        """Whether a point lies where the CRS is used, or near it."""
-        place = self.place_of(point)
-        if place is None or self._area is None:
-            return place is not None
-        west, south, east, north = self._area
-        width = (east - west) % 360 or 360  # an area may cross the antimeridian
-        eastward = (place[0] + self._meridian - west + _AREA_MARGIN) % 360
-        is_between = south - _AREA_MARGIN <= place[1] <= north + _AREA_MARGIN
-        return bool(is_between and eastward <= width + 2 * _AREA_MARGIN)
-
-
-def _area_of_use(crs: Any) -> tuple[float, float, float, float] | None:
-    """West, south, east and north. WKT 1 has none, so the registry is asked."""
-    import pyproj
-
-    area = crs.area_of_use
-    if area is None and (code := crs.to_authority(min_confidence=50)):
-        area = pyproj.CRS.from_authority(*code).area_of_use
-    return None if area is None else tuple(area.bounds)
-
-
-@lru_cache(maxsize=64)
-def _globe(text: str) -> _Globe:
-    try:
-        return _Globe(parse_crs(text).horizontal)
-    except RuntimeError:  # pyproj's errors
-        raise CrsError("the projection of its CRS cannot be understood") from None
-
-
-@lru_cache(maxsize=64)
-def _local_map(text: str, anchor: Place) -> Any:
-    import pyproj
-
-    return pyproj.Proj(proj="stere", lon_0=anchor[0], lat_0=anchor[1], **_globe(text).ellipsoid)

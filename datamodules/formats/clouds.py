@@ -178,7 +178,7 @@ def write_with_fields(
     cloud: Cloud,
     added: Mapping[str, Array],
     legends: Legends | None = None,
-    overwrite: bool = True,
+    overwrite: bool = False,
 ) -> None:
     """Write a cloud with every point and field that it had in `source`, and with more fields."""
     write = WRITERS[path.suffix.lower()]

@@ -188,9 +188,8 @@ class _RowMaker:
         """The key and the usable points of each scan in the next piece."""
         self._unit = unit_of(cloud) or (self.frame.metres and unit_name(self.frame.metres[0]))
         self._rounding = np.fmax(self._rounding, self.frame.rounding(cloud.points, self.grid))
-        self._first = self._first or replace(
-            cloud, points=cloud.points[:LOCATING_POINTS].copy(), fields={}
-        )
+        if self._first is None:
+            self._first = replace(cloud, points=cloud.points[:LOCATING_POINTS].copy(), fields={})
         self._spread.append(cloud.points[:: len(cloud.points) // _SPREAD_POINTS + 1].copy())
         cloud = self.frame.cloud(cloud)
         raw, groups = self.data._groups(self.path, cloud)
