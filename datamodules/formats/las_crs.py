@@ -6,11 +6,9 @@ from typing import Any
 
 from .crs import (
     CrsError,
-    Metres,
     as_wkt,
     exact_length,
     local_wkt,
-    metres_in_crs,
     parse_crs,
     with_heights,
 )
@@ -46,11 +44,6 @@ def crs_of(las: LasFile) -> str | None:
     if not las.header["global_encoding"] & WKT:  # the bit says which counts, if there are both
         texts.reverse()
     return _merged(*filter(None, texts))
-
-
-def metres_of(las: LasFile) -> Metres | None:
-    """The length of one unit along x, y and z, if the file says."""
-    return metres_in_crs(crs_of(las))
 
 
 def crs_record(text: str) -> Record:

@@ -268,6 +268,7 @@ def test_a_delivery_has_the_same_labels_and_its_own_coordinates(tmp_path, tile, 
 def test_neighbours_share_a_frame(tmp_path, tile, code):
     """By itself, each half would have the frame of another whole degree."""
     scene, scan, _ = tile
+    scene = scene + SCENE[: len(scene) // 2].repeat(2, axis=0) / 1000  # off the voxels' faces
     points = placed(code, (10.49989, 60), scene)
     order = np.argsort(scene[:, 0])
     for name, rows in {"a": order[:260], "b": order[260:], "../merged": order}.items():

@@ -55,7 +55,7 @@ def rewrite(tmp_path):
     def write_again(source, name="out.laz", cloud=None):
         cloud = cloud or read_cloud(source)
         added = {"prediction": np.arange(len(cloud.points), dtype=np.int16)}
-        write_with_fields(tmp_path / name, source, cloud, added)
+        write_with_fields(tmp_path / name, source, cloud, added, overwrite=True)
         return tmp_path / name
 
     return write_again

@@ -29,7 +29,7 @@ from sparselight.utils.files import WriteError
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("las")
     rows = rows_of()
-    rows[::2, 16] = 2
+    rows[::2, 16], rows[1::2, 16] = 2, 6
     (folder / "a.las").write_bytes(las(rows))
     words = ["data=scans", f"data.path={folder}/a.las", "data.val_fraction=0", "task=segmentation"]
     words += [
