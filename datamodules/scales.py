@@ -84,7 +84,7 @@ class Scales(NamedTuple):
         if not stated:
             words = "the file states no unit, so lengths are taken as they are"
         elif frame.is_curved:
-            words = f"coordinates are projected to a local, upright frame in {self._unit}"
+            words = "coordinates are projected to a local, upright frame"
         elif self._length_factors(facts) is not None:
             words = f"lengths are converted from {stated} to {self._unit}"
         elif stated == "metre":

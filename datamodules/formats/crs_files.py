@@ -12,7 +12,7 @@ from .crs import as_wkt, metres_in_crs, stated_crs
 
 _COMMENT = re.compile(rb"comment crs:? (.*?)\r?\n")
 _START = re.compile(r"\w+\s*[\[(]|\w+:\d")  # of WKT, or of a code
-_COMMENT_PIECE = re.compile(r".{1,200}(?<! )(?! )|.{1,200}")  # PLY readers limit a line's length
+_COMMENT_PIECE = re.compile(r".{1,200}(?:,|$)|.{1,200}")  # PLY readers limit a line's length
 _MOST_BYTES = 2**20  # of a CRS
 
 
