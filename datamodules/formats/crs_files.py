@@ -10,7 +10,7 @@ from sparselight.utils.files import check_output, write_bytes
 from .cloud import Cloud
 from .crs import as_wkt, metres_in_crs, stated_crs
 
-_COMMENT = re.compile(rb"comment crs:? (.*?)\r?\n")
+_COMMENT = re.compile(rb"[\r\n]comment[ \t]+crs:?[ \t]([^\r\n]*)")
 _START = re.compile(r"\w+\s*[\[(]|\w+:\d")  # of WKT, or of a code
 _COMMENT_PIECE = re.compile(r".{1,200}(?:,|$)|.{1,200}")  # PLY readers limit a line's length
 _MOST_BYTES = 2**20  # of a CRS
@@ -30,7 +30,7 @@ def crs_comments(cloud: Cloud) -> list[str]:
 def crs_in_comments(path: Path) -> str:
     """The text of a PLY file's `crs_comments`, which may be empty."""
     with path.open("rb") as file:
-        header = file.read(_MOST_BYTES).partition(b"\nend_header")[0] + b"\n"
+        header = file.read(_MOST_BYTES).partition(b"end_header")[0]
     text = b"".join(_COMMENT.findall(header)).decode(errors="replace").strip()
     return text if _START.match(text) else ""
 

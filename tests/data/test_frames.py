@@ -6,6 +6,7 @@ from pathlib import Path
 
 import laspy
 import numpy as np
+import pye57
 import pyproj
 import pytest
 
@@ -179,6 +180,23 @@ def test_a_shape_is_upright_and_in_metres(tmp_path, case):
     assert_is_the_scene(sample.points)
 
 
+def test_e57_has_a_crs_too(tmp_path, monkeypatch):
+    text_node = pye57.libe57.StringNode
+    with monkeypatch.context() as patch:  # pye57 writes an empty text for the CRS
+        patch.setattr(
+            pye57.libe57, "StringNode", lambda file, text: text_node(file, text or wkt_of(4978))
+        )
+        file = pye57.E57(str(tmp_path / "a.e57"), mode="w")
+    with file:
+        origin = placed(4978)[0]
+        axes = zip(
+            ("cartesianX", "cartesianY", "cartesianZ"), (placed(4978) - origin).T, strict=True
+        )
+        file.write_scan_raw({name: axis.copy() for name, axis in axes}, translation=origin)
+    (sample,) = Scans().input_from_file(tmp_path / "a.e57").samples
+    assert_is_the_scene(sample.points)
+
+
 def test_without_pyproj_a_crs_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyproj", None)
     for name, crs in {
@@ -227,13 +245,13 @@ def test_files_without_a_unit_among_files_in_feet_are_refused(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def tile():
-    """One of the stored model's own tiles, as a scene, with its fields and its labels."""
-    path = STORED / "tiles" / "t00.laz"
-    scan = laspy.read(path)
-    labels = Predictor(MODEL, "cpu")(path).probabilities.argmax(axis=1)
-    assert len(set(labels.tolist())) > 1
-    return scan.xyz - (*scan.header.mins[:2], 0), scan, np.asarray(labels)
+def tile(tmp_path_factory):
+    """One of the stored model's own tiles, as a scene, with its fields and its probabilities."""
+    scan = laspy.read(STORED / "tiles" / "t00.laz")
+    scene = scan.xyz - (*scan.header.mins[:2], 0)
+    scene += np.random.default_rng(0).uniform(0, 0.01, scene.shape)  # off the voxels' faces
+    path = save(tmp_path_factory.mktemp("scene") / "a.laz", scene, None, scan)
+    return scene, scan, np.asarray(Predictor(MODEL, "cpu")(path).probabilities)
 
 
 def predict(source, output, *words):
@@ -253,13 +271,14 @@ def predict(source, output, *words):
     ids=["degrees", "geocentric", "depth", "web mercator", "heights inside", "extra bracket"],
 )
 def test_a_delivery_has_the_same_labels_and_its_own_coordinates(tmp_path, tile, code, factors, crs):
-    scene, scan, labels = tile
+    scene, scan, probabilities = tile
     place = {3857: (-75, 70), 2263: (-74, 41)}.get(code, (-75, 41))
     source = save(tmp_path / "a.laz", placed(code, place, scene) * factors, crs, scan)
     assert predict(source, tmp_path / "out.laz") == 0
     output = laspy.read(tmp_path / "out.laz")
     assert np.array_equal(output.xyz, laspy.read(source).xyz)
-    assert (output.prediction == labels).mean() > 0.99
+    assert (output.prediction == probabilities.argmax(axis=1)).mean() > 0.99
+    assert np.isclose(output.confidence, probabilities.max(axis=1), atol=0.01).mean() > 0.95
     whole = Predictor(MODEL, "cpu")(source).probabilities.argmax(axis=1)
     assert np.array_equal(whole, output.prediction)
 
@@ -268,7 +287,6 @@ def test_a_delivery_has_the_same_labels_and_its_own_coordinates(tmp_path, tile, 
 def test_neighbours_share_a_frame(tmp_path, tile, code):
     """By itself, each half would have the frame of another whole degree."""
     scene, scan, _ = tile
-    scene = scene + SCENE[: len(scene) // 2].repeat(2, axis=0) / 1000  # off the voxels' faces
     points = placed(code, (10.49989, 60), scene)
     order = np.argsort(scene[:, 0])
     for name, rows in {"a": order[:260], "b": order[260:], "../merged": order}.items():

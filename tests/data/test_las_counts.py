@@ -61,7 +61,9 @@ def test_a_file_whose_writer_stopped_is_refused(write, name, point_format, count
         read_cloud(write(name, counting(data, count)[:-13]))
 
 
-@pytest.mark.parametrize("tail", [bytes(90), b"A note that some program has appended. " * 2])
+@pytest.mark.parametrize(
+    "tail", [bytes(90), b"A note that some program has appended. " * 2], ids=["zeros", "text"]
+)
 def test_bytes_after_the_points_are_no_points(write, tail):
     assert len(read_cloud(write("a.las", las() + tail)).points) == COUNT
 
@@ -92,7 +94,7 @@ def test_a_scale_or_offset_that_gives_no_coordinates_is_refused(write, place, va
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
 @pytest.mark.parametrize("doing", ["read", "write"])
 def test_a_fork_reads_and_writes_laz_after_its_parent(write, tmp_path, doing):
-    path = write("a.laz", compressed(las(np.tile(rows_of(), (5000, 1)))))
+    path = write("a.laz", compressed(las(np.tile(rows_of(), (14_000, 1)))))
     cloud = read_cloud(path)
     if (child := os.fork()) == 0:
         try:
