@@ -160,7 +160,7 @@ def _bytecode(code: CodeType) -> tuple[Any, ...]:
 
 def _logs(code: CodeType) -> set[str]:
     """Find the outer variables that a function only appends to, which are no input of it."""
-    appended, read = set(), set()
+    appended, read = set[str](), set[str]()
     for part in _nested(code):
         for load, following in pairwise(dis.get_instructions(part)):
             if load.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):

@@ -26,6 +26,7 @@ from .files import FileData
 from .formats.arrays import read_idx
 from .formats.guards import broken, reading
 from .formats.pixels import Pixels, read_pixels
+from .formats.remarks import collecting
 from .image_transforms import CenterCrop, RandomCrop, ValueTransform
 from .inputs import Input, as_array
 from .pixel_ranges import Ranges, checked_ranges, found_ranges, scaled_to_bytes
@@ -238,7 +239,7 @@ class ImageData(FileData):
         paths = self.files
         probes: list[Array] = []
         for path in paths[:1] if self.companions(paths[0]) else paths[:: len(paths) // 16 + 1]:
-            with reading(path):
+            with reading(path), collecting():  # parsing makes the same remarks
                 probes.extend(self._read(path)[:16])
         edges = [np.concatenate([p[0], p[-1], p[:, 0], p[:, -1]]).mean() for p in probes]
         found = {

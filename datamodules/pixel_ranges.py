@@ -13,6 +13,7 @@ from . import cache
 from .errors import DataError
 from .formats.guards import broken, reading
 from .formats.pixels import DEEP_SUFFIXES, Pixels, Range, is_deep, range_in_use, read_pixels
+from .formats.remarks import collecting
 from .samples import Array
 
 Ranges = dict[str, Range]  # for each depth
@@ -45,7 +46,7 @@ def found_ranges(files: Sequence[Path], cache_dir: Path) -> Ranges | None:
     def survey() -> cache.Parsed:
         extremes: dict[str, list[Range]] = {}
         for file in files:
-            with reading(file):
+            with reading(file), collecting():  # parsing makes the same remarks
                 if is_deep(file):
                     pixels = read_pixels(file)
                     extremes.setdefault(str(pixels.depth), []).append(pixels.extremes())
@@ -65,9 +66,8 @@ def scaled_to_bytes(path: Path, pixels: Pixels, ranges: Ranges | str | None) -> 
     known = (ranges or {}).get(pixels.depth)
     black, white = known or _USUAL_RANGES[pixels.depth]
     low, high = pixels.extremes()
-    values, span = pixels.values, white - black
-    far_outside = np.count_nonzero((values > white + span) | (values < black - span))
-    is_clipped = 2 * far_outside > np.count_nonzero((values > black) | (values < black - span))
+    far_above = np.count_nonzero(pixels.values > white + (white - black))
+    is_clipped = 2 * far_above > np.count_nonzero(pixels.values > black)
     if is_clipped or (known is None and 0 < high < white / 4):
         cause = (
             f"its values reach from {low:g} to {high:g}, where {black:g} to {white:g} is expected"

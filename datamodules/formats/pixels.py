@@ -1,16 +1,18 @@
 """Image files, and how values of more than eight bits become bytes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, SAMPLEFORMAT
 
 from ..samples import Array
 from .arrays import read_idx
 from .guards import broken
+from .remarks import passed_over
 
 Range = tuple[float, float]  # the values of black and of white
 
@@ -55,9 +57,13 @@ def read_pixels(path: Path) -> Pixels:
         # EMNIST is stored on its side.
         stack = stack.transpose(0, 2, 1) if "emnist" in path.name.lower() else stack
         return Pixels(stack[..., None])
-    with Image.open(path) as opened:
+    with _open(path) as opened:
         has_deep_colour = _has_deep_colour(opened)
+        is_unsigned = opened.format == "TIFF" and _tags(opened).get(SAMPLEFORMAT, (1,))[0] == 1
         image = ImageOps.exif_transpose(opened)
+        passed_over(path, getattr(opened, "n_frames", 1) - 1, "frame(s) after an image's first")
+        if image.mode == "I" and is_unsigned:  # Pillow takes 32 bits for signed
+            return Pixels(np.asarray(image).view(np.uint32)[None, ..., None])
         if image.mode.startswith(("I", "F")):  # which `convert` would clip
             return Pixels(np.asarray(image)[None, ..., None])
         values = np.asarray(image.convert("RGBA"))[None]
@@ -69,7 +75,7 @@ def read_pixels(path: Path) -> Pixels:
 
 def is_deep(path: Path) -> bool:
     """Whether an image has more than eight bits in a channel. Only its header is read."""
-    with Image.open(path) as image:
+    with _open(path) as image:
         return image.mode.startswith(("I", "F")) or _has_deep_colour(image)
 
 
@@ -80,18 +86,42 @@ def range_in_use(depth: str, extremes: Iterable[Range]) -> Range:
     ((0, 4095), (0, 1))
     """
     lows, highs = zip(*extremes, strict=True)
-    low, high = min(lows), max(highs)
+    high = max(highs)
+    # A value such as -9999 beside fractions marks missing data, and is clipped to black.
+    low = min((low for low in lows if high == 0 or low >= -16 * high), default=0)
     if depth == "integer" or high > 127:
         return low, 2 ** max(round(high), 1).bit_length() - 1
     return low, 1 if 0.5 <= high <= 1 or high == low else high
+
+
+def _open(path: Path) -> Image.Image:
+    """Open an image, or refuse a TIFF of a form that Pillow does not know or would scramble."""
+    advice = (
+        "save it with grey 32-bit floats, or with whole numbers of 8 or 16 bits, pixel by pixel"
+    )
+    try:
+        image = Image.open(path)
+    except UnidentifiedImageError:
+        if path.suffix.lower() not in (".tif", ".tiff"):
+            raise
+        raise broken(path, f"it is no TIFF of a form that is read; {advice}") from None
+    bits = _tags(image).get(BITSPERSAMPLE, ())
+    if _tags(image).get(PLANAR_CONFIGURATION) == 2 and len(bits) > 1 and max(bits) > 8:
+        image.close()
+        raise broken(path, f"its 16-bit colours lie in separate planes; {advice}")
+    return image
+
+
+def _tags(image: Image.Image) -> Mapping[int, Any]:
+    return getattr(image, "tag_v2", {})
 
 
 def _scaled(values: Array, black: float, white: float) -> Array:
     levels = np.nan_to_num(values.astype(np.float64) - black).clip(0, white - black)
     # The first keeps exactly the upper eight bits of whole numbers.
     if white - black >= 255:
-        return (levels * 256 // (white - black + 1)).astype(np.uint8)
-    return (levels * 255 / (white - black)).round().astype(np.uint8)
+        return np.asarray(levels * 256 // (white - black + 1), np.uint8)
+    return np.asarray((levels * 255 / (white - black)).round(), np.uint8)
 
 
 def _raw_mode(image: Image.Image) -> str:
