@@ -21,7 +21,7 @@ _ALL_RELIEFS, _RELIEF_STEP = 64, 50  # so many training scans are measured, and 
 # How many times beyond training a scan is unlike it, and then far outside it.
 _SPARSER, _FAR_SPARSER, _FAR_THINNER = 3, 8, 3  # the last is against the most thinned sample
 _DENSER, _FAR_DENSER = 3, 25
-_TALLER, _FAR_TALLER = 2, 8
+_TALLER = 2
 _NARROWER, _FAR_NARROWER = 8, 32
 _FAR_WIDTHS = 4  # of a field's range, beyond its ends
 
@@ -79,7 +79,7 @@ class Drift:
             self._densities = _span(self.profile["density"])
             self._reliefs = _span(self.profile.get("relief"))
             self._thinned = _least_share(settings.get("transforms") or ())
-            self._unit = settings.get("units")
+            self._unit, self._file_units = settings.get("units"), settings.get("file_units")
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise DataError(f"the model's encoding cannot be read: {error!r}") from error
         self.refuses = False
@@ -92,7 +92,7 @@ class Drift:
         if far and self.refuses:
             raise broken(
                 path,
-                f"{'; '.join(difference.words for difference in far)}. Its classes would be wrong. "
+                f"{'; '.join(difference.words for difference in far)}. Its classes could not be trusted. "
                 f"{far[0].remedy}, or add allow_unlike=true to deliver it all the same",
             )
         for topic, words, remedy, is_allowed_for in differences:
@@ -145,8 +145,7 @@ class Drift:
                 yield Difference("density", words, remedy if is_far or unit_remedy else None)
         if relief and self._reliefs and relief > self._reliefs[1] * _TALLER:
             words = f"things are up to {relief:.3g} units high, but in training they were up to "
-            is_far = bool(unit_remedy) or relief > self._reliefs[1] * _FAR_TALLER
-            yield Difference("relief", f"{words}{self._reliefs[1]:.3g}", remedy if is_far else None)
+            yield Difference("relief", f"{words}{self._reliefs[1]:.3g}", unit_remedy)
 
     def _unit_remedy(self, scan: Scan, density: float, relief: float | None) -> str | None:
         """Say how to state a unit, if one is unknown and feet for metres would explain the scan.
@@ -168,7 +167,8 @@ class Drift:
             return None
         if self._unit is None:
             return "If the model's scans were in feet, give data.units=foot data.file_units=metre"
-        if not is_metric and not is_stated:
+        has_models_unit = self._file_units and not scan.facts["frame"]["crs"]
+        if (has_models_unit and scan.facts["metres"][0] != 1) if is_stated else not is_metric:
             return "It states no unit and may be in metres: give data.file_units=metre (or foot)"
         return None
 
@@ -208,8 +208,9 @@ def _relief(scan: Scan) -> float | None:
         squares = np.floor(points[:, :2] / math.sqrt(_COLUMN_POINTS / density))
         _, columns, counts = np.unique(squares @ [1, 1j], return_inverse=True, return_counts=True)
         z, is_filled = points[np.lexsort((points[:, 2], columns)), 2], counts >= _COLUMN_POINTS / 4
-        ends = counts.cumsum()[is_filled]
-        heights += (z[ends - 2] - z[ends - counts[is_filled] + 1]).tolist()  # an end may be noise
+        ends, counts = counts.cumsum()[is_filled], counts[is_filled]
+        noise = counts // 8  # points at each end
+        heights += (z[ends - 1 - noise] - z[ends - counts + noise]).tolist()
     return float(np.quantile(heights, 0.98)) if heights else None
 
 

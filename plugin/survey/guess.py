@@ -20,6 +20,7 @@ from sparselight.datamodules.scans import ScanData
 from sparselight.datamodules.strokes import StrokeData
 
 _SURVEY_SUFFIXES = (".las", ".laz", ".e57", ".ptx", ".bin")
+_PEN_FIELDS = ("stroke", "stroke_id", "pen", "pen_down")
 
 
 def guess_data(root: Path, settings: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -41,8 +42,10 @@ def guess_data(root: Path, settings: Mapping[str, Any]) -> tuple[str, dict[str, 
     except DataError:
         cloud = None
     if first in drawings and (cloud is None or cloud.points.shape[1] == 2):
+        # A pen table with a mistake must not pass for a scan, or the mistake is never told.
+        has_strokes = cloud is not None and find_field(cloud, _PEN_FIELDS) is not None
         with reading_text_as(scans.text_encoding):
-            if _holds_drawings(first):
+            if has_strokes or _holds_drawings(first):
                 return "strokes", {}
     if cloud is None:  # grids are no clouds
         is_shape = first.suffix.lower() in ARRAY_SUFFIXES or _has_class_folders(scans)

@@ -242,3 +242,14 @@ def test_a_feature_on_another_scale_fails_unless_the_model_allows_for_it(fails):
     model = changed_model(lambda _, settings: settings.update(any_sensor=None))
     assert "any_sensor=true" in fails("predict", model, *DELIVER)
     predict(*DELIVER)
+
+
+def test_metres_are_not_taken_for_the_feet_that_the_model_was_told_of(fails):
+    def in_training(description, settings):
+        settings["file_units"] = "foot"
+        description["encoding"]["profile"]["relief"] = [4, 5]
+
+    saved(tile(), Path("in/a.las"))
+    model = changed_model(in_training)
+    assert "data.file_units=metre" in fails("predict", model, *DELIVER)
+    predict(*DELIVER, "data.file_units=metre", model=model)

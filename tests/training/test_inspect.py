@@ -148,3 +148,8 @@ def test_mistakes(fails):
     assert "unknown key" in fails("inspect", "data", "data.lable=class")
     assert "expected a .png" in fails("inspect", "data", "picture=a.txt")
     assert "would replace a file" in fails("inspect", "data", "picture=data/class0/own.png")
+
+
+def test_a_pen_table_with_a_mistake_is_not_taken_for_a_scan(fails):
+    write("data/pen.csv", "sample,stroke,x,y,label\n0,0,0,0,a\n0,0,1,1,b\n1,0,0,1,b\n1,0,2,1,b\n")
+    assert "pen.csv, line 3" in fails("inspect", "data")
