@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sparselight.utils.errors import ConfigError
+
 from ..samples import Array
 from .cloud import Cloud, field_key
 from .crs import stated_crs
@@ -14,7 +16,7 @@ from .guards import optional
 from .las_crs import crs_record
 from .las_header import STANDARD_GPS_TIME, LasFile, blank_header
 from .las_points import standard_part
-from .remarks import passed_over, remark
+from .remarks import passed_over
 
 _RGB = ("red", "green", "blue")
 _OTHER_NAMES = {
@@ -28,7 +30,7 @@ _OTHER_NAMES = {
     "nir": ["infrared", "near_infrared"],
 }
 _SECONDS_IN_A_WEEK = 7 * 24 * 3600
-_COARSEST_QUIET_STEP = 0.001
+_COARSEST_STEP = 0.001
 
 
 def new_las(path: Path, cloud: Cloud) -> tuple[LasFile, Array, dict[str, Array]]:
@@ -71,16 +73,26 @@ def new_las(path: Path, cloud: Cloud) -> tuple[LasFile, Array, dict[str, Array]]
     return las, rows, others
 
 
+def choose_steps(path: Path, points: Array) -> tuple[Array, Array]:
+    """The offsets, and the finest decimal scales with which 32 bits span the points."""
+    offsets = np.floor(points.min(axis=0))
+    spans = np.maximum(points.max(axis=0) - offsets, 1)
+    scales = 10.0 ** np.ceil(np.log10(spans / 2**31 * 1.01))
+    for axis in np.flatnonzero(scales > _COARSEST_STEP):
+        steps = (points[:, axis] - offsets[axis]) / scales[axis]
+        if np.abs(steps - steps.round()).max() * scales[axis] > _COARSEST_STEP / 2:
+            raise ConfigError(
+                f"{path}: the points lie so far apart that LAS would round them to steps of "
+                f"{scales[axis]:g}; write a .ply file instead"
+            )
+    return offsets, scales
+
+
 def store_coordinates(path: Path, las: LasFile, rows: Array, points: Array) -> None:
     """Put `points` in the `rows`, and the scales and offsets that suit them in the header."""
     header = las.header
     points = np.pad(points.astype(np.float64), ((0, 0), (0, 3 - points.shape[1])))
-    header["offsets"] = np.floor(points.min(axis=0))
-    # The finest decimal step with which 32 bits span the scan.
-    spans = np.maximum(points.max(axis=0) - header["offsets"], 1)
-    header["scales"] = 10.0 ** np.ceil(np.log10(spans / 2**31 * 1.01))
-    if (step := header["scales"].max()) > _COARSEST_QUIET_STEP:
-        remark(path, f"the points lie so far apart that LAS rounds them to steps of {step:g}")
+    header["offsets"], header["scales"] = choose_steps(path, points)
     steps = np.round((points - header["offsets"]) / header["scales"])
     stored = standard_part(las, rows)
     for axis, values in zip("XYZ", steps.T, strict=True):

@@ -44,7 +44,7 @@ from .las_legend import (
     stored_codes,
     with_legends,
 )
-from .las_new import new_las
+from .las_new import choose_steps, new_las
 from .las_points import (
     check_compressible,
     check_decompressible,
@@ -89,6 +89,8 @@ def check_las_cloud(path: Path, source: Path, cloud: Cloud, added: Collection[st
     check_numeric(path, cloud)
     if not np.isfinite(cloud.points).all() and not is_las(source):
         raise ConfigError(f"{path}: LAS cannot hold non-finite points; write a .ply file instead")
+    if len(cloud.points) and not (is_las(source) or source.is_dir()):
+        choose_steps(path, cloud.points[:, :3])
     if len(cloud.fields) + len(added) > _MOST_EXTRA_FIELDS:  # some may be standard fields
         with collecting():
             las, _, others = _start_from(path, source, cloud)

@@ -367,6 +367,14 @@ def test_a_folder_of_las_files_keeps_their_crs_and_fields(write, rewrite, second
     assert after.header.parse_crs().to_epsg() == 2994
 
 
+def test_points_that_las_would_round_coarsely_are_refused(rewrite):
+    points = np.array([[0, 0, 0], [500_000.25, 4_500_000.25, 3]])
+    output = rewrite(Path("a.ply"), cloud=Cloud(points))
+    np.testing.assert_allclose(laspy.read(output).xyz, points, rtol=0, atol=1e-6)
+    with pytest.raises(ConfigError, match="would round them to steps of 0.01; write a .ply"):
+        rewrite(Path("a.ply"), cloud=Cloud(points + 0.004))
+
+
 def test_a_folder_of_unlike_las_files_gets_a_new_header(write, rewrite):
     folder = write("scan/a.las", las(vlrs=[wkt("EPSG:2154")])).parent
     write("scan/b.las", las(None, 7, vlrs=[wkt("EPSG:2154")]))
