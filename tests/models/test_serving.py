@@ -1,8 +1,10 @@
 """A `Predictor` that is shared by threads, or by forked processes."""
 
+import importlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -138,22 +140,16 @@ def test_a_folder_is_read_by_its_own_listing(tmp_path):
     assert len(predictor(tmp_path / "first")) == 1
 
 
-FIRST_USE = """
-import sys
-from concurrent.futures import ThreadPoolExecutor
-import sparselight as sl
+def test_threads_load_the_packages_names_one_at_a_time(monkeypatch):
+    barrier, import_module = threading.Barrier(2, timeout=0.3), importlib.import_module
 
-sys.setswitchinterval(1e-5)
-with ThreadPoolExecutor(4) as pool:
-    names = ["Predictor", "load_model", "SparseTensor", "build_network"]
-    predictor, load, *_ = pool.map(lambda name: getattr(sl, name), names)
-    list(pool.map(lambda make: make(sys.argv[1]), [predictor, load] * 2))
-"""
+    def import_with_another(name):
+        with pytest.raises(threading.BrokenBarrierError):
+            barrier.wait()
+        return import_module(name)
 
-
-@pytest.mark.launcher
-def test_threads_may_be_the_first_to_use_the_package():
-    run_python(FIRST_USE, SCANS)
+    monkeypatch.setattr(sl, "importlib", SimpleNamespace(import_module=import_with_another))
+    assert in_threads(sl.__getattr__, ["Predictor", "load_model"]) == [sl.Predictor, sl.load_model]
 
 
 FORKING = """
