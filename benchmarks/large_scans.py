@@ -108,7 +108,7 @@ def jobs_for(model: Path, scan: Path) -> dict[str, tuple[Any, ...]]:
     data = [f"model={model}", f"data.path={scan}", f"data.cache_dir={scan.parent / 'cache'}"]
     brief = [f"trainer.max_steps={_STEPS}", "trainer.max_epochs=1", "test=false"]
     brief += [f"trainer.limit_train_batches={_STEPS}", f"hydra.run.dir={scan.with_suffix('')}"]
-    output = [f"input={scan}", f"output={scan.with_name('output.laz')}", "field=classification"]
+    output = [f"input={scan}", f"output={scan.with_suffix('.out.laz')}", "field=classification"]
     return {
         "parse": (parse, model, scan),
         "train": (command, ["train", "experiment=scans", *data, *brief]),

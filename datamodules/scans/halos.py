@@ -40,7 +40,7 @@ class Halo(NamedTuple):
             for rows in scan.pieces(box):
                 points = scan.positions(rows)
                 is_new = are_within(points, outline.bounds)
-                for earlier in overlapping:
+                for earlier in overlapping.tolist():
                     shared = self.outlines[earlier].box.grown(self.tolerance).contains(points)
                     is_new[shared] &= ~self._are_in(self.scans[earlier], points[shared])
                 yield scan, rows.take(np.flatnonzero(is_new))

@@ -73,7 +73,8 @@ class Scan:
 
     # Rows.
 
-    def cell_rows(self, cells: Sequence[int] | Array) -> Array:
+    def cell_rows(self, cells: Sequence[int | np.integer[Any]] | Array) -> Array:
+        cells = np.asarray(cells, np.int64)
         spans = zip(self._edges[:-1][cells].tolist(), self._edges[1:][cells].tolist(), strict=True)
         return np.frombuffer(self._read(list(spans)), self._dtype)
 

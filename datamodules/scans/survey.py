@@ -1,6 +1,5 @@
 """The LAS and LAZ files of one survey, which are predicted as if they were one file."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -136,7 +135,7 @@ class Survey:
         listed = [path for path in self._files if path in frames]
         # All processes must take the same rounds, even if one could not read some file.
         listed = list(map(Path, gather(list(map(str, listed)))[0]))
-        outlines, step = {}, _OUTLINES_AT_A_TIME * size
+        outlines, step = dict[Path, Outline](), _OUTLINES_AT_A_TIME * size
         with tqdm(None, "Finding neighbours", len(listed), leave=False, delay=1) as progress:
             for start in range(0, len(listed), step):
                 own = []
@@ -243,7 +242,7 @@ def _groups(numbers: Array) -> list[Array]:
 
 def _state_of(path: Path) -> tuple[int, int]:
     with reading(path):
-        status = os.stat(path)
+        status = path.stat()
     return status.st_size, status.st_mtime_ns
 
 
