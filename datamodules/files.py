@@ -3,54 +3,33 @@
 import hashlib
 import json
 import os
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sparselight.utils.files import digest_of
 
-from .cache import Entry, Parsed, Record
+from .cache import Parsed, Record
 from .errors import DataError, note
 from .folder_data import FolderData, report_dropped
 from .formats.guards import broken
 from .formats.text import reading_text_as
 from .inputs import Input
+from .items import Item as Item
+from .items import ListedSample, file_name, ids_of, list_splits, together_keys
 from .layout import SPLITS, Source, class_name, natural_key
 from .records import record_of, sample_of
-from .sample_table import SampleName, SampleTable
+from .sample_table import SampleTable
 from .samples import Array, Sample, with_targets
 from .splits.digests import digest_of_sample, digest_of_text, with_texts_digested
 from .splits.division import Candidates, Division, Draws, Rule, afresh
-from .splits.groups import keys_in_names, sequence_of
 from .splits.naming import overlay
 from .splits.record import SampleId, SplitRecord
 from .splitting import Splits, Subset, checked_fraction
 from .targets import Target, Values
-
-
-class Item(NamedTuple):
-    """One sample: where the cache has it, and what the layout, its file and the table say."""
-
-    source: Source
-    entry: Entry
-    row: int
-    label: str | None
-    split: str | None
-    table_row: int | None = None
-
-    @property
-    def key(self) -> str | None:
-        """Its name within the file, or its number if the file has several samples."""
-        number = str(self.row) if len(self.entry.labels) > 1 else None
-        return self.entry.keys[self.row] or number
-
-    @property
-    def digest(self) -> str:
-        """Of its content, without its labels and targets."""
-        return str(self.entry.facts["digests"][self.row])
 
 
 class FileData(FolderData):
@@ -186,7 +165,9 @@ class FileData(FolderData):
         if table is None:
             return items
         joined = []
-        for item, row in zip(items, table.rows_of(list(map(self._name_of, items))), strict=True):
+        for item, row in zip(
+            items, table.rows_of([item.name_under(self._folder) for item in items]), strict=True
+        ):
             if row is None:
                 continue
             label = item.label if table.labels is None else table.labels[row] or "-1"
@@ -328,18 +309,11 @@ class FileData(FolderData):
         samples, division = self._divided
         return division.record(samples.ids).including(self._earlier)
 
-    def split_listing(self) -> list[tuple[str, str, str, str, str]]:
-        """The split, file, key, strip and digest of each sample that has been divided."""
-        if self._divided is None or self.path is None:
+    def split_listing(self) -> list[ListedSample]:
+        """The split of each file or sample, by its name. Empty until they are divided."""
+        if self._divided is None or self.path is None or self.split_record is None:
             return []
-        samples, division = self._divided
-        rows = []
-        for row, item in enumerate(self.items if len(self.items) == len(samples.ids) else ()):
-            (file, key), digest = self._name_of(item), samples.ids[row].content
-            split, strip = division.splits[row], division.strips.get(row)
-            rows.append((split or "", file, key or "", f"all but {strip}" if strip else "", digest))
-            rows += [("val", file, key or "", str(strip), digest)] if strip else []
-        return rows
+        return list_splits(self.items, self._folder, self._divided[1])
 
     def _knows_samples(self, count: int) -> bool:
         """Whether the samples to divide are ours. A user's `load` may have made others."""
@@ -349,44 +323,17 @@ class FileData(FolderData):
         if not self._knows_samples(len(labels)):
             ids = [SampleId(str(row), "", "", row) for row in range(len(labels))]
             return Candidates(ids, splits, labels, [None] * len(labels), "sample {}".format)
-        files = {
-            source.path: (digest_of_text(entry.digest), self._name_digest(source.path))
-            for source, entry in self.entries
-        }
-        ids = [SampleId(item.digest, *files[item.source.path], item.row) for item in self.items]
-        asked: Collection[str] = [split for split, given in self.patterns.items() if given]
-        return Candidates(ids, splits, labels, self._keys(), self._words_for, asked)
-
-    def _keys(self) -> Sequence[Hashable | None]:
-        """For each sample, what it shares with those that it belongs together with."""
-        items, table, together = self.items, self.sample_table, self.together
-        if together is None:
-            return [None] * len(items)
-        if column := table and table.column("writer" if together == "auto" else together):
-            keys: list[Any] = [column[item.table_row or 0] for item in items]
-        elif together in ("auto", "writer"):
-            writers = (item.entry.facts.get("writers") for item in items)
-            keys = [own and own[item.row] for item, own in zip(items, writers, strict=True)]
-        else:
-            names = map(self._name_of, items)
-            paths = [n.file if together == "folder" or not n.key else "/".join(n) for n in names]
-            return keys_in_names(together, paths)
-        if together != "auto" and not any(keys):
-            raise DataError(f"data.together={together}, but no sample says its {together}")
-        if together != "auto" or len(set(keys)) > 1:  # one writer's own model has nobody else
-            return keys
-        sequences = {source.path: sequence_of(source.path) for source, _ in self.entries}
-        return [sequences[item.source.path] for item in items]
-
-    def _words_for(self, row: int) -> str:
-        file, key = self._name_of(self.items[row])
-        return file if key is None else f"sample {key} of {file}"
-
-    def _name_digest(self, path: Path) -> str:
-        return digest_of_text(class_name(path.relative_to(self._folder).as_posix()))
+        items, folder = self.items, self._folder
+        keys = together_keys(items, folder, self.sample_table, self.together)
+        asked = [split for split, given in self.patterns.items() if given]
+        name_of = partial(_described, items, folder)
+        return Candidates(ids_of(items, folder), splits, labels, keys, name_of, asked)
 
     def _is_kept(self, path: Path) -> bool:
-        return self._keeps_earlier_files and self._name_digest(path) in self._earlier.names
+        return (
+            self._keeps_earlier_files
+            and digest_of_text(file_name(path, self._folder)) in self._earlier.names
+        )
 
     # What a model records, and its input.
 
@@ -444,10 +391,6 @@ class FileData(FolderData):
         elif self.targets or self.label or self.key:
             raise DataError("data.targets, data.label and data.key name columns of data.table")
 
-    def _name_of(self, item: Item) -> SampleName:
-        file = class_name(item.source.path.relative_to(self._folder).as_posix())
-        return SampleName(file, item.key)
-
     def _numbered_labels(self) -> tuple[list[str], Array]:
         """The classes, and the number of each item's."""
         names = [self._class_of(item) for item in self.items]
@@ -498,6 +441,10 @@ class _CachedSamples:
 
     def __getitem__(self, row: int) -> Any:
         return self.data.sample_at(self.data.items[row], int(self.labels[row]))
+
+
+def _described(items: Sequence[Item], folder: Path, row: int) -> str:
+    return items[row].described(folder)
 
 
 def _relative(patterns: Sequence[str]) -> list[str]:

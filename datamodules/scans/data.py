@@ -22,13 +22,13 @@ from ..layout import Source, natural_key
 from ..registries import register_data
 from ..samples import Array
 from ..scales import Scales
-from ..splits.digests import digest_of_scan, with_texts_digested
 from ..splits.division import Candidates
 from ..splits.record import Strip
 from ..splitting import Splits
 from ..targets import Target
 from . import choices
 from .boxes import EVERYWHERE, Box
+from .digests import digests_and_codes
 from .drift import profile_of
 from .inputs import ScanInputs
 from .samples import ScanSamples
@@ -260,15 +260,7 @@ class ScanData(ScanInputs):
         return map(scan.features, scan.pieces())
 
     def _sample_facts(self, records: Sequence[Record], facts: Mapping[str, Any]) -> dict[str, Any]:
-        digests, codes = [], []
-        for record in records:
-            as_stored = {**facts, "metres": None}
-            scan = Scan.parsed(record, as_stored, Scales(None, None), self.features, False)
-            extent = float(np.ptp(scan.bounds, axis=0).max()) if len(scan) else 0
-            found: set[int] = set()
-            digests.append(digest_of_scan(_pieces_to_digest(scan, found), extent))
-            codes.append(sorted(found))
-        return {"digests": digests, "codes": codes}
+        return digests_and_codes(records, facts, self.features)
 
     # The classes and the splits.
 
@@ -348,11 +340,3 @@ class ScanData(ScanInputs):
     @property
     def _strips(self) -> dict[int, Strip]:
         return self._divided[1].strips if self._rows and self._divided else {}
-
-
-def _pieces_to_digest(scan: Scan, codes: set[int]) -> Iterator[tuple[Array, Array]]:
-    """Give a scan's positions and features, and meanwhile add its labels' codes to `codes`."""
-    for rows in scan.pieces():
-        codes.update(np.flatnonzero(np.bincount(rows["code"])).tolist())
-        features = with_texts_digested(scan.measured(rows), scan.names, scan.facts["texts"])
-        yield scan.positions(rows), features

@@ -79,9 +79,7 @@ class Bookkeeping(Callback):
             return
         record_data(self.claim.folder / files.PROVENANCE, data)
         if isinstance(data, FileData) and (rows := data.split_listing()):
-            write_csv(
-                self.claim.folder / files.SPLITS, [files.SPLIT_COLUMNS, *rows], overwrite=True
-            )
+            write_csv(self.claim.folder / files.SPLITS, [rows[0]._fields, *rows], overwrite=True)
 
     def record_events(self) -> None:
         """TensorBoard names its own files, after the process that writes them."""

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from sparselight.datamodules.items import ListedSample
+
 from ..models.checkpoints import read_checkpoint
 from ..models.storage import ModelFileError, read_model
 from ..utils.errors import ConfigError
@@ -22,7 +24,6 @@ CHECKPOINTS = "checkpoints"
 LAST = f"{CHECKPOINTS}/last.ckpt"
 CONFUSION = "confusion"
 EVENTS = "events.out.tfevents.*"
-SPLIT_COLUMNS = ("split", "file", "sample", "part", "digest")
 
 
 def read_metrics(folder: Path) -> dict[str, float]:
@@ -78,7 +79,7 @@ def _looks_like_a_runs(path: Path) -> bool:
         return {"sparselight_git", "headline"} <= read_provenance(path).keys()
     if path.name == SPLITS:
         with path.open("rb") as file:
-            return file.readline().decode().strip() == ",".join(SPLIT_COLUMNS)
+            return file.readline().decode().strip() == ",".join(ListedSample._fields)
     if path.name == MODEL:
         return bool(read_model(path))
     if path.suffix == ".ckpt":

@@ -1,6 +1,7 @@
 """Each preset trains on a miniature of its data set, in the layout in which that is published."""
 
 import json
+import zlib
 from pathlib import Path
 
 import h5py
@@ -22,6 +23,11 @@ def place(name):
     return path
 
 
+def lifted(name):
+    """The points at a height of this name's own, so that no file is a copy of another."""
+    return POINTS + np.array([0, 0, zlib.crc32(name.encode()) % 400 / 8])
+
+
 def table(name, *columns, delimiter=" "):
     np.savetxt(place(name), np.column_stack(columns), "%g", delimiter)
 
@@ -29,20 +35,22 @@ def table(name, *columns, delimiter=" "):
 def ply(name, element="vertex", **fields):
     names = "".join(f"property float {field}\n" for field in ["x", "y", "z", *fields])
     header = f"ply\nformat binary_little_endian 1.0\nelement {element} 40\n{names}end_header\n"
-    body = np.column_stack([POINTS, *fields.values()]).astype("<f4").tobytes()
+    body = np.column_stack([lifted(name), *fields.values()]).astype("<f4").tobytes()
     place(name).write_bytes(header.encode() + body)
 
 
 def las(name, classes):
     tile = laspy.create(point_format=6)
-    tile.xyz, tile.classification = POINTS, np.resize(classes, 40)
+    tile.xyz, tile.classification = lifted(name), np.resize(classes, 40)
     tile.write(place(name))
 
 
 def semantic_kitti():
     for sequence in ("00", "08", "10", "11"):
         folder = f"dataset/sequences/{sequence}"
-        np.c_[POINTS, POINTS[:, 0]].astype("<f4").tofile(place(f"{folder}/velodyne/000000.bin"))
+        np.c_[lifted(folder), POINTS[:, 0]].astype("<f4").tofile(
+            place(f"{folder}/velodyne/000000.bin")
+        )
         table(f"{folder}/poses.txt", np.ones((2, 12)))
         place(f"{folder}/calib.txt").write_text("P0: " + "1 " * 12)
         place(f"{folder}/voxels/000000.bin").write_bytes(bytes(7))
@@ -56,7 +64,8 @@ def s3dis():
         table(f"Area_{area}/office_1/office_1.txt", POINTS, COLOURS)
         place(f"Area_{area}/Area_{area}_alignmentAngle.txt").write_text("office_1 0\n")
         for name, rows in (("stairs_1", slice(20)), ("wall_1", slice(20, 40))):
-            table(f"Area_{area}/office_1/Annotations/{name}.txt", POINTS[rows], COLOURS[rows])
+            points = lifted(f"Area_{area}")[rows]
+            table(f"Area_{area}/office_1/Annotations/{name}.txt", points, COLOURS[rows])
 
 
 MODELNET = [(name, n) for name in ("chair", "xbox") for n in range(3)]
@@ -94,7 +103,7 @@ def shapenet_part():
     synsets = {"02691156": [0, 3], "04379243": [47, 49]}
     for split in ("train", "val", "test"):
         for synset, parts in synsets.items():
-            table(f"{synset}/{len(split)}f.txt", POINTS, POINTS, np.resize(parts, 40))
+            table(f"{synset}/{len(split)}f.txt", lifted(split), POINTS, np.resize(parts, 40))
         listed = json.dumps([f"shape_data/{synset}/{len(split)}f" for synset in synsets])
         place(f"train_test_split/shuffled_{split}_file_list.json").write_text(listed)
 
@@ -125,7 +134,7 @@ def lidar_hd():
 
 def scenes(folders, **labels):
     for folder in folders:
-        arrays = {"coord": POINTS, "color": COLOURS} | ({} if "test" in folder else labels)
+        arrays = {"coord": lifted(folder), "color": COLOURS} | ({} if "test" in folder else labels)
         for name, array in arrays.items():
             np.save(place(f"{folder}/{name}.npy"), array)
 
@@ -199,9 +208,9 @@ def test_a_preset_trains_scores_and_predicts(train, build, outputs, fields):
     split = "test" if "test/loss" in metrics else "val"
     main(["evaluate", f"model={model}", "data.path=data", f"split={split}", "output=scores"])
     scores = json.loads(Path("scores/metrics.json").read_text())
-    assert scores["test/loss"] == pytest.approx(metrics[f"{split}/loss"], rel=1e-4)
+    assert scores[f"{split}/loss"] == pytest.approx(metrics[f"{split}/loss"], rel=1e-4)
     main(["predict", f"model={model}", "input=data", "output=out"])
     written = sorted(Path("out").rglob("*.ply"))
     cloud = read_cloud(written[0])
     assert (len(written), set(cloud.fields)) == (outputs, fields | {"prediction", "confidence"})
-    np.testing.assert_allclose(cloud.points, POINTS, atol=1e-6)
+    np.testing.assert_allclose(cloud.points[:, :2], POINTS[:, :2], atol=1e-6)
