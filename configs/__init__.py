@@ -17,6 +17,9 @@ def compose(*overrides: str) -> "DictConfig":
     import hydra
     from hydra.core.global_hydra import GlobalHydra
 
+    from .grammar import allow_any_text
+
+    allow_any_text()
     # Hydra is a singleton, and the caller may be a Hydra app itself.
     callers = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()

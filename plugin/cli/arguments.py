@@ -1,6 +1,7 @@
 """`KEY=VALUE` arguments of the commands that need no Hydra. Paths are taken as they are."""
 
 import glob
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -8,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
 
 from ..utils.errors import ConfigError
 from ..utils.project import FOLDER_FLAGS, config_folder
 from ..utils.spelling import unknown
+from ..utils.yaml_text import load_word
 
 _TEXT_KEYS = ("path", "cache_dir", "train", "val", "test", "table", "exclude")
+_PLAIN_KEY = r"-?[\w.]+"
 _LIST_KEYS = ("codes", "keep")  # a shell makes `codes=a:1 codes=b:2` of `codes={a:1,b:2}`
 
 
@@ -112,15 +114,19 @@ class Arguments:
     def _set_data(self, key: str, value: str, is_quoted: bool) -> None:
         is_null = value == "null" and not is_quoted
         is_text = key in _TEXT_KEYS and value[:1] != "[" and not is_null
-        try:
-            self.data[key] = value if is_text else yaml.safe_load(_spaced(value))
-        except yaml.YAMLError as error:
-            raise ConfigError(f"data.{key}: cannot read {value!r}") from error
+        self.data[key] = value if is_text else load_word(_spaced(value), f"data.{key}")
 
 
 def _spaced(value: str) -> str:
     """`train` reads `{ground:2}` as a mapping, while YAML needs a space after the colon."""
     if not value.startswith("{"):
         return value
-    quoted_or_colon = r"""('[^']*'|"[^"]*")|(?<=[{,])([^:,{}\[\]'"]+):(?=\S)"""
-    return re.sub(quoted_or_colon, lambda found: found[1] or f"{found[2]}: ", value)
+    quoted = r"""(?<=[{\[,:])\s*(?:'[^']*'|"(?:[^"\\]|\\.)*")"""
+    bare_key = r"(?<=[{,])((?:[^:,{}\[\]\\]|\\.)+):"
+    return re.sub(f"({quoted})|{bare_key}", lambda found: found[1] or _yaml_key(found[2]), value)
+
+
+def _yaml_key(written: str) -> str:
+    """Quote a key, unless it is a word or a number. A backslash escapes, as it does for `train`."""
+    key = re.sub(r"\\(\W)", r"\1", written.strip())
+    return f"{key if re.fullmatch(_PLAIN_KEY, key) else json.dumps(key, ensure_ascii=False)}: "

@@ -27,7 +27,8 @@ def run_single(composed: Composed, words: Sequence[str]) -> int:
     ):
         if destination.is_requeued and (destination.folder / files.CONFIG).exists():
             # From the saved config: the user's files may have changed while the job waited.
-            command = Command.parse([f"resume={destination.folder}"])
+            # It is this job's own, by the job's number and command.
+            command = Command.parse([f"resume={destination.folder}"], trust=True)
         _carry_out(command, destination, cluster)
     return 0
 

@@ -15,7 +15,7 @@ from ..utils.trust import permit
 from .context import Built, Context, TensorInfo
 from .errors import located
 from .layers import build_layer, check_names, import_target
-from .limits import LIMITS, MAX_DEPTH, Budget
+from .limits import LIMITS, MAX_DEPTH, Budget, check_extent
 from .registry import LAYERS, MODIFIERS, layer_names
 from .scope import Binding, Computed, Scope
 from .structures import STRUCTURES
@@ -70,6 +70,7 @@ def _build(
 ) -> nn.Sequential:
     with located("network"):
         spec = plain_spec(spec)
+        check_extent(spec)
         dim = whole_number("dim", dim, 1, MAX_DIM)
         size = None if spatial_size is None else per_axis("spatial_size", spatial_size, dim)
         info = TensorInfo(whole_number("in_channels", in_channels), dim, size)

@@ -12,10 +12,14 @@ from sparselight.datamodules.encoders import is_auto
 from sparselight.datamodules.encoding import fixed_transforms, reads_alike
 from sparselight.datamodules.registries import ENCODERS, KINDS, TRANSFORMS
 
-from ..models.storage import Description, ModelFileError, load_model, read_model
+from ..models.storage import Description, ModelFileError, read_model
+from ..network.registry import LAYERS
 from ..utils.project import import_user_code
 from ..utils.registry import Registry
+from ..utils.trust import permit
+from ..utils.yaml_text import check_yaml
 from .config import RunConfig, value_at
+from .demands import entry_point_demands, leaves_and_nodes
 from .hydra_adapter import packaged as packaged_config
 
 # A saved value only makes sense with the saved value of this other key.
@@ -35,18 +39,29 @@ def with_model(config: RunConfig, overrides: Collection[str]) -> RunConfig:
     import_user_code(config.imports, config.project)
     description = read_model(Path(config.model))[1]
     keys = [override.partition("=")[0].lstrip("+~") for override in overrides]
-    config = replace(config, data=_with_model_inputs(config.data, description, keys))
+    config = replace(config, data=_with_model_inputs(config.data, description, keys, config.trust))
     saved = description["network"]
     if not saved or any(re.match(r"network\b", key) for key in keys):
         return config
-    if not config.trust:
-        load_model(str(config.model))  # refuses a spec that would import code
+    _check_spec(saved["spec"], config.model, config.trust)
     network = saved["spec"] if isinstance(saved["spec"], dict) else {"layers": saved["spec"]}
     return replace(config, network=network, choices=config.choices | {"network": "from the model"})
 
 
+def _check_spec(spec: Any, path: str, trust: bool) -> None:
+    """Pass a model's spec through the trust gate, since it becomes part of the user's config.
+
+    All of it counts: which steps are built depends on the data.
+    """
+    check_yaml(json.dumps({"network": {"layers": spec}}), f"the network of {path}")
+    nodes = (node for _, node in leaves_and_nodes(spec) if isinstance(node, Mapping))
+    actions = [f"import and run {node['_target_']}" for node in nodes if "_target_" in node]
+    actions += (d.action for d in entry_point_demands(spec) if d.value not in LAYERS.entries)
+    permit(actions, path, trust)
+
+
 def _with_model_inputs(
-    data: dict[str, Any], description: Description, overridden: Collection[str]
+    data: dict[str, Any], description: Description, overridden: Collection[str], trust: bool
 ) -> dict[str, Any]:
     """Keys on the command line are the user's, as is all but `auto` that differs from a default."""
     encoding, target = description["encoding"] or {}, str(data.get("_target_"))
@@ -83,14 +98,14 @@ def _with_model_inputs(
     gives_way = is_unsettled or _adds_features(data.get("encoder"), saved.get("encoder"))
     if saved.get("encoder") and gives_way:
         named = {key: value for key, value in data["encoder"].items() if is_named("encoder", key)}
-        models = _as_node(ENCODERS, saved["encoder"])
+        models = _as_node(ENCODERS, saved["encoder"], trust)
         taken["encoder"] = _replace_encoder(data["encoder"], models, named)
     elif saved.get("encoder") and is_open("encoder", "_target_"):
-        encoder = _as_node(ENCODERS, saved["encoder"])
+        encoder = _as_node(ENCODERS, saved["encoder"], trust)
         own = {k: v for k, v in data["encoder"].items() if not is_open("encoder", k)}
         if not own or encoder["_target_"] == data["encoder"]["_target_"]:
             taken["encoder"] = encoder | own
-    fixed = [_as_node(TRANSFORMS, part) for part in fixed_transforms(saved)]
+    fixed = [_as_node(TRANSFORMS, part, trust) for part in fixed_transforms(saved)]
     transforms = data.get("transforms") or {}
     if (
         fixed
@@ -126,9 +141,9 @@ def _adds_features(node: Any, saved: Any) -> bool:
     return is_for_scans and value_at(saved, ["type"]) == "VoxelEncoder"
 
 
-def _as_node(registry: Registry, part: Mapping[str, Any]) -> dict[str, Any]:
+def _as_node(registry: Registry, part: Mapping[str, Any], trust: bool) -> dict[str, Any]:
     """A saved encoder or transform for a config: ours by their `_target_`, and others as saved."""
-    entry = registry.get(part["type"], may_import=False)
+    entry = registry.get(part["type"], may_import=trust)
     if not entry.__module__.startswith("sparselight."):
         return dict(part)
     module = "sparselight.datamodules" + (".transforms" if registry is TRANSFORMS else "")

@@ -18,13 +18,18 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from sparselight.configs.grammar import allow_any_text
+
 from ...utils.errors import ConfigError
 from ...utils.imports import extra_advice
 from ...utils.project import FOLDER_FLAGS, config_folder
 from ...utils.spelling import unknown
+from ...utils.yaml_text import read_yaml
 from .. import folder as files
 from ..config import flatten
 from . import saved_config
+from .limits import within_limits
+from .stored_trust import admit, says_trust
 from .yaml_files import NO_HEADER, PACKAGED
 
 _PATH_KEYS = re.compile(
@@ -39,6 +44,8 @@ _OF_THE_SWEEP_EXTRA = (
 _OWN_DATA = "sparselight_data_file"
 _VALUE_FLAGS = ("--cfg", "-c", "--package", "-p", "--info", "-i")
 
+allow_any_text()  # on import, since a launcher's process parses overrides before it calls us
+
 
 def quoted(text: str | Path) -> str:
     """As one value in Hydra's grammar, in which backslashes escape only before a quote."""
@@ -49,7 +56,8 @@ def quoted(text: str | Path) -> str:
 def as_override(value: Any) -> str:
     """A plain value as the right side of KEY=VALUE. Text stays text, and is never interpolated."""
     if isinstance(value, Mapping):
-        return "{" + ",".join(f"{key}:{as_override(one)}" for key, one in value.items()) + "}"
+        pairs = (f"{_as_key(key)}:{as_override(one)}" for key, one in value.items())
+        return f"{{{','.join(pairs)}}}"
     if isinstance(value, list | tuple):
         return f"[{','.join(map(as_override, value))}]"
     if not isinstance(value, str | Path):
@@ -59,6 +67,12 @@ def as_override(value: Any) -> str:
     if is_plain and text.lower() not in ("null", "true", "false", "inf", "nan"):
         return text
     return quoted(re.sub(r"(\\*)\$\{", lambda found: found[1] * 2 + "\\${", text))
+
+
+def _as_key(key: Any) -> str:
+    """Write a mapping's key so that every command reads it back."""
+    is_plain = re.fullmatch(r"\w([\w ./'-]*\w)?", str(key))
+    return str(key) if is_plain else json.dumps(str(key), ensure_ascii=False)
 
 
 @dataclass
@@ -71,10 +85,11 @@ class Command:
     name: str = "train"
 
     @staticmethod
-    def parse(arguments: Sequence[str]) -> "Command":
+    def parse(arguments: Sequence[str], trust: bool = False) -> "Command":
+        """Read a command line. With `trust`, a stored config that it names is the user's own."""
         command, words = Command(), iter(arguments)
         is_sweep = bool({"-m", "--multirun"} & set(arguments))
-        project, file = None, None
+        project, file, resumes = None, None, False
         for word in words:
             key, has_value, value = word.partition("=")
             if key in FOLDER_FLAGS:
@@ -91,7 +106,7 @@ class Command:
                     raise ConfigError(
                         f"resume: {run} is not a run folder: it has no {files.CONFIG}"
                     )
-                file = run / files.CONFIG
+                file, resumes = run / files.CONFIG, True
                 command.overrides += [f"resume={quoted(run)}", f"hydra.run.dir={quoted(run)}"]
             elif _PATH_KEYS.fullmatch(key) and value[:1] not in "'\"" and value != "null":
                 several = is_sweep and not key.startswith("hydra") and not os.path.exists(value)
@@ -103,7 +118,8 @@ class Command:
                 command.overrides.append("++" + word.lstrip("+"))
             else:
                 command.overrides.append(word)
-        command._start_from(file, project)
+        with command.explaining():
+            command._start_from(file, project, resumes, trust or says_trust(command.overrides))
         return command
 
     @property
@@ -114,15 +130,23 @@ class Command:
     def is_multirun(self) -> bool:
         return bool({"-m", "--multirun"} & set(self.flags))
 
-    def _start_from(self, file: Path | None, project: str | None) -> None:
+    def _start_from(
+        self, file: Path | None, project: str | None, resumes: bool, trust: bool
+    ) -> None:
         """Set the primary config and the user's folder. A file without `defaults` is complete."""
         if file:
             self.folder, self.name = config_folder(str(file.parent)), file.name
         elif project:
             self.folder, file = project, Path(project, self.name.removesuffix(".yaml") + ".yaml")
-        with self.explaining():
-            content = OmegaConf.load(file) if file and file.is_file() else None
-            if isinstance(content, DictConfig) and "defaults" not in content:
+            trust = True
+        content = read_yaml(file) if file and file.is_file() else None
+        if resumes and not isinstance(content, dict):
+            raise ConfigError(f"{file} is not a run's config")
+        if file and isinstance(content, dict):
+            if not trust and (resumes or saved_config.is_stored(file, content)):
+                # Hydra must not search the file's folder, whose other files passed no gate.
+                content, self.folder = admit(content, file, self.overrides, project), None
+            if "defaults" not in content:
                 saved_config.register(content, self.overrides)
                 self.name = saved_config.NAME
                 self.overrides[:0] = saved_config.RUNTIME
@@ -174,7 +198,9 @@ class Command:
             if name.lower().endswith((".yaml", ".yml")):
                 if not os.path.isfile(name):
                     raise ConfigError(f"data: {name} does not exist")
-                ConfigStore.instance().store(_OWN_DATA, OmegaConf.load(name), group="data")
+                if not isinstance(content := read_yaml(Path(name)), dict):
+                    raise ConfigError(f"data: {name} is not a data config")
+                ConfigStore.instance().store(_OWN_DATA, OmegaConf.create(content), group="data")
                 name = _OWN_DATA
             node: Any = OmegaConf.to_container(
                 self.compose([f"data={quoted(name)}"]).data, resolve=True
@@ -184,7 +210,8 @@ class Command:
     @contextmanager
     def explaining(self) -> Iterator[None]:
         try:
-            yield
+            with within_limits():
+                yield
         except MissingConfigException as error:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
             if error.missing_cfg_file in _OF_THE_SWEEP_EXTRA:
@@ -197,10 +224,6 @@ class Command:
             raise ConfigError(f"cannot read {error.override!r}: {advice}") from error
         except yaml.YAMLError as error:
             raise ConfigError(" ".join(str(error).split())) from error
-        except UnicodeError as error:
-            raise ConfigError(
-                f"a config file in {self.folder} is not UTF-8; save it as that"
-            ) from error
         except (HydraException, OmegaConfBaseException) as error:
             message = (
                 str(error).strip().splitlines()[0]

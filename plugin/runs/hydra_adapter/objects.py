@@ -1,16 +1,12 @@
 """Making the objects that a config names, with its mistakes told by their keys.
 
-Hydra's `instantiate` makes the nested ones. This adds a check of every argument against its
-signature, and keeps text such as `${x}` from being read as an interpolation a second time.
+The keys are those of Hydra's `instantiate`. That would read text such as `${x}` as an interpolation
+a second time, and it does not check the arguments against their signatures.
 """
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
-from urllib.parse import quote
-
-import hydra.utils
-from hydra.errors import InstantiationException
 
 from ...network.layers import import_target
 from ...utils.errors import ConfigError, checking
@@ -48,32 +44,7 @@ def _made(where: str, value: Any) -> Any:
         return [_made(f"{where}.{index}", member) for index, member in enumerate(value)]
     if not isinstance(value, Mapping):
         return value
-    if "_target_" not in value:
-        return made_values(where, value)
-    node = _for_hydra(where, value)
-    with checking(where):
-        try:
-            return hydra.utils.instantiate(node, _convert_="all")
-        except InstantiationException as error:
-            failure = error.__cause__ or ConfigError(f"{where}: {str(error).splitlines()[0]}")
-        raise failure  # as it was, so that a fault in the user's code keeps its traceback
-
-
-def _for_hydra(where: str, value: Any) -> Any:
-    if isinstance(value, list):
-        return [_for_hydra(f"{where}.{index}", member) for index, member in enumerate(value)]
-    if isinstance(value, str) and ("${" in value or value == "???"):
-        return {"_target_": "urllib.parse.unquote", "_args_": [quote(value)]}
-    if not isinstance(value, Mapping):
-        return value
-    if "_target_" not in value:
-        return {key: _for_hydra(f"{where}.{key}", member) for key, member in value.items()}
-    _, arguments = _checked(where, value)
-    if value.get("_recursive_", True):
-        arguments = _for_hydra(where, arguments)
-    special = {key: value[key] for key in ("_partial_", "_recursive_") if key in value}
-    special |= {"_args_": _for_hydra(where, value.get("_args_", []))}
-    return {"_target_": value["_target_"].replace(":", "."), **special, **arguments}
+    return instantiate(where, value) if "_target_" in value else made_values(where, value)
 
 
 def _checked(where: str, node: Any) -> tuple[Any, dict[str, Any]]:
@@ -81,5 +52,7 @@ def _checked(where: str, node: Any) -> tuple[Any, dict[str, Any]]:
         raise ConfigError(f"{where} needs a _target_, got {node!r}")
     with checking(where):
         target = import_target(node["_target_"])
+        if not callable(target):
+            raise TypeError(f"the _target_ {node['_target_']} is not a class or a function")
         given = {key: value for key, value in node.items() if key not in _HYDRA_KEYS}
         return target, checked_arguments(where, target, given)

@@ -3,13 +3,18 @@
 It is one resolved file, so the groups and links that it was composed from are put back.
 """
 
+import os
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
 from ...utils.errors import ConfigError
+from ...utils.yaml_text import read_yaml
+from .. import folder as files
 from ..config import value_at
 from .yaml_files import PACKAGED
 
@@ -24,6 +29,10 @@ _LINKS = {
     "callbacks.early_stopping.monitor": "monitor.metric",
     "callbacks.early_stopping.mode": "monitor.mode",
 }
+_WRITTEN_BESIDE = {
+    files.CONFIG: (files.CHECKPOINTS, files.METRICS, files.PROVENANCE, files.MODEL),
+    "best.yaml": ("results.csv",),
+}
 # What train.yaml says about Hydra itself.
 RUNTIME = [
     "hydra.run.dir=runs/${now:%Y-%m-%d_%H-%M-%S}",
@@ -35,22 +44,37 @@ RUNTIME = [
 ]
 
 
-def register(saved: DictConfig, overrides: Sequence[str]) -> None:
+def is_stored(file: Path, content: dict[str, Any]) -> bool:
+    """Whether a config file is one that a run or a sweep wrote, or passes for one.
+
+    A user's own has `defaults`, has no `choices` filled in, and does not lie there under that name.
+    """
+    neighbours = _WRITTEN_BESIDE.get(file.name, ())
+    in_place = any(os.path.lexists(file.parent / name) for name in neighbours)
+    return "defaults" not in content or bool(content.get("choices")) or in_place
+
+
+def register(saved: dict[str, Any], overrides: Sequence[str]) -> None:
     """Give Hydra the config under `NAME`, with the groups that the overrides choose left open."""
     chosen = [
         key for key, _, value in (o.partition("=") for o in overrides) if _chooses(key, value)
     ]
     if "experiment" in chosen:
         raise ConfigError("a saved config is a whole experiment; give it or experiment=, not both")
-    content: Any = OmegaConf.to_container(saved)
-    main: Any = OmegaConf.to_container(OmegaConf.load(PACKAGED / "train.yaml"))
-    for key in ("freeze", "recipe"):  # a config may lack them, and an override must find them
+    content: Any = OmegaConf.to_container(OmegaConf.create(saved))
+    main = read_yaml(PACKAGED / "train.yaml")
+    for key in (
+        "freeze",
+        "recipe",
+        "trust",
+    ):  # an override must find them in any config
         content.setdefault(key, main[key])
     for key, source in _LINKS.items():
         *parents, name = key.split(".")
         holder = value_at(content, parents)
         value = value_at(content, source.split("."))
-        if isinstance(holder, dict) and value is not None and holder.get(name) == value:
+        is_plain = value is not None and re.fullmatch(r"[\w/.+-]+", str(value))
+        if isinstance(holder, dict) and is_plain and holder.get(name) == value:
             # If the source is gone from a new group, the saved value holds.
             holder[name] = f"${{oc.select:{source},{value!r}}}"
     for group in chosen:

@@ -1,6 +1,7 @@
 """Between a `RunConfig` and the YAML that Hydra reads."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,22 @@ from sparselight import configs
 
 from ...utils.errors import ConfigError
 from ...utils.spelling import unknown
+from ...utils.yaml_text import read_yaml
 from ..config import KEYS, RunConfig
+from .limits import within_limits
 
 PACKAGED = Path(configs.__file__).parent
 NO_HEADER = "an experiment file must start with the line: # @package _global_"
 
 
 def resolve(config: DictConfig) -> RunConfig:
-    try:
-        given: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    except MissingMandatoryValue as error:
-        raise ConfigError(f"{error.full_key} has no value; add {error.full_key}=...") from error
-    except OmegaConfBaseException as error:
-        raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    with within_limits():
+        try:
+            given: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        except MissingMandatoryValue as error:
+            raise ConfigError(f"{error.full_key} has no value; add {error.full_key}=...") from error
+        except OmegaConfBaseException as error:
+            raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
     if "experiment" in given:
         raise ConfigError(NO_HEADER)
 
@@ -43,11 +47,30 @@ def resolve(config: DictConfig) -> RunConfig:
 
 
 def read_config(path: Path) -> RunConfig:
-    """A run's saved config."""
-    saved = OmegaConf.load(path)
-    if not isinstance(saved, DictConfig):
+    """Read a run's saved config. Nothing is imported, and a resolver's call stays text."""
+    content = read_yaml(path)
+    if not isinstance(content, dict):
         raise ConfigError(f"{path} is not a run's config")
-    return resolve(saved)
+    return resolve(_inert(content))
+
+
+def without_resolvers(content: dict[str, Any]) -> dict[str, Any]:
+    """Follow a config's references to its own keys, and leave other interpolations as text."""
+    with within_limits():
+        plain: Any = OmegaConf.to_container(_inert(content), resolve=True)
+    return dict(plain)
+
+
+def calls_resolver(text: str) -> bool:
+    """Whether text has an interpolation that is more than a reference such as `${optimizer.lr}`."""
+    return re.search(r"(?<!\\)(\\\\)*\$\{(?![\w.\[\]-]+\})", text) is not None
+
+
+def _inert(content: dict[str, Any]) -> DictConfig:
+    try:
+        return DictConfig(_escaped(content, calls_resolver))
+    except OmegaConfBaseException as error:
+        raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
 
 
 def to_yaml(config: RunConfig) -> str:
@@ -61,9 +84,11 @@ def packaged(*choices: str) -> dict[str, Any]:
     return dict(plain)
 
 
-def _escaped(value: Any) -> Any:
+def _escaped(value: Any, applies: Callable[[str], bool] = bool) -> Any:
+    """Keep OmegaConf from interpolating the texts for which `applies` holds."""
     if isinstance(value, dict):
-        return {key: _escaped(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return list(map(_escaped, value))
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+        return {key: _escaped(member, applies) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_escaped(member, applies) for member in value]
+    is_chosen = isinstance(value, str) and applies(value)
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if is_chosen else value
