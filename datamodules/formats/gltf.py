@@ -4,9 +4,10 @@ The y axis is up in glTF, and stays so.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,13 @@ _COMPRESSIONS = ("draco", "meshopt", "spz")
 _MOST_PRIMITIVES = 1_000_000
 
 
+class _Use(NamedTuple):
+    """A mesh's number, and the weights that a node gives its morph targets, if any."""
+
+    mesh: int
+    weights: tuple[float, ...]
+
+
 def read_gltf(path: Path) -> Cloud:
     document, own_buffer = read_document(path)
     # Where a compression is not required, the file has plain data beside it.
@@ -37,10 +45,10 @@ def read_gltf(path: Path) -> Cloud:
     try:
         accessors = Accessors(path, document, own_buffer)
         placements = list(_placements(path, document))
-        _check_size(path, document, [index for index, _ in placements])
+        _check_size(path, document, [use.mesh for use, _ in placements])
         meshes = {
-            index: list(_primitives(path, entry(document["meshes"], index), accessors))
-            for index in dict.fromkeys(index for index, _ in placements)
+            use: list(_primitives(path, entry(document["meshes"], use.mesh), use, accessors))
+            for use in dict.fromkeys(use for use, _ in placements)
         }
     except DataError:  # which is a ValueError too
         raise
@@ -48,8 +56,9 @@ def read_gltf(path: Path) -> Cloud:
         raise broken(path, f"it lacks an entry that it needs or refers to: {error}") from error
     except (TypeError, ValueError) as error:
         raise broken(path, f"an entry is not of the type that glTF asks for: {error}") from error
-    passed_over(path, len(document.get("meshes", [])) - len(meshes), "mesh(es) outside the scene")
-    placed = [(part, matrix) for index, matrix in placements for part in meshes[index]]
+    unused = len(document.get("meshes", [])) - len({use.mesh for use in meshes})
+    passed_over(path, unused, "mesh(es) outside the scene")
+    placed = [(part, matrix) for use, matrix in placements for part in meshes[use]]
     if not placed:
         raise broken(path, "its scene has no triangles and no points")
     if len({part.faces is None for part, _ in placed}) > 1:
@@ -58,7 +67,7 @@ def read_gltf(path: Path) -> Cloud:
     return replace(cloud, metres=(1.0, 1.0, 1.0))
 
 
-def _placements(path: Path, document: Json) -> Iterator[tuple[int, Array]]:
+def _placements(path: Path, document: Json) -> Iterator[tuple[_Use, Array]]:
     """Each use of a mesh in the scene, with its transform to the scene's coordinates."""
     nodes = document.get("nodes") or [{"mesh": i} for i in range(len(document.get("meshes", [])))]
     if document.get("scenes"):
@@ -83,7 +92,7 @@ def _placements(path: Path, document: Json) -> Iterator[tuple[int, Array]]:
         if "skin" in node:
             remark(path, "its skins are not applied, so its meshes are in their rest pose")
         if "mesh" in node:
-            yield node["mesh"], matrix
+            yield _Use(node["mesh"], tuple(node.get("weights", ()))), matrix
         waiting += [(child, matrix) for child in reversed(node.get("children", []))]
 
 
@@ -113,15 +122,15 @@ def _own_transform(path: Path, node: Json) -> Array:
     return matrix
 
 
-def _primitives(path: Path, mesh: Json, accessors: Accessors) -> Iterator[Cloud]:
+def _primitives(path: Path, mesh: Json, use: _Use, accessors: Accessors) -> Iterator[Cloud]:
     for primitive in mesh["primitives"]:
         mode, attributes = primitive.get("mode", _TRIANGLES), primitive["attributes"]
         if mode not in (_POINTS, _TRIANGLES, _STRIP, _FAN) or "POSITION" not in attributes:
             passed_over(path, 1, "primitive(s) of lines, or with no positions,")
             continue
-        if "targets" in primitive:
-            remark(path, "its morph targets are not applied")
         columns = _columns(path, attributes, accessors)
+        weights = use.weights or mesh.get("weights", ())
+        _morph(path, columns, zip(weights, primitive.get("targets", ()), strict=False), accessors)
         vertices = len(columns["x"])
         corners = np.arange(vertices)
         if "indices" in primitive:
@@ -158,6 +167,24 @@ def _columns(path: Path, attributes: dict[str, int], accessors: Accessors) -> di
             raise broken(path, f"expected a {name} for each of a mesh's {len(points):,} vertices")
         columns |= named
     return columns
+
+
+def _morph(
+    path: Path,
+    columns: dict[str, Array],
+    targets: Iterable[tuple[float, Json]],
+    accessors: Accessors,
+) -> None:
+    """Add each morph target's shifts of the positions and the normals, times its weight."""
+    weighted = [(weight, target) for weight, target in targets if weight]
+    check_claim(path, len(weighted) * len(columns["x"]), "morphed vertices", MAX_POINTS)
+    for weight, target in weighted:
+        for attribute, names in (("POSITION", "xyz"), ("NORMAL", NORMALS)):
+            if attribute in target and names[0] in columns:
+                shifts = accessors.read(target[attribute], attribute)
+                if shifts.shape != (len(columns["x"]), 3):
+                    raise broken(path, f"expected a morph target's {attribute} for each vertex")
+                columns |= {n: columns[n] + weight * shifts[:, i] for i, n in enumerate(names)}
 
 
 def _colours(values: Array) -> dict[str, Array]:

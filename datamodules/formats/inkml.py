@@ -12,15 +12,16 @@ import webencodings
 from ..samples import Array
 from .drawing import Drawing
 from .guards import STRAY_BYTE, broken, check_size
+from .inkml_mappings import on_canvas
 from .inkml_traces import Channels, trace_points
-from .remarks import passed_over, remark
+from .remarks import passed_over
 from .text import checked_text, count, decode
 
 _GROUPS = ("traceGroup", "traceView")
 _INK = ("trace", *_GROUPS)
 _LABEL_TYPES = ("truth", "label", "transcription")
 _WRITER_TYPES = ("writer", "writerid", "writer_id", "authorid")
-_DEFAULTS = ("DefaultContext", "DefaultTraceFormat")
+_DEFAULTS = ("DefaultContext", "DefaultTraceFormat", "DefaultCanvasTransform")
 _DECLARATION = re.compile(
     rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf-?16)([\w.:-]+)""", re.IGNORECASE
 )
@@ -44,7 +45,7 @@ class _Document:
                 self.named.setdefault(name, []).append(element)
         self.points: dict[Element, Array] = {}  # of each trace with the pen down
         self.pen_up_traces = self.other_values = 0
-        self._read_traces(self.root, Channels())
+        self._read_traces(self.root, Channels(), None)
 
     def drawings(self) -> list[Drawing]:
         groups = list(_finest_labelled(self.root))
@@ -62,8 +63,6 @@ class _Document:
         passed_over(self.path, len(self.points.keys() - used), "trace(s) that are in no drawing")
         passed_over(self.path, self.pen_up_traces, "trace(s) with the pen up")
         passed_over(self.path, self.other_values, "value(s) of channels other than X and Y")
-        if any(mapping.get("type") != "identity" for mapping in self.root.iter("mapping")):
-            remark(self.path, "its mappings are not applied: the points are as written")
         return drawings
 
     def _whole_ink(self) -> list[tuple[Element, Array]]:
@@ -99,23 +98,42 @@ class _Document:
             self._refuse(element, f"{cause}, and not one")
         return found[0]
 
-    def _read_traces(self, parent: Element, channels: Channels) -> None:
+    def _read_traces(self, parent: Element, channels: Channels, transform: Element | None) -> None:
         """A context or a format among the ink holds for the traces that follow it."""
         for element in parent:
             if element.tag in ("context", "traceFormat", "inkSource"):
                 if parent.tag != "definitions":
                     channels = self._channels(element, channels)
+                    transform = self._transform(element, transform)
             elif element.tag in ("definitions", "traceGroup"):
-                self._read_traces(element, self._channels(element, channels))
+                own = self._channels(element, channels)
+                self._read_traces(element, own, self._transform(element, transform))
             elif element.tag == "trace" and element.get("type") == "penUp":
                 self.pen_up_traces += 1
             elif element.tag == "trace":
                 text = "".join([element.text or "", *(child.tail or "" for child in element)])
                 own = self._channels(element, channels)
-                self.points[element], others = trace_points(
-                    self.path, text, self.lines[element], own
-                )
+                points, others = trace_points(self.path, text, self.lines[element], own)
+                if (applied := self._transform(element, transform)) is not None:
+                    line = self.lines.get(applied, 1)
+                    points = on_canvas(self.path, points, applied, own.names, line)
+                self.points[element] = points
                 self.other_values += others
+
+    def _transform(self, element: Element, current: Element | None) -> Element | None:
+        """The `canvasTransform` of an element's context, or else the current one."""
+        context: Element | None = element
+        seen = set()
+        while context is not None and context not in seen:
+            seen.add(context)
+            if context.tag in _DEFAULTS:
+                return None
+            referred = self._target(context, "canvasTransformRef", ("canvasTransform",))
+            own = context.find("canvasTransform") if context.tag == "context" else None
+            if own is not None or referred is not None:
+                return referred if own is None else own
+            context = self._target(context, "contextRef", ("context",))
+        return current
 
     def _channels(self, element: Element, current: Channels) -> Channels:
         """The channels that an element declares or refers to, or else the current ones."""

@@ -176,6 +176,16 @@ def test_gltf_points_keep_their_fields(read_gltf):
     assert (cloud.faces, [count for _, count in remarks]) == (None, [4, 2])
 
 
+@pytest.mark.parametrize(("node", "weight"), [({}, 0.5), ({"weights": [2]}, 2)])
+def test_gltf_morph_targets_move_the_points_by_their_weights(read_gltf, node, weight):
+    shifts = np.arange(SQUARE.size, dtype=np.float32).reshape(SQUARE.shape)
+    document = gltf({"_SHIFTS": shifts}, mode=0, node=node)
+    (mesh,) = document["meshes"]
+    mesh["weights"] = [0.5]
+    mesh["primitives"][0] |= {"attributes": {"POSITION": 0}, "targets": [{"POSITION": 1}]}
+    assert read_gltf(document).points.tolist() == (SQUARE + weight * shifts).tolist()
+
+
 @pytest.mark.parametrize("has_base", [True, False])
 def test_a_sparse_gltf_array(read_gltf, has_base):
     document = gltf({"_A": np.full(3, 7, np.float32), "_B": np.array([2], np.uint8)}, mode=0)
@@ -258,6 +268,8 @@ def truth(label):
 
 
 FORMAT = '<traceFormat><channel name="T"/><channel name="Y" orientation="-ve"/><channel name="X"/></traceFormat>'
+TURN = '<canvasTransform xml:id="t"><mapping type="affine">{}<affine>0 -1 10, 2 0 0,</affine></mapping></canvasTransform>'
+SWAP = '<bind source="X" column="2"/><bind source="Y" column="1"/>'
 SYMBOLS = ink(
     truth("a+")
     + '<trace id="0">1 2, 3 4</trace><trace id="1">5 6,\'1\'1,"1"0</trace><trace id="2">0 0</trace>'
@@ -283,11 +295,26 @@ SYMBOLS = ink(
             [[2, 1]],
         ),
         ('<trace type="penUp">9 9</trace><trace>1 2</trace>', [[1, -2]]),
+        (f"<context>{TURN.format('')}</context><trace>1 2, 3 4</trace>", [[8, -2], [6, -6]]),
+        (f"<definitions>{TURN.format('')}</definitions><trace>1 2</trace>", [[1, -2]]),
+        (
+            f'<definitions>{TURN.format(SWAP)}<context xml:id="c" canvasTransformRef="#t"/></definitions><trace contextRef="#c">1 2</trace>',
+            [[9, -4]],
+        ),
     ],
 )
 def test_inkml_traces(write, content, stroke):
     (drawing,) = read_drawings(write("a.inkml", ink(truth("é") + content)))
     assert ([own.tolist() for own in drawing.strokes], drawing.label) == ([stroke], "é")
+
+
+@pytest.mark.parametrize(
+    "change", [("affine", "table"), ("2 0 0", "0 2 0"), ("10,", "10 1,"), ("2 0 0,", "")]
+)
+def test_an_inkml_mapping_that_cannot_be_applied_is_refused(write, change):
+    content = f"<context>{TURN.format('').replace(*change)}</context><trace>1 2</trace>"
+    with pytest.raises(DataError, match="line 2: its canvasTransform is no affine mapping"):
+        read_drawings(write("a.inkml", ink(content)))
 
 
 def test_each_labelled_inkml_group_is_a_drawing(write):
