@@ -16,6 +16,7 @@ from ..models.plain_state import Conversion, plain, restorable, restore
 from ..models.storage import ModelFileError, first_non_finite, write_model
 from ..tasks.supervised import Supervised
 from ..tasks.task import TASKS, Task
+from ..utils import nested
 from ..utils.files import write_bytes
 from ..utils.registry import users_modules
 from .boards import class_names
@@ -30,7 +31,7 @@ class Sanitation(Callback):
 
     Args:
         path: of the model file. By default it goes into the trainer's log folder.
-        half: store float16 weights.
+        half: store float16 weights, unless one of them overflows that.
     """
 
     def __init__(self, path: str | Path | None = None, half: bool = False) -> None:
@@ -71,8 +72,11 @@ class Sanitation(Callback):
         Args:
             checkpoint: a cleaned one, whose network it is to hold.
         """
+        state, description = checkpoints.model_in(checkpoint)
+        # Weights that overflow float16 are kept as they are, or an older epoch's file would stay.
+        half = self.half and not first_non_finite(nested.cast(dict(state), torch.float16, "cpu"))
         try:
-            write_model(self._path, *checkpoints.model_in(checkpoint), self.half)
+            write_model(self._path, state, description, half)
             self._has_model = True
         except ModelFileError as error:
             warnings.warn(str(error), stacklevel=1)

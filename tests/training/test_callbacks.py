@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.plugins import MixedPrecision
+from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
@@ -221,6 +222,13 @@ def test_tied_weights_stay_tied_and_the_live_model_is_untouched(trainer, tmp_pat
     assert loaded.net[0].weight is loaded.net[1].weight
     assert torch.equal(loaded.net[0].weight, live.net[0].weight.half().float())
     assert not torch.equal(loaded.net[0].weight, live.net[0].weight)
+
+
+def test_weights_that_overflow_float16_are_saved_as_they_are(trainer, tmp_path):
+    live = Theirs(torch.nn.Linear(4, 4))
+    live.register_buffer("large", torch.tensor(1e6))
+    trainer(Sanitation(half=True), enable_checkpointing=False).fit(live, loader())
+    assert load_file(tmp_path / "model.safetensors")["large"] == 1e6
 
 
 @pytest.mark.parametrize("trouble", ["nan", "full disk"])
