@@ -52,8 +52,6 @@ def restore_data(
         return kind(**checked_arguments("data", kind, {**config, **overrides}))
 
     saved = dict(encoding.get("settings") or {}) if reads_alike(kind, encoding.get("kind")) else {}
-    if saved and (named := (encoding.get("split") or {}).get("text_encoding")):
-        saved["text_encoding"] = named  # where a model without a record of its splits has it
     if encoding.get("lacking"):  # it is whole only in the user's config
         saved.pop("transforms", None)
         if not config and not {"encoder", "transforms"} & overrides.keys():

@@ -163,6 +163,9 @@ class FolderData(DataKind):
 
     @cached_property
     def _sources(self) -> list[Source]:
+        return self.arranged_sources()
+
+    def arranged_sources(self) -> list[Source]:
         """The files that samples come from, with the split and the class that their place gives."""
         root, files = self.path or Path(), self._with_answers(self.files)
         with reading_text_as(self.text_encoding):

@@ -24,8 +24,8 @@ class Globe:
         base = crs.geodetic_crs
         while base.is_derived:  # such as a rotated pole
             base = base.source_crs
-        degrees = pyproj.crs.GeographicCRS(datum=base.datum)
-        degrees = degrees.to_3d() if crs.is_geocentric else degrees
+        level = pyproj.crs.GeographicCRS(datum=base.datum)
+        degrees = level.to_3d() if crs.is_geocentric else level
         self._transform: Any = pyproj.Transformer.from_crs(crs, degrees, always_xy=True).transform
         self._area = _area_of_use(crs)
         meridian = crs.prime_meridian

@@ -61,9 +61,9 @@ def arrange(
                 note(f"The {split} split is the one listed in {path}")
     splits = overlay(own.splits if any(own.splits) else splits, named.splits)
     sources = []
-    for path, names, split, given in zip(files, parts, splits, named.splits, strict=True):
+    for path, names, chosen, given in zip(files, parts, splits, named.splits, strict=True):
         folders = [name for level, name in enumerate(names[:-1]) if level != depth]
-        sources.append(Source(path, split, class_name(folders[0]) if folders else None, given))
+        sources.append(Source(path, chosen, class_name(folders[0]) if folders else None, given))
     return sources
 
 

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from .files import FileData
-from .folder_data import FolderData
 from .layout import SPLITS, listed_patterns
 from .splits.record import SplitRecord
 from .splits.version_1 import as_drawn_then
@@ -29,7 +28,7 @@ def recorded_splits(
     if encoding and encoding.get("samples"):
         return SplitRecord.from_plain(encoding["samples"])
     own = divided_as_then(data, encoding, classes)
-    return own and own.split_record
+    return own.split_record if own else None
 
 
 def divided_as_then(
@@ -64,7 +63,7 @@ def named_splits(encoding: Mapping[str, Any] | None) -> dict[str, list[str]]:
 
 def _name_by_patterns_alone(data: FileData) -> None:
     """Any pattern replaced all splits of the layout, the table and the publishers."""
-    sources = [source._replace(split=source.named) for source in FolderData._sources.func(data)]
+    sources = [source._replace(split=source.named) for source in data.arranged_sources()]
     data._sources = [source for source in sources if source.split or not data.patterns["train"]]
     data.items = [
         item._replace(split=item.source.split or item.entry.splits[item.row])

@@ -90,9 +90,10 @@ class Drift:
         differences = [*self._in_size(scan), *self._in_fields(scan)]
         far = [difference for difference in differences if difference.remedy]
         if far and self.refuses:
+            found = "; ".join(difference.words for difference in far)
             raise broken(
                 path,
-                f"{'; '.join(difference.words for difference in far)}. Its classes could not be trusted. "
+                f"{found}. Its classes could not be trusted. "
                 f"{far[0].remedy}, or add allow_unlike=true to deliver it all the same",
             )
         for topic, words, remedy, is_allowed_for in differences:

@@ -5,7 +5,10 @@ from typing import Any
 
 def upgrade_description(description: dict[str, Any]) -> dict[str, Any]:
     """Add, in place, the settings that an older file lacks, with the values that it ran with."""
-    settings = (description.get("encoding") or {}).get("settings") or {}
+    encoding = description.get("encoding") or {}
+    settings = encoding.get("settings") or {}
+    if text_encoding := (encoding.get("split") or {}).get("text_encoding"):
+        settings.setdefault("text_encoding", text_encoding)
     encoder = settings.get("encoder") or {}
     if encoder.get("type") in ("ShapeEncoder", "StrokeEncoder"):
         encoder.setdefault("size_feature", False)

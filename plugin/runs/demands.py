@@ -122,7 +122,9 @@ def _facts(config: Mapping[str, Any]) -> list[Any]:
 
     def source(module: str | None) -> str | None:
         spec = PathFinder.find_spec(module.partition(".")[0], folders) if module else None
-        return spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+        if spec is None:
+            return None
+        return spec.origin or next(iter(spec.submodule_search_locations or ()), None)
 
     demands = sorted(demands_of(config), key=lambda demand: (dotted(demand.key), demand.action))
     return [[*demand, source(demand.module)] for demand in demands]

@@ -43,7 +43,7 @@ def with_model(config: RunConfig, overrides: Collection[str]) -> RunConfig:
     saved = description["network"]
     if not saved or any(re.match(r"network\b", key) for key in keys):
         return config
-    _check_spec(saved["spec"], config.model, config.trust)
+    _check_spec(saved["spec"], str(config.model), config.trust)
     network = saved["spec"] if isinstance(saved["spec"], dict) else {"layers": saved["spec"]}
     return replace(config, network=network, choices=config.choices | {"network": "from the model"})
 

@@ -82,9 +82,9 @@ def run_trial(
             cluster.share({"config": yaml.safe_dump(config.to_plain(), sort_keys=False)})
             share = _share(config, slot, slots, cluster.ranks_to_start)
             status = run_in_processes(config, Destination(folder, {}), cluster, share, log)
-        error = _failure(folder, status, metric, log_start)
-        _conclude(folder, varied, error, seconds=time.perf_counter() - started)
-        return None if error else files.read_metrics(folder)[metric]
+        failure = _failure(folder, status, metric, log_start)
+        _conclude(folder, varied, failure, seconds=time.perf_counter() - started)
+        return None if failure else files.read_metrics(folder)[metric]
 
 
 def join_trial(cluster: Cluster) -> bool:

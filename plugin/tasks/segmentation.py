@@ -1,5 +1,8 @@
 """One class for each point."""
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 from torch import Tensor
 from torchmetrics import Metric
 
@@ -17,7 +20,7 @@ class Segmentation(ClassTask):
     whatever is predicted. A point that is taken for it still lowers the IoU of its own class.
     """
 
-    headline = ("loss", "accuracy", "mean_iou")
+    headline: ClassVar[Sequence[str]] = ("loss", "accuracy", "mean_iou")
     per_point = True
 
     def own_metrics(self, classes: int) -> dict[str, Metric]:

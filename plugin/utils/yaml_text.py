@@ -43,7 +43,7 @@ class _WordLoader(_FileLoader):
 
 
 _FileLoader.add_implicit_resolver(f"{_TAG}float", re.compile(rf"{_EXPONENT}$"), "-+.0123456789")
-_FileLoader.add_constructor(f"{_TAG}timestamp", yaml.SafeLoader.construct_yaml_str)
+_FileLoader.add_constructor(f"{_TAG}timestamp", lambda _, node: node.value)
 _WordLoader.yaml_implicit_resolvers = {
     None: [(_TAG + name, re.compile(rf"({form})$", re.ASCII)) for name, form in _WORDS.items()]
 }

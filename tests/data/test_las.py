@@ -37,6 +37,7 @@ from sparselight.datamodules import Cloud, DataError
 from sparselight.datamodules.formats import las_points
 from sparselight.datamodules.formats.clouds import read_cloud, write_with_fields
 from sparselight.datamodules.formats.remarks import collecting
+from sparselight.utils.errors import ConfigError
 
 LAST_FORMATS = [1, 1, 3, 5, 10]  # of LAS 1.0 to 1.4
 FOOT, SURVEY_FOOT = 0.3048, 1200 / 3937

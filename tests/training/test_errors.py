@@ -23,8 +23,8 @@ def datasets(**labels):
     ("labels", "message"),
     [
         ({"train": -1, "val": 0}, "every label of the training split is ignored"),
-        ({"train": 0, "val": -1}, "every label of the validation split is ignored"),
-        ({"train": 0, "val": 0, "test": -1}, "test=false leaves it out"),
+        ({"train": "null", "val": -1}, "every label of the validation split is ignored"),
+        ({"train": "null", "val": 0, "test": -1}, "test=false leaves it out"),
         ({"train": 7.53, "val": 0}, "got 7.53"),
         ({"train": 2, "val": 0}, "labels must be from 0 to 1"),
     ],
@@ -35,15 +35,17 @@ def test_unusable_labels_are_an_error_before_training(fails, tiny, faults, label
 
 
 def test_an_unlabelled_test_split_can_be_left_out(tiny, faults):
-    assert main(["train", *tiny, *faults, *datasets(train=0, val=0, test=-1), "test=false"]) == 0
+    data = datasets(train="null", val=0, test=-1)
+    assert main(["train", *tiny, *faults, *data, "test=false"]) == 0
 
 
-def test_a_validation_strip_without_labels_is_an_error(fails):
-    rows = (f"{x},0,0,{2 if x < 50 else 1}" for x in range(100))
+def test_a_validation_strip_moves_to_where_the_labels_are(train):
+    rows = (f"{x},0,0,{(2, 6)[x % 2] if x < 50 else 1}" for x in range(100))
     Path("scan.csv").write_text("\n".join(["x,y,z,label", *rows]))
     words = ["data=scans", "task=segmentation", "network=unet", "data.path=scan.csv"]
-    words += ["+data.label_map={ground:2}", "trainer.max_epochs=1"]
-    assert "validation split is ignored" in fails("train", *words)
+    words += ["+data.label_map={ground:2,building:6}", "trainer.max_epochs=1"]
+    _, metrics = train(*words, tiny=False)
+    assert {"val/iou/ground", "val/iou/building"} <= metrics.keys()
 
 
 def test_running_out_of_memory_is_no_mistake_in_the_config(fails, tiny, faults):

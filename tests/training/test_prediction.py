@@ -104,9 +104,9 @@ def test_regression_at_points(train, molecules):
     )
     model = f"model={folder}/model.safetensors"
     for votes in (1, 2):
-        words = ["input=qm/atoms.csv", "output=out.csv", "overwrite=true", f"votes={votes}"]
-        command("predict", model, *words)
-        command("evaluate", model, "data.path=qm", "output=scored", f"votes={votes}")
+        words = [model, "overwrite=true", f"votes={votes}"]
+        command("predict", *words, "input=qm/atoms.csv", "output=out.csv")
+        command("evaluate", *words, "data.path=qm", "output=scored")
         tested = [r for r in rows("out.csv")[160:] if r["element"] != "H"]
         mae = np.mean([abs(float(r["predicted_charge"]) - float(r["charge"])) for r in tested])
         assert mae == pytest.approx(metrics_of("scored")["test/mae"], rel=1e-4)
@@ -231,7 +231,7 @@ def test_a_users_datamodule_is_scored_and_predicted(train, own_data):
     lines = sys.modules["their_data"].Lines().train_dataloader()
     network = sl.load_model(folder / "model.safetensors")
     losses = [torch.nn.functional.cross_entropy(network(x), y).item() for x, y in lines]
-    assert metrics_of("scored")["test/loss"] == pytest.approx(np.mean(losses), rel=1e-5)
+    assert metrics_of("scored")["train/loss"] == pytest.approx(np.mean(losses), rel=1e-5)
 
 
 def test_a_users_own_parts_come_back_by_name(train, project, monkeypatch):
@@ -269,8 +269,8 @@ def test_a_model_cannot_make_evaluate_run_code(train, caplog):
     Path("script.py").write_text("import os; os.mkdir('ran')")
     command("evaluate", "model=m.safetensors", "--config-dir", ".", "split=val", "output=scored")
     assert not Path("ran").exists()
-    assert "test/f1" in metrics_of("scored")
-    assert not {"test/objective", "test/a", "test/b"} & metrics_of("scored").keys()
+    assert "val/f1" in metrics_of("scored")
+    assert not {"val/objective", "val/a", "val/b"} & metrics_of("scored").keys()
     assert "trust=true" in caplog.text
 
 

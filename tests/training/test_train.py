@@ -197,10 +197,10 @@ def test_a_users_own_datamodule(train, own_data):
 def test_every_experiment_trains_in_mixed_precision_with_accumulation(
     train, tiles, tmp_path, experiment
 ):
-    (tmp_path / "digits.tra").write_text("0,0,1,1,2,2,0\n0,0,1,1,2,5,1\n" * 20)
+    (tmp_path / "digits.tra").write_text("".join(f"0,0,1,1,2,{n},{n % 2}\n" for n in range(40)))
     (tmp_path / "idx").mkdir()
     (tmp_path / "idx/train-images-idx3-ubyte").write_bytes(
-        struct.pack(">HBB3I", 0, 8, 3, 40, 8, 8) + bytes(range(64)) * 40
+        struct.pack(">HBB3I", 0, 8, 3, 40, 8, 8) + bytes(n % 251 for n in range(64 * 40))
     )
     (tmp_path / "idx/train-labels-idx1-ubyte").write_bytes(
         struct.pack(">HBBI", 0, 8, 1, 40) + bytes([0, 1] * 20)
@@ -209,9 +209,9 @@ def test_every_experiment_trains_in_mixed_precision_with_accumulation(
     paths["scans"] = tiles
     paths["molecules"] = tmp_path / "qm"
     paths["molecules"].mkdir()
-    rows = [f"{n},{n}.5,C,{n / 9},0,0" for n in range(40)]
-    for name in ("atoms.csv", "targets.csv"):
-        Path("qm", name).write_text("\n".join(["sample,gap,element,x,y,z", *rows]))
+    rows = [f"{n},{n}.5,C,{x},0,0" for n in range(40) for x in (0, 1 + n / 9)]
+    for name, own in (("atoms.csv", rows), ("targets.csv", rows[::2])):
+        Path("qm", name).write_text("\n".join(["sample,gap,element,x,y,z", *own]))
     path = [f"data.path={path}" for start, path in paths.items() if experiment.startswith(start)]
     options = "trainer.precision=bf16-mixed trainer.accumulate_grad_batches=2 trainer.max_epochs=1 data.batch_size=4"
     options += " data.crops_per_scan=12" * (experiment == "scans")

@@ -41,4 +41,4 @@ def from_numpy(arr: NDArray[Any]) -> Tensor:
     Args:
         arr: any array of numbers.
     """
-    return torch.from_numpy(np.require(arr, requirements="CW")).as_subclass(Tensor)
+    return torch.from_numpy(np.require(arr, requirements=["C", "W"])).as_subclass(Tensor)

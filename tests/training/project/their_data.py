@@ -33,7 +33,7 @@ class Downloading(Lines):
 
 
 class Labelled:
-    """A Dataset whose samples all have this label."""
+    """A Dataset whose samples all have this label, or with None have 0 and 1 in turn."""
 
     def __init__(self, label, count=8):
         self.label, self.count = label, count
@@ -42,4 +42,6 @@ class Labelled:
         return self.count
 
     def __getitem__(self, index):
-        return Sample(np.eye(3)[:, :2] * (1, index), self.label)
+        return Sample(
+            np.eye(3)[:, :2] * (1, index), index % 2 if self.label is None else self.label
+        )
