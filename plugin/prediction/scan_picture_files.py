@@ -1,9 +1,13 @@
 """The picture files of `predict`: one for each scan, or one of them all."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from sparselight.datamodules.errors import note
+from sparselight.datamodules.samples import Array
 
 from ..utils.errors import ConfigError
 from ..utils.files import write_bytes
@@ -11,6 +15,20 @@ from .places import Outputs, name_with, names_a_file
 from .predictor import Predictor
 from .scan_targets import Target
 from .shown import ShownPoints
+
+_MOST_PLACES = 6  # in one picture
+
+
+class _Place(NamedTuple):
+    """Scans that lie near each other, with the `[2, 2]` least and greatest of their x and y."""
+
+    names: list[str]
+    box: Array
+
+    def is_near(self, other: "_Place") -> bool:
+        """Whether the gap is small enough for one map to show both."""
+        gap = np.maximum(self.box[0] - other.box[1], other.box[0] - self.box[1]).max()
+        return bool(gap <= 3 * max(np.ptp(own.box, axis=0).max() for own in (self, other)))
 
 
 class PictureFiles:
@@ -31,7 +49,8 @@ class PictureFiles:
         on_written: Callable[[Path], object],
     ) -> None:
         self._predictor, self._outputs, self._on_written = predictor, outputs, on_written
-        self._total, self._names, self._all = len(targets), list[str](), ShownPoints()
+        self._total, self._places, self._all = len(targets), list[_Place](), ShownPoints()
+        self._has_scans = False
         self.overview: Path | None = None
         self.paths: dict[Path, Path] = {}
         if picture is None:
@@ -58,26 +77,46 @@ class PictureFiles:
     def add(self, file: Path, shown: ShownPoints | None) -> None:
         if shown is not None and self.overview:
             self._all.join(shown)
-            self._names.append(file.name)
+            self._add_place(file.name, shown)
+            self._has_scans = True
         elif shown is not None:
-            self._draw(self.paths[file], shown, file.name)
+            self._draw(self.paths[file], [(shown, file.name)])
 
     def finish(self) -> None:
-        if self.overview and (count := len(self._names)):
-            title = self._names[0] if count == 1 else f"{count:,} scans"
-            title += f" (of {self._total:,})" if count < self._total else ""
-            self._draw(self.overview, self._all, title)
+        """Draw the overview. Places far apart would be dots on one map, so each gets its own."""
+        if not (self.overview and self._has_scans):
+            return
+        panels = []
+        for names, box in sorted(self._places, key=lambda own: -len(own.names))[:_MOST_PLACES]:
+            title = names[0] if len(names) == 1 else f"{len(names):,} scans"
+            title += f" (of {self._total:,} files)" if len(names) < self._total else ""
+            panels.append((self._all.within(box), title))
+        self._draw(self.overview, panels or [(self._all, "The scans")])
 
-    def _draw(self, path: Path, shown: ShownPoints, title: str) -> None:
+    def _add_place(self, name: str, shown: ShownPoints) -> None:
+        from ..utils.point_drawing import near_middle  # it loads Matplotlib
+
+        if len(shown.points) == 0:
+            return
+        flat = shown.points[near_middle(shown.points), :2]
+        place = _Place([name], np.array([flat.min(axis=0), flat.max(axis=0)]))
+        while near := [other for other in self._places if other.is_near(place)]:
+            self._places = [other for other in self._places if not other.is_near(place)]
+            corners = np.concatenate([own.box for own in (*near, place)])
+            names = [name for own in (*near, place) for name in own.names]
+            place = _Place(names, np.array([corners.min(axis=0), corners.max(axis=0)]))
+        self._places.append(place)
+
+    def _draw(self, path: Path, panels: Sequence[tuple[ShownPoints, str]]) -> None:
         if self._outputs.skips(path):
             note(f"Skipping {path}, which exists")
             return
         # Matplotlib takes a while to load, and most calls draw nothing.
-        from ..utils.figures import as_png, class_colours
+        from ..utils.figures import as_png, class_colours, stacked
         from .scan_picture import draw_scan
 
         classes = self._predictor.classes or []
         palette = class_colours(classes, getattr(self._predictor.data, "label_map", None))
-        picture = as_png(draw_scan(shown, classes, palette, title))
-        write_bytes(path, picture, overwrite=self._outputs.overwrite)
+        pictures = [as_png(draw_scan(shown, classes, palette, title)) for shown, title in panels]
+        write_bytes(path, stacked(pictures), overwrite=self._outputs.overwrite)
         self._on_written(path)

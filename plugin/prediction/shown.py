@@ -43,6 +43,13 @@ class ShownPoints:
             self.axes = other.axes if is_alike else PLAIN_AXES
             self.add(other.points, other.predicted, other.truth, other._share)
 
+    def within(self, box: Array) -> "ShownPoints":
+        """Those in a `[2, 2]` box of the least and the greatest x and y."""
+        part, flat = ShownPoints(self.axes), self.points[:, :2]
+        rows = ((flat >= box[0]) & (flat <= box[1])).all(axis=1)
+        part.add(self.points[rows], self.predicted[rows], self.truth[rows])
+        return part
+
     def _thin_to(self, share: float) -> None:
         if share < self._share:
             stay = self._generator.random(len(self.points)) < share / self._share

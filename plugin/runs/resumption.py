@@ -14,12 +14,13 @@ from sparselight.datamodules import FileData
 from sparselight.datamodules.encoders import is_auto
 from sparselight.datamodules.encoding import input_differences
 from sparselight.datamodules.frames import Frame
+from sparselight.datamodules.layout import SPLITS
 from sparselight.datamodules.lightning import kind_of
 from sparselight.datamodules.scans import ScanData
 from sparselight.datamodules.size_feature import with_recorded_size_scale
 from sparselight.datamodules.splits.division import for_training
 from sparselight.datamodules.splits.record import SplitRecord
-from sparselight.datamodules.stored_splits import divided_as_then, is_without_record
+from sparselight.datamodules.stored_splits import DRAWN_BY, divided_as_then, is_without_record
 
 from ..models import checkpoints
 from ..tasks import DataView
@@ -29,17 +30,7 @@ from .assemble import content_digest, encoding_of
 from .config import RunConfig, value_at
 from .hydra_adapter import read_config
 
-_CHOOSE_THE_SPLITS = (
-    "train",
-    "val",
-    "test",
-    "val_fraction",
-    "test_fraction",
-    "split_seed",
-    "folds",
-    "fold",
-    "table",
-)
+_CHOOSE_THE_SPLITS = (*SPLITS, *DRAWN_BY, "table", "together")
 
 
 @dataclass(frozen=True)

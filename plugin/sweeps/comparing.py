@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sparselight.datamodules.layout import SPLITS
+from sparselight.datamodules.stored_splits import DRAWN_BY
+
 from ..runs import folder as files
 from ..runs.config import Monitor, RunConfig, value_at
 from .inputs import Digests, are_different, recorded_data
@@ -35,19 +38,7 @@ _CHOOSE_THE_TARGETS = (
     "task.targets",
 )
 _CHOOSE_THE_FILES = ("data._target_", "data.path", "data.dataset")
-_CHOOSE_THE_SPLITS = tuple(
-    f"data.{key}"
-    for key in (
-        "train",
-        "val",
-        "test",
-        "val_fraction",
-        "test_fraction",
-        "split_seed",
-        "folds",
-        "fold",
-    )
-)
+_CHOOSE_THE_SPLITS = tuple(f"data.{key}" for key in (*SPLITS, *DRAWN_BY))
 
 
 def defines(key: str, metric: str) -> bool:

@@ -14,6 +14,7 @@ from matplotlib.colors import Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
+from PIL import Image
 
 IGNORED = (0.7, 0.7, 0.7)
 HEIGHTS = "cividis"  # it has no green, which would be taken for vegetation
@@ -97,4 +98,17 @@ def as_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with without_glyph_warnings():
         figure.savefig(buffer, format="png", dpi=100)
+    return buffer.getvalue()
+
+
+def stacked(pictures: Sequence[bytes]) -> bytes:
+    """Join PNG pictures into one, from top to bottom."""
+    if len(pictures) == 1:
+        return pictures[0]
+    parts = [Image.open(io.BytesIO(picture)) for picture in pictures]
+    tops = np.cumsum([0, *(part.height for part in parts)]).tolist()
+    whole, buffer = Image.new("RGB", (max(p.width for p in parts), tops[-1]), "white"), io.BytesIO()
+    for part, top in zip(parts, tops, strict=False):
+        whole.paste(part, (0, top))
+    whole.save(buffer, "PNG")
     return buffer.getvalue()

@@ -75,6 +75,17 @@ def test_the_truth_of_a_delivery_is_its_sources_own(figures, suffixes):
     assert all(share_like(figure.axes[0].images[0].get_array(), TAN) == 0 for figure in figures)
 
 
+def test_places_that_lie_far_apart_each_get_a_map():
+    for name, shift in [("a", 0), ("b", 200_000), ("c", 20)]:
+        scan = tile()
+        scan.header.offsets = scan.points.offsets = np.add(scan.header.offsets, [shift, 0, 0])
+        saved(scan, Path(f"in/{name}.las"))
+    predict("input=in", "output=out", "picture=all.png")
+    whole = Image.open("all.png")
+    for top in (0, whole.height // 2):
+        assert share_like(whole.crop((0, top, whole.width, top + whole.height // 2)), TAN) > 0.05
+
+
 def test_a_delivery_of_a_scan_without_classes_has_no_truth(figures):
     as_table(tile(), "a.csv", classification=None)
     predict("input=a.csv", "output=b.csv", "field=classification")
