@@ -11,9 +11,9 @@ optimizer:
   fused: true
 
 trainer:
-  max_epochs: 16
+  max_epochs: 24
   check_val_every_n_epoch: 4
 
 callbacks:
   confusion:
-    every_n_epochs: 20  # so only after the last
+    every_n_epochs: 30  # so only after the last
