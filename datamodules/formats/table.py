@@ -19,13 +19,12 @@ from ..samples import Array
 from .cells import AMOUNT, COMMENT, MISSING, THOUSANDS, has_values, split_cells
 from .guards import ENCODING_ADVICE, STRAY_BYTE, broken
 from .remarks import passed_over, remark
-from .table_form import NOT_ROWS, Form, find_form
+from .table_form import NOT_ROWS, Form, check_quotes, find_form
 from .text import Line, checked_text, open_text, with_plain_nan
 
 _HEAD_LINES = 300  # from which the form is found, not counting comments
 _BLOCK_CHARACTERS = 2**18
 _CONTROL_BYTE = re.compile(r"[\x00-\x08\x0e-\x19]")
-_OPEN_QUOTE = re.compile(r'(^|[,;|\s])"[^"]*$')
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -259,8 +258,7 @@ class _Rows:
         # Only a header and a delimiter together tell which of a short row's values are missing.
         may_be_short = form.headings is not None and form.delimiter != " "
         for line, text in block:
-            if text.count('"') % 2 and _OPEN_QUOTE.search(text):
-                raise broken(self.path, "a quoted cell must end on the line where it starts", line)
+            check_quotes(self.path, text, line)
             cells = split_cells(text, form.delimiter)
             # S3DIS was published with such rows. One stays, so that labels beside it still fit.
             if all(form.is_number) and len(_CONTROL_BYTE.findall(text)) == 1:

@@ -25,6 +25,7 @@ from .text import Line
 NOT_ROWS = "line(s) of titles or comments"
 
 _PROBED_ROWS = 24
+_OPEN_QUOTE = re.compile(r'(^|[,;|\s])"[^"]*$')
 _MARK_AS_CELL = re.compile(r'\s*"?(#|%|//)"?[,;\t|].*\d')
 _COLUMN_WORDS = re.compile(
     r"[xyzrgbienh]|n[xyz]|id|nr|no|index|point|lon|long|longitude|lat|latitude|east|north|height"
@@ -93,8 +94,16 @@ def find_form(path: Path, lines: Sequence[Line], is_named: bool) -> Form:
     # The first rows may have been taken for comments, since their label is `#`.
     marked = [n for n, text in above if n > header_line > 0 and COMMENT.match(text)]
     first = next((n for n, text in above if n in marked and not form.is_comment(text)), first)
+    for line, text in above:  # or a first row that a quoted cell breaks would pass for a title
+        if 0 < header_line < line < first and line not in marked:
+            check_quotes(path, text, line)
     passed_over(path, sum(header_line != line < first for line, _ in above), NOT_ROWS)
     return replace(form, first_line=first)
+
+
+def check_quotes(path: Path, text: str, line: int) -> None:
+    if text.count('"') % 2 and _OPEN_QUOTE.search(text):
+        raise broken(path, "a quoted cell must end on the line where it starts", line)
 
 
 def _delimiter(probes: Sequence[str]) -> str:

@@ -62,3 +62,9 @@ def test_numbers_may_start_again_for_each_class(write, rows):
 def test_a_writer_that_changes_within_a_sample_is_an_error(write):
     with pytest.raises(DataError, match="line 4: sample 1 has the writers 'Ann' and 'Anne'"):
         read_drawings(write("a.csv", "writer,sample,x,y\nAnn,1,0,0\nAnn,1,1,1\nAnne,1,2,2\n"))
+
+
+def test_a_first_row_that_a_quoted_cell_breaks_is_no_title(write):
+    text = 'sample,writer,x,y\n1,"Ann\nLee",0,1\n1,Ann,2,3\n2,Bo,1,1\n2,Bo,4,2\n'
+    with pytest.raises(DataError, match="line 2: a quoted cell must end"):
+        read_drawings(write("a.csv", text))
