@@ -17,7 +17,8 @@ from ..utils.yaml_text import load_word
 
 _TEXT_KEYS = ("path", "cache_dir", "train", "val", "test", "table", "exclude")
 _PLAIN_KEY = r"-?[\w.]+"
-_LIST_KEYS = ("codes", "keep")  # a shell makes `codes=a:1 codes=b:2` of `codes={a:1,b:2}`
+# These add up when they are repeated, since a shell makes `keep=7 keep=9` of `keep={7,9}`.
+_LIST_KEYS = ("checkpoint", "codes", "imports", "input", "keep", "replace")
 
 
 class Arguments:

@@ -172,3 +172,10 @@ def test_ranks_refuse_together_and_count_together():
     done = subprocess.run(command, capture_output=True, text=True, timeout=200, check=True)
     assert done.stdout.count("of 3,200 points") == 1
     assert set(laspy.read("out/b.las").classification) == {9}
+
+
+def test_inputs_that_a_shell_spelled_out_are_all_written():
+    for seed, name in enumerate("ab"):
+        saved(tile(seed=seed), Path(f"braces/{name}.las"))
+    predict("input=braces/a.las", "input=braces/b.las", "output=both/")
+    assert sorted(path.name for path in Path("both").iterdir()) == ["a.las", "b.las"]
