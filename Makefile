@@ -38,7 +38,7 @@ test: setup
 
 # Jobs of many processes are slow, since each imports Lightning anew. So is torch's tracing.
 test-launchers: setup
-	$(BIN)/python -m pytest -n 2 --dist worksteal -m launcher tests/training tests/network tests/export
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m launcher tests/training tests/network tests/export tests/models tests/scn
 
 # The operator tests again, on kernels built with AddressSanitizer. Warnings are errors here.
 test-sanitized: setup

@@ -1,6 +1,7 @@
 """The embedded data set. `embedded/pendigits.md` has its source and licence."""
 
 from collections.abc import Sequence
+from functools import cache
 from importlib import resources
 
 import numpy as np
@@ -33,10 +34,7 @@ class PendigitsData(StrokeData):
     def _candidates(self, labels: Array, splits: Sequence[str | None]) -> Candidates:
         if self.path is not None:
             return super()._candidates(labels, splits)
-        digits, file = np.concatenate(_embedded()), digest_of_text("pendigits.npz")
-        ids = [
-            SampleId(digest_of_bytes(d[:-1].tobytes()), file, file, n) for n, d in enumerate(digits)
-        ]
+        ids = _embedded_ids()
         return Candidates(ids, splits, labels, [None] * len(ids), "digit {}".format)
 
 
@@ -45,6 +43,13 @@ def _embedded() -> tuple[Array, Array]:
     packed = resources.files("sparselight.datamodules") / "embedded" / "pendigits.npz"
     with packed.open("rb") as file, np.load(file) as arrays:
         return arrays["train"], arrays["test"]
+
+
+@cache
+def _embedded_ids() -> tuple[SampleId, ...]:
+    digits, file = np.concatenate(_embedded()), digest_of_text("pendigits.npz")
+    contents = (digest_of_bytes(row[:-1].tobytes()) for row in digits)
+    return tuple(SampleId(content, file, file, row) for row, content in enumerate(contents))
 
 
 def _samples(rows: Array) -> list[Sample]:

@@ -118,7 +118,8 @@ def users_modules() -> list[str]:
 
 def installed_entry_points() -> dict[str, str]:
     """What each entry point's name would import, for the registries that are loaded."""
-    points = (point for known in REGISTRIES for point in entry_points(group=known.group))
+    installed = entry_points()  # each call reads every package's metadata
+    points = (point for known in REGISTRIES for point in installed.select(group=known.group))
     return {point.name: point.value for point in points}
 
 

@@ -4,6 +4,7 @@ Hydra and OmegaConf have no hooks for this, so three of their functions are wrap
 """
 
 import functools
+import io
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from ...utils.yaml_text import CHARACTERS_PER_VALUE, MAX_REPEATED, check_yaml
 MAX_FILES = 300  # in one config's `defaults`, at all levels; the packaged ones have about 30
 _COST_OF_A_REFERENCE = 4  # in values, since each is parsed anew
 
-_check_yaml = functools.lru_cache(MAX_FILES)(check_yaml)  # a sweep reads each file many times
+_load = OmegaConf.load
 
 
 class _TooManyValues(InterpolationResolutionError):
@@ -30,17 +31,9 @@ class _TooManyValues(InterpolationResolutionError):
 @contextmanager
 def within_limits() -> Iterator[None]:
     """Raise a `ConfigError` for a config that grows without bound as it is composed or resolved."""
-    load = OmegaConf.load
     expand = defaults_list._create_defaults_tree_impl
     resolve = Container._resolve_interpolation_from_parse_tree
     files = values = 0
-
-    def load_checked(file: Any) -> Any:
-        if hasattr(file, "read"):  # as Hydra gives it
-            content = getattr(file, "buffer", file).read()
-            _check_yaml(content, str(getattr(file, "name", "a config")))
-            file.seek(0)
-        return load(file)
 
     def expand_counted(repo: Any, root: Any, **options: Any) -> Any:
         nonlocal files, values
@@ -61,7 +54,7 @@ def within_limits() -> Iterator[None]:
 
     try:
         with (
-            replaced(OmegaConf, "load", load_checked),
+            replaced(OmegaConf, "load", _load_checked),
             replaced(defaults_list, "_create_defaults_tree_impl", expand_counted),
             replaced(Container, "_resolve_interpolation_from_parse_tree", resolve_counted),
         ):
@@ -71,6 +64,21 @@ def within_limits() -> Iterator[None]:
         if any("RecursionError" in repr(cause) for cause in causes_of(error)):
             raise ConfigError("the config is nested too deeply, or contains itself") from None
         raise
+
+
+def _load_checked(file: Any) -> Any:
+    if not hasattr(file, "read"):  # Hydra gives open files
+        return _load(file)
+    content = getattr(file, "buffer", file).read()
+    return OmegaConf.create(_parsed(content, str(getattr(file, "name", "a config"))))
+
+
+@functools.lru_cache(MAX_FILES)  # a run reads each file three times, and a sweep many more
+def _parsed(content: str | bytes, source: str) -> Any:
+    check_yaml(content, source)
+    stream = io.BytesIO(content) if isinstance(content, bytes) else io.StringIO(content)
+    vars(stream)["name"] = source  # for the parser's errors
+    return OmegaConf.to_container(_load(stream))
 
 
 def _check_defaults(tree: Any, files: int) -> None:
