@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from hydra._internal.hydra import Hydra
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
@@ -81,6 +82,24 @@ def test_summary(capsys):
     assert parameters == convolutions + 2 * (2 + 4 + 6 + 8) + 8 * 10 + 10
     assert 0 < sparse < if_dense == dense
     assert lines[1].split()[:4] == ["stem.0.0", "SubmanifoldConv", "2", "54"]
+
+
+@pytest.mark.parametrize("words", [[], ["hydra.mode=RUN"]])
+def test_a_single_run_composes_its_config_twice(train, monkeypatch, words):
+    compose, calls = Hydra.compose_config, []
+
+    def counted(*arguments, **options):
+        calls.append(options)
+        return compose(*arguments, **options)
+
+    monkeypatch.setattr(Hydra, "compose_config", counted)
+    train(*words)
+    assert len(calls) == 2  # to check the command, and for the job
+
+
+def test_the_mode_in_the_config_makes_a_sweep(tiny):
+    assert main(["train", *tiny, "hydra.mode=MULTIRUN", "hydra.sweep.dir=sweep", "seed=0,1"]) == 0
+    assert len(list(Path("sweep").glob("*/metrics.json"))) == 2
 
 
 def test_the_inspection_switches(train, capsys):

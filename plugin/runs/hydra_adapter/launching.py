@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import hydra
+from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
@@ -34,7 +35,9 @@ def compose_for_run(command: Command, folder: Path, read: Callable[[Job], T]) ->
         except Exception as error:
             failures.append(error)
 
-    _through_hydra(command, task, f"hydra.run.dir={quoted(folder)}")
+    # Hydra would compose the whole config once more, only to learn that it asks for no sweep.
+    with replaced(Hydra, "get_mode", lambda *_, **__: None):
+        _through_hydra(command, task, f"hydra.run.dir={quoted(folder)}")
     if failures:
         raise failures[0]
     return results[0]

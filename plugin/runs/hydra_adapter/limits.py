@@ -73,7 +73,7 @@ def _load_checked(file: Any) -> Any:
     return OmegaConf.create(_parsed(content, str(getattr(file, "name", "a config"))))
 
 
-@functools.lru_cache(MAX_FILES)  # a run reads each file three times, and a sweep many more
+@functools.lru_cache(MAX_FILES)  # a run reads each file twice, and a sweep many more
 def _parsed(content: str | bytes, source: str) -> Any:
     check_yaml(content, source)
     stream = io.BytesIO(content) if isinstance(content, bytes) else io.StringIO(content)
