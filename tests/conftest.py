@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from contextlib import nullcontext
@@ -48,6 +49,10 @@ def pytest_configure(config):
         if not SHARED_CACHE:
             config.add_cleanup(cuda_harness.use_empty_cache())
         cuda_harness.start()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what the imports made stays, and searching it for cycles is slow
 
 
 @pytest.fixture(autouse=True)
