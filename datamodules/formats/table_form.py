@@ -102,6 +102,7 @@ def find_form(path: Path, lines: Sequence[Line], is_named: bool) -> Form:
 
 
 def check_quotes(path: Path, text: str, line: int) -> None:
+    """Refuse a line on which a quoted cell opens and does not close."""
     if text.count('"') % 2 and _OPEN_QUOTE.search(text):
         raise broken(path, "a quoted cell must end on the line where it starts", line)
 
