@@ -1,4 +1,4 @@
-"""Times sparselight beside its release, plain PyTorch, spconv if installed, and dense torch."""
+"""Times sparselight beside plain PyTorch, spconv if installed, and dense torch."""
 
 import argparse
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sparselight.ops.cpu.library import active_isa
 
-from . import release, scenes, startup
+from . import earlier_commit, scenes, startup
 from .parts import Parts
 
 PARTS = (
@@ -21,7 +21,6 @@ PARTS = (
     "threads",
     "scaling",
     "inference",
-    "calls",
     "vgg",
     "drawing",
     "lrn",
@@ -40,7 +39,6 @@ def measure(parts: Parts, loaded: dict[str, Tensor], chosen: list[str]) -> None:
         "threads": parts.threads_gain,
         "scaling": parts.scaling,
         "inference": parts.inference,
-        "calls": parts.calls,
         "compile": parts.compiled,
         "profile": lambda name, coords: parts.profile(
             f"U-Net, {name}", "unet_step", coords, "sparselight"
@@ -72,25 +70,23 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="where to save a picture of the ratios")
-    parser.add_argument(
-        "--release", default=release.RELEASE, help="the commit to time as well, or none"
-    )
+    parser.add_argument("--against", metavar="COMMIT", help="an earlier commit to time as well")
     options = parser.parse_args()
-    released = None if options.release == "none" else release.installed(options.release)
+    earlier = earlier_commit.installed(options.against) if options.against else None
     torch.set_num_threads(options.threads)
     print(
         f"torch {torch.__version__}, {active_isa()}, {options.threads} threads, "
         f"medians of {options.rounds}\n"
     )
     loaded = {path.stem: scenes.load(path) for path in options.scenes}
-    with closing(Parts(options.rounds, options.threads, released)) as parts:
+    with closing(Parts(options.rounds, options.threads, earlier)) as parts:
         measure(parts, loaded or {"generated": scenes.generate()}, options.only)
     if parts.profile_rows:
         print("", *parts.profile_rows, sep="\n")
     if "startup" in options.only:
-        print("", startup.format_rows(startup.measure(options.rounds, released)), sep="\n")
+        print("", startup.format_rows(startup.measure(options.rounds, earlier)), sep="\n")
     if "train" in options.only:
-        print("", startup.default_training(released), sep="\n")
+        print("", startup.default_training(earlier), sep="\n")
     if options.chart:
         parts.report.draw(options.chart)
 

@@ -7,7 +7,6 @@ from a pinned batch on the host through the segmentation task and the guard to t
 """
 
 import argparse
-import cProfile
 import importlib
 import itertools
 import json
@@ -117,35 +116,10 @@ def count_step(training: Training) -> Counts:
     return counts
 
 
-def count_python_calls(training: Training) -> int:
-    """cProfile's total up to the optimizer's step, with nothing else watching."""
-    for _ in range(training.warm_up_steps + 1):
-        batch, profile = training.new_batch(), cProfile.Profile()
-        with _on_cuda_backend(), _zeroing_new_memory():
-            # A move to another device makes the same calls whichever it is, and one within the CPU
-            # would leave the coordinates out.
-            profile.runcall(training.task.transfer_batch_to_device, batch, torch.device("meta"), 0)
-            profile.runcall(training.find_gradients, batch)
-        training.update_weights()
-    # Not by `pstats`, which keeps only one of the functions that share a file, a line and a name.
-    return sum(entry.callcount for entry in profile.getstats())
-
-
 @contextmanager
 def _on_cuda_backend() -> Iterator[None]:
-    """Not by `with backend(...)`, which costs calls that a GPU's tensors do not."""
+    """Make the CPU's tensors choose the CUDA backend, as a GPU's do."""
     with mock.patch.object(dispatch, "default_backend", lambda device: "cuda"):
-        yield
-
-
-@contextmanager
-def _zeroing_new_memory() -> Iterator[None]:
-    """Kernels that do no work leave their outputs unwritten, and the guard would object to NaN."""
-    with (
-        mock.patch.object(Tensor, "new_empty", Tensor.new_zeros),
-        mock.patch.object(torch, "empty", torch.zeros),
-        mock.patch.object(torch, "empty_like", torch.zeros_like),
-    ):
         yield
 
 
@@ -205,7 +179,6 @@ def main() -> None:
     torch.set_num_threads(1)  # the emulator has one, and idle threads spin
     _install_emulator()
     alone = count_step(Training(coords))
-    python_calls = count_python_calls(Training(coords))
     with _one_rank():
         in_ddp = count_step(Training(coords, in_ddp=True))
 
@@ -217,7 +190,6 @@ def main() -> None:
         "synchronisations": alone.synchronisations.total(),
         "ddp_synchronisations": in_ddp.synchronisations.total() - alone.synchronisations.total(),
         "launches": alone.launches.total(),
-        "python_calls": python_calls,
     }
     print(json.dumps(totals))
 

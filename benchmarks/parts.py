@@ -16,15 +16,15 @@ _MM_SIDE = 1024
 
 
 class Parts:
-    """Sparselight and its release each run in a worker, and the rivals in this process."""
+    """Sparselight and any earlier commit each run in a worker, and the rivals in this process."""
 
-    def __init__(self, rounds: int, threads: int, release: Path | None) -> None:
+    def __init__(self, rounds: int, threads: int, earlier: Path | None) -> None:
         self.rounds, self.threads = rounds, threads
         self.packages: dict[str, Path | None] = {"sparselight": None}
-        if release is not None:
-            self.packages["release"] = release
+        if earlier is not None:
+            self.packages["earlier"] = earlier
         self.workers = {name: Worker(package, threads) for name, package in self.packages.items()}
-        self.report = Report()
+        self.report = Report(has_earlier=earlier is not None)
         self.profile_rows: list[str] = []
         self._square = torch.randn(_MM_SIDE, _MM_SIDE)
 
@@ -62,8 +62,8 @@ class Parts:
             f"{gains['sparselight']:.2f} times as fast, {gains['sparselight'] / gains['mm']:.0%} "
             f"of `torch.mm`'s {gains['mm']:.2f}: {serial:.0%} serial"
         )
-        if "release" in gains:
-            text += f"; the release {gains['release']:.2f}"
+        if "earlier" in gains:
+            text += f"; earlier {gains['earlier']:.2f}"
         self.report.note(scene, f"U-Net step, {self.threads} threads against 1", text)
 
     def scaling(self, scene: str, coords: Tensor) -> None:
@@ -81,21 +81,14 @@ class Parts:
         self.report.note(scene, "U-Net step, ten times the sites", text)
 
     def inference(self, scene: str, coords: Tensor) -> None:
-        """The release, like "plain" here, runs the network as it is under `inference_mode`."""
-        seconds, _ = self._compare("inference", coords, released="plain")
+        """Here "plain" is the same network as it is, under `inference_mode`."""
+        seconds, _ = self._compare("inference", coords)
         peaks = {
             name: memory.growth("inference", name, coords, self.threads, None)
             for name in ("sparselight", "plain")
         }
         title = "`optimize_for_inference`"
         self.report.row(scene, title, seconds, _megabytes(peaks), charted=False)
-
-    def calls(self, scene: str, coords: Tensor) -> None:
-        counts = [
-            f"{worker.ask(profiles.python_calls, 'packaged_unet_step', coords):,}"
-            for worker in self.workers.values()
-        ]
-        self.report.note(scene, "calls in a pass of `network=unet`", "; the release ".join(counts))
 
     def compiled(self, scene: str, coords: Tensor) -> None:
         worker = self.workers["sparselight"]
@@ -140,12 +133,12 @@ class Parts:
         self.profile_rows.append(f"| {' | '.join(cells)} |")
 
     def _compare(
-        self, case: str, *arguments: Any, released: str = "sparselight", **more: Any
+        self, case: str, *arguments: Any, **more: Any
     ) -> tuple[dict[str, float], str | None]:
         """The seconds of each contender, and the name of a rival whose results are wrong."""
         torch.manual_seed(0)
         work = getattr(cases, case)(*arguments)
-        work |= self._versions(case, *arguments, released=released)
+        work |= self._versions(case, *arguments)
         expected = work["plain"]()
         checked = [name for name in (*self.packages, "spconv") if name in work]
         wrong = [name for name in checked if not agree(work[name](), expected, tolerance=5e-3)]
@@ -153,14 +146,11 @@ class Parts:
             raise SystemExit(f"{case}: {wrong[0]} and plain PyTorch disagree")
         return medians(work | more, self.rounds), "spconv" if wrong else None
 
-    def _versions(
-        self, case: str, *arguments: Any, released: str = "sparselight"
-    ) -> dict[str, Remote]:
+    def _versions(self, case: str, *arguments: Any) -> dict[str, Remote]:
         versions = {}
         for name, worker in self.workers.items():
             worker.forget()
-            contender = released if name == "release" else name
-            versions[name] = worker.prepare(case, contender, *arguments)
+            versions[name] = worker.prepare(case, "sparselight", *arguments)
         return versions
 
     def _peak(self, case: str, coords: Tensor, version: str) -> float:

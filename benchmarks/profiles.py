@@ -1,9 +1,7 @@
 """Where a step's time goes: in each native call, and in the Python and torch around them."""
 
-import cProfile
 import functools
 import importlib
-import pstats
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,16 +14,6 @@ GROUPS = {
     "Batch norm": ("moments", "normalize", "normalize_grads"),
 }
 PLANS_AND_POOLS = "Maps and pools"
-
-
-def python_calls(case: str, *arguments: Any) -> int:
-    """The calls that cProfile counts in a case's second step."""
-    step = _step(case, arguments)
-    step()
-    profile = cProfile.Profile()
-    profile.runcall(step)
-    statistics: Any = pstats.Stats(profile)
-    return int(statistics.total_calls)
 
 
 def native_seconds(case: str, arguments: Sequence[Any], steps: int) -> dict[str, float]:

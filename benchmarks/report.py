@@ -5,17 +5,17 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-_NAMES = ("sparselight", "release", "plain", "spconv", "dense")
-
 
 class Report:
     """Prints a Markdown row for each case as it finishes, and keeps the ratios for the chart."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_earlier: bool) -> None:
         self.ratios: dict[str, dict[str, float]] = {}
-        times = " | ".join(f"{name}, ms" for name in _NAMES)
-        print(f"| Work | {times} | Against rivals | Against the release | |")
-        print("|---" * (len(_NAMES) + 4) + "|")
+        self._names = ["sparselight", *["earlier"] * has_earlier, "plain", "spconv", "dense"]
+        self._columns = [f"{name}, ms" for name in self._names]
+        self._columns += ["Against rivals", *["Against earlier"] * has_earlier]
+        print(f"| Work | {' | '.join(self._columns)} | |")
+        print("|---" * (len(self._columns) + 2) + "|")
 
     def row(
         self,
@@ -33,14 +33,15 @@ class Report:
             self.ratios.setdefault(scene, {})[title] = min(rivals) / ours
         cells = [
             _milliseconds(seconds[name]) + " (wrong)" * (name == wrong) if name in seconds else ""
-            for name in _NAMES
+            for name in self._names
         ]
         cells.append(f"{min(rivals) / ours:.1f}" if rivals else "")
-        cells.append(f"{seconds['release'] / ours:.2f}" if "release" in seconds else "")
+        if "earlier" in self._names:
+            cells.append(f"{seconds['earlier'] / ours:.2f}" if "earlier" in seconds else "")
         print(f"| {scene}: {title} | {' | '.join([*cells, remark])} |", flush=True)
 
     def note(self, scene: str, title: str, text: str) -> None:
-        print(f"| {scene}: {title} |{' |' * (len(_NAMES) + 2)} {text} |", flush=True)
+        print(f"| {scene}: {title} |{' |' * len(self._columns)} {text} |", flush=True)
 
     def draw(self, path: Path) -> None:
         titles = list(dict.fromkeys(title for ratios in self.ratios.values() for title in ratios))

@@ -21,7 +21,7 @@ from .timing import medians
 
 _DRAWINGS = 10
 _SCAN_POINTS = 5000
-_TRAIN = ("-m", "sparselight", "train", "hydra.run.dir=run")
+_TRAIN = ("-m", "sparselight", "train", "experiment=pendigits_quick", "hydra.run.dir=run")
 
 
 class Row(NamedTuple):
@@ -30,18 +30,18 @@ class Row(NamedTuple):
     command: str
     seconds: float
     ratio: float
-    release_ratio: float | None
+    earlier_ratio: float | None
 
 
-def measure(rounds: int, release: Path | None = None) -> list[Row]:
+def measure(rounds: int, earlier: Path | None = None) -> list[Row]:
     """Each command runs in a new process, by turns with the others.
 
     Args:
         rounds: how often each is timed, after one round that compiles the bytecode.
-        release: a folder that holds another installed `sparselight` package, to time as well.
+        earlier: a folder that holds another installed `sparselight` package, to time as well.
     """
-    if release and not (release / "sparselight/__init__.py").is_file():
-        raise SystemExit(f"{release} holds no installed sparselight package")
+    if earlier and not (earlier / "sparselight/__init__.py").is_file():
+        raise SystemExit(f"{earlier} holds no installed sparselight package")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         commands = {"`predict --help`": ["predict", "--help"]}
@@ -56,23 +56,23 @@ def measure(rounds: int, release: Path | None = None) -> list[Row]:
         work = {"torch": partial(run, ["-c", "import torch"], environment)}
         for title, words in commands.items():
             work[title] = partial(run, ["-m", "sparselight", *words], environment)
-            if release:
-                # -S keeps an editable install's import hook from hiding the release.
-                paths = environment | {"PYTHONPATH": _search_path(release)}
-                work[f"release {title}"] = partial(run, ["-S", "-m", "sparselight", *words], paths)
+            if earlier:
+                # -S keeps an editable install's import hook from hiding the other package.
+                paths = environment | {"PYTHONPATH": _search_path(earlier)}
+                work[f"earlier {title}"] = partial(run, ["-S", "-m", "sparselight", *words], paths)
         seconds = medians(work, rounds)
     ratios = {title: own / seconds["torch"] for title, own in seconds.items()}
     return [
-        Row(title, seconds[title], ratios[title], ratios.get(f"release {title}"))
+        Row(title, seconds[title], ratios[title], ratios.get(f"earlier {title}"))
         for title in commands
     ]
 
 
-def default_training(release: Path | None) -> str:
+def default_training(earlier: Path | None) -> str:
     """A Markdown table of the wall time and accuracy of what `make train` runs, once each."""
-    versions = {"sparselight": ([*_TRAIN, "experiment=pendigits_quick"], dict(os.environ))}
-    if release:
-        versions["release"] = (["-S", *_TRAIN], dict(os.environ, PYTHONPATH=_search_path(release)))
+    versions = {"sparselight": ([*_TRAIN], dict(os.environ))}
+    if earlier:
+        versions["earlier"] = (["-S", *_TRAIN], dict(os.environ, PYTHONPATH=_search_path(earlier)))
     lines = ["| `make train` | Seconds | Test accuracy |", "|---|---|---|"]
     for name, (words, environment) in versions.items():
         with tempfile.TemporaryDirectory() as folder:
@@ -86,11 +86,11 @@ def default_training(release: Path | None) -> str:
 
 def format_rows(rows: Sequence[Row]) -> str:
     """A Markdown table."""
-    has_release = any(row.release_ratio is not None for row in rows)
-    header = ["Command", "Seconds", "Times `import torch`", *["The release"] * has_release]
+    has_earlier = any(row.earlier_ratio is not None for row in rows)
+    header = ["Command", "Seconds", "Times `import torch`", *["Earlier"] * has_earlier]
     lines = [header, ["---"] * len(header)]
     for row in rows:
-        numbers = (row.seconds, row.ratio, row.release_ratio)
+        numbers = (row.seconds, row.ratio, row.earlier_ratio)
         lines.append([row.command, *(f"{number:.2f}" for number in numbers if number is not None)])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
@@ -102,10 +102,10 @@ def _run_python(folder: Path, words: Sequence[str], environment: dict[str, str])
         raise SystemExit(f"python {' '.join(words)} failed:\n{result.stderr}")
 
 
-def _search_path(release: Path) -> str:
-    """The release, and then the folders of its dependencies, which `.pth` files may have added."""
+def _search_path(earlier: Path) -> str:
+    """That folder, and then those of its dependencies, which `.pth` files may have added."""
     folders = [path for path in sys.path if path.endswith("-packages")]
-    return os.pathsep.join([str(release.resolve()), *folders])
+    return os.pathsep.join([str(earlier.resolve()), *folders])
 
 
 def _prepare_drawings(folder: Path) -> list[str]:

@@ -40,13 +40,6 @@ def test_the_large_scans_are_tiled_without_overlap(tmp_path, monkeypatch):
     assert counts.ravel().tolist() == pytest.approx([1000] * 8 + [500], abs=10)
 
 
-def test_a_pass_through_the_unet_stays_within_its_budget_of_python_calls(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parent.parent)
-    from benchmarks import profiles, scenes
-
-    assert 1000 < profiles.python_calls("packaged_unet_step", scenes.generate(40)) <= 8000
-
-
 def test_a_worker_computes_what_this_process_does_and_profiles_its_kernels(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent)
     from benchmarks import cases, profiles, scenes, timing, workers

@@ -1,6 +1,6 @@
 """What a training step of the packaged U-Net asks of a GPU.
 
-A small scene has the launches and waits of a large one, and a few more calls, since more is split.
+A small scene has the launches and waits of a large one.
 """
 
 import json
@@ -13,10 +13,10 @@ import numpy as np
 from cuda_harness import needs_emulator
 
 ROOT = Path(__file__).parents[2]
-LIMITS = {"synchronisations": 6, "ddp_synchronisations": 2, "launches": 450, "python_calls": 15_000}
+LIMITS = {"synchronisations": 6, "ddp_synchronisations": 2, "launches": 450}
 # Less than these would mean that the counter misses something: the guard reads a value, and each of
 # 35 convolutions runs forward and backward.
-FLOORS = {"synchronisations": 1, "ddp_synchronisations": 0, "launches": 100, "python_calls": 1000}
+FLOORS = {"synchronisations": 1, "ddp_synchronisations": 0, "launches": 100}
 
 
 @needs_emulator

@@ -5,14 +5,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-RELEASE = "6cc461f"
 _ROOT = Path(__file__).parent.parent
 
 
 def installed(commit: str) -> Path:
     """A folder that holds that commit's package. It is built once, from a git worktree."""
     name = _git("rev-parse", "--short", f"{commit}^{{commit}}")
-    folder = _ROOT / "build" / "releases" / name
+    folder = _ROOT / "build" / "commits" / name
     if folder.exists():
         return folder
     print(f"Building {name}", file=sys.stderr)
