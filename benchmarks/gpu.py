@@ -152,6 +152,9 @@ PARTS = [
 def main(words: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scene", nargs="?", type=Path, help="an .npy file of [N, 3] coordinates")
+    parser.add_argument("overrides", nargs="*", help="such as network.widths=[64,128]")
+    parser.add_argument("--batch", type=int, default=1, help="copies of the scene in a step")
+    parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--tiny", action="store_true", help="a rehearsal, which needs no GPU")
     arguments = parser.parse_args(words)
     has_gpu = torch.cuda.is_available()
@@ -159,15 +162,16 @@ def main(words: Sequence[str] | None = None) -> int:
         raise SystemExit("torch finds no GPU; --tiny rehearses on the CPU")
     device = torch.device("cuda", 0) if has_gpu else torch.device("cpu")
     coords = scenes.load(arguments.scene) if arguments.scene else scenes.generate()
+    coords = scenes.repeat(coords, arguments.batch)
     if arguments.tiny:
         work = Workload(coords[:300], device, "network.widths=[8,16]", "network.depth=1")
         effort = Effort(calls=1, rounds=1)
     else:
-        work, effort = Workload(coords, device), Effort(calls=4, rounds=7)
+        work, effort = Workload(coords, device, *arguments.overrides), Effort(calls=4, rounds=7)
     print(f"{len(work.coords):,} sites on {torch.cuda.get_device_name() if has_gpu else 'the CPU'}")
     failed = False
     for title, show, precisions in PARTS:
-        for precision in precisions:
+        for precision in (name for name in precisions if name in arguments.precision):
             print(f"\n{title}, in {precision}", flush=True)
             try:
                 with float32_as(precision):

@@ -13,6 +13,11 @@ def load(path: Path) -> Tensor:
     return functional.pad(torch.from_numpy(np.load(path)).long(), (1, 0))
 
 
+def repeat(coords: Tensor, samples: int) -> Tensor:
+    """A batch of so many copies of one scene."""
+    return torch.cat([functional.pad(coords[:, 1:], (1, 0), value=n) for n in range(samples)])
+
+
 def generate(side: int = 220) -> Tensor:
     """Rolling ground with clumps of foliage, about two sites a column, in sweeps as a scanner's."""
     generator = torch.Generator().manual_seed(0)

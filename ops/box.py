@@ -25,12 +25,11 @@ class Box(NamedTuple):
 
     @property
     def extents(self) -> Size:
-        spans = map(operator.sub, self.high, self.low)
-        return tuple([span + 1 if span > 0 else 1 for span in spans])
+        return tuple(max(high - low + 1, 1) for low, high in zip(self.low, self.high, strict=True))
 
     @property
     def is_empty(self) -> bool:
-        return any(map(operator.lt, self.high, self.low))
+        return any(high < low for low, high in zip(self.low, self.high, strict=True))
 
     @property
     def steps(self) -> Size:
@@ -60,8 +59,8 @@ class Box(NamedTuple):
     def clipped(self, size: Size | None) -> "Box":
         if size is None:
             return self
-        lows = map(max, self.low[1:], itertools.repeat(0))
-        highs = map(min, self.high[1:], [side - 1 for side in size])
+        lows = (max(low, 0) for low in self.low[1:])
+        highs = (min(high, side - 1) for high, side in zip(self.high[1:], size, strict=True))
         return Box((self.low[0], *lows), (self.high[0], *highs))
 
     def finer(self, geometry: Geometry) -> "Box":

@@ -19,11 +19,9 @@ def require_matrix(name: str, tensor: Tensor) -> None:
 
 def check_norm(features: Tensor, norm: Norm, alike: Tensor | None = None) -> None:
     """`alike` is a gradient or a residual, which must have the features' shape."""
+    require_matrix("features", features)
     shape = features.shape
-    if features.ndim != 2 or shape[1] == 0 or (alike is not None and alike.shape != shape):
-        require_matrix("features", features)
-        require_shape("a gradient or residual", alike, shape)
+    require_shape("a gradient or residual", alike, shape)
     channels = shape[1:]
     for vector in (norm.mean, norm.variance, norm.weight, norm.bias):
-        if vector is not None and vector.shape != channels:
-            require_shape("batch norm's statistics and parameters", vector, channels)
+        require_shape("batch norm's statistics and parameters", vector, channels)

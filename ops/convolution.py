@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .convolution_op import check_parameters, convolution
+from .convolution_op import check_parameters, convolve_along
 from .coordinates import require_tensor
 from .dispatch import eager_unless_planned, run
 from .geometry import MAX_DIM, Geometry, PerAxis, Size, per_axis, whole_number
@@ -162,18 +162,7 @@ def convolve(
         return on_sites(output, route.sites, route.parent)
 
     def compute(backend: str, features: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        return convolution(
-            features,
-            weight,
-            bias,
-            kernel_map.plan(backend, transposed),
-            kernel_map.gradient_plan(backend, transposed, features),
-            kernel_map.rows(transposed),
-            groups,
-            transposed,
-            kernel_map.is_own_reverse,
-            backend,
-        )
+        return convolve_along(route, features, weight, bias, groups, backend)
 
     output = run("convolution", compute, features, weight, bias, pairs=kernel_map.pairs)
     return on_sites(output, route.sites, route.parent)

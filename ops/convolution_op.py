@@ -1,17 +1,105 @@
-"""The registered operators behind a convolution: functions of tensors and plans alone."""
+"""The registered operator behind every convolution, and its gradients.
 
-from typing import Any
+It computes `leaky_relu(convolution(norm(features)) + residual, slope)` as one autograd node. All
+but the convolution is optional. The normalised features are not kept for backward: the weight's
+gradient computes them again from the norm's input, which the norm's own gradient needs anyway.
+"""
+
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from . import fused_kernels
+from . import cuda, fused_kernels
 from .checks import check_norm, require_shape
 from .coordinates import require_tensor
 from .cpu.weight_layout import is_permuted
-from .custom_op import custom_op
+from .custom_op import Grads, custom_op
 from .dispatch import BACKENDS
 from .interface import NO_NORM, Norm
+from .normalization import activation_grad, fake_norm_grads, row_share
+from .resampling import Route
+
+
+class Packed(NamedTuple):
+    """A weight in the layouts that a backend's kernels read. Without one, they make their own."""
+
+    forward: Tensor | None = None
+    backward: Tensor | None = None
+
+
+class Operands(NamedTuple):
+    """The operator's tensors. The last four belong to the norm, which is absent without a mean."""
+
+    features: Tensor
+    weight: Tensor
+    plan: Tensor
+    reverse_plan: Tensor | None  # needed if a gradient flows back through the convolution
+    packed: Tensor | None = None
+    packed_back: Tensor | None = None
+    bias: Tensor | None = None
+    residual: Tensor | None = None
+    mean: Tensor | None = None
+    variance: Tensor | None = None
+    norm_weight: Tensor | None = None
+    norm_bias: Tensor | None = None
+
+
+class Settings(NamedTuple):
+    """The operator's other arguments."""
+
+    backend: str
+    rows: int  # of the output
+    groups: int
+    transposed: bool
+    is_own_reverse: bool  # as for a `KernelMap`
+    slope: float = 1.0
+    eps: float = 0.0
+    norm_slope: float = 1.0
+    is_batch: bool = False  # whether the norm's statistics are those of the features
+
+
+NOT_PACKED = Packed()
+
+
+def pack_for_cuda(weights: Sequence[tuple[Tensor, int, bool]], dtype: torch.dtype) -> list[Packed]:
+    """Pack weights, each with its `groups` and `transposed`, in as few launches as can be."""
+    if not torch.is_grad_enabled():
+        return list(map(Packed, cuda.pack_weights(weights, dtype)))
+    opposites = [(weight, groups, not transposed) for weight, groups, transposed in weights]
+    both = cuda.pack_weights([*weights, *opposites], dtype)
+    return list(map(Packed, both[: len(weights)], both[len(weights) :]))
+
+
+def convolve_along(
+    route: Route,
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    groups: int,
+    backend: str,
+    *,
+    norm: Norm | None = None,
+    is_batch: bool = False,
+    residual: Tensor | None = None,
+    slope: float = 1.0,
+    packed: Packed = NOT_PACKED,
+) -> Tensor:
+    """Call the operator with a route's plans."""
+    kernel_map, transposed = route.kernel_map, route.reverse
+    plan, rows = kernel_map.plan(backend, transposed), kernel_map.rows(transposed)
+    mean, variance, norm_weight, norm_bias, eps, norm_slope = norm or NO_NORM
+    reverse_plan = kernel_map.gradient_plan(backend, transposed, features, norm_weight, norm_bias)
+    operands = Operands(
+        features, weight, plan, reverse_plan, *packed, bias, residual,
+        mean, variance, norm_weight, norm_bias,
+    )  # fmt: skip
+    is_own_reverse = kernel_map.is_own_reverse
+    settings = Settings(
+        backend, rows, groups, transposed, is_own_reverse, slope, eps, norm_slope, is_batch
+    )
+    return _convolution(operands, settings)
 
 
 def check_parameters(
@@ -43,97 +131,115 @@ def check_parameters(
     return outputs
 
 
-def _fake(
-    features: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    plan: Tensor,
-    reverse: Tensor | None,
-    rows: int,
-    groups: int,
-    transposed: bool,
-    is_own_reverse: bool,
-    backend: str,
-) -> Tensor:
-    return features.new_empty(rows, weight.shape[1] * groups if transposed else weight.shape[0])
+def _fake(operands: Operands, settings: Settings) -> Tensor:
+    shape = operands.weight.shape
+    outputs = shape[1] * settings.groups if settings.transposed else shape[0]
+    return operands.features.new_empty(settings.rows, outputs)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    features, weight, _bias, plan, reverse, _rows, *ctx.settings = inputs
-    ctx.rows = features.shape[0]
-    ctx.save_for_backward(features, weight, plan, reverse)
+def _save(ctx: Any, output: Tensor, operands: Operands, settings: Settings) -> None:
+    kept = operands._replace(packed=None, bias=None, residual=None)
+    ctx.save_for_backward(None if settings.slope == 1 else output, *kept)
+    ctx.settings = settings
 
 
-def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    features, weight, plan, reverse = ctx.saved_tensors
-    groups, transposed, is_own_reverse, backend = ctx.settings
-    for_features, for_weight, for_bias = ctx.needs_input_grad[:3]
-    features_grad = weight_grad = bias_grad = None
+def _backward(ctx: Any, wanted: Container[str], grad: Tensor) -> Grads:
+    activated, *kept = ctx.saved_tensors
+    operands, settings = Operands._make(kept), ctx.settings
+    if activated is not None:
+        grad = activation_grad(grad, activated, settings.slope)
     grad = grad.contiguous()
-    if for_weight:
-        others = (*ctx.settings, *NO_NORM)
-        weight_grad = convolution_weight_grad(features, grad, weight, plan, reverse, *others)
-    if for_features:
-        # The opposite convolution, along the reversed plan.
-        settings = (groups, not transposed, is_own_reverse, backend)
-        features_grad = convolution(grad, weight, None, reverse, plan, ctx.rows, *settings)
-    if for_bias:
-        bias_grad = grad.sum(0, dtype=weight.dtype)
-    return features_grad, weight_grad, bias_grad, *[None] * 7
+    grads = {"residual": grad}
+    if "weight" in wanted:
+        grads["weight"] = _convolution_weight_grad(grad, operands, settings)
+    if "bias" in wanted:
+        grads["bias"] = grad.sum(0, dtype=operands.weight.dtype)
+    if operands.mean is None:
+        if "features" in wanted:
+            grads["features"] = _convolution(*_opposite(grad, operands, settings))
+    elif "features" in wanted or "norm_weight" in wanted or "norm_bias" in wanted:
+        through_norm = _convolution_norm_grads(grad, operands, settings)
+        grads["features"], grads["norm_weight"], grads["norm_bias"] = through_norm
+    return grads
 
 
-@custom_op(_fake, _backward, _save)
-def convolution(
-    features: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    plan: Tensor,
-    reverse: Tensor | None,
-    rows: int,
-    groups: int,
-    transposed: bool,
-    is_own_reverse: bool,
-    backend: str,
-) -> Tensor:
-    check_parameters(features, weight, bias, groups, transposed)
-    mirrored = transposed and is_own_reverse
-    return BACKENDS[backend].convolve(
-        features, weight, bias, plan, rows, groups, transposed, mirrored
+def _opposite(grad: Tensor, operands: Operands, settings: Settings) -> tuple[Operands, Settings]:
+    """The convolution that takes a gradient back along the reversed plan."""
+    plan, reverse_plan, rows = operands.plan, operands.reverse_plan, operands.features.shape[0]
+    if reverse_plan is None:
+        raise ValueError("a gradient for the features needs the reversed plan")
+    transposed = not settings.transposed
+    return (
+        Operands(grad, operands.weight, reverse_plan, plan, operands.packed_back),
+        Settings(settings.backend, rows, settings.groups, transposed, settings.is_own_reverse),
     )
 
 
-def _fake_weight_grad(features: Tensor, grad: Tensor, weight: Tensor, *others: Any) -> Tensor:
-    _plan, _reverse, _groups, _transposed, _is_own_reverse, backend, *_norm = others
-    if backend == "cpu" and is_permuted(weight.shape, weight.stride()):
+def _norm_of(operands: Operands, settings: Settings) -> Norm | None:
+    """The norm before the convolution, checked against the features; None if there is none."""
+    if operands.mean is None or operands.variance is None:
+        return None
+    affine = (operands.norm_weight, operands.norm_bias)
+    norm = Norm(operands.mean, operands.variance, *affine, settings.eps, settings.norm_slope)
+    check_norm(operands.features, norm)
+    return norm
+
+
+def _compute(operands: Operands, settings: Settings) -> Tensor:
+    features, weight, bias = operands.features, operands.weight, operands.bias
+    backend, rows, groups = settings.backend, settings.rows, settings.groups
+    outputs = check_parameters(features, weight, bias, groups, settings.transposed)
+    require_shape("a residual", operands.residual, (rows, outputs))
+    if norm := _norm_of(operands, settings):
+        features = BACKENDS[backend].normalize(features, norm)
+    mirrored = settings.transposed and settings.is_own_reverse
+    arguments = (weight, bias, operands.plan, rows, groups, settings.transposed, mirrored)
+    return fused_kernels.convolve_and_finish(
+        backend, features, arguments, operands.residual, settings.slope, operands.packed
+    )
+
+
+@custom_op(_fake, _backward, _save)
+def _convolution(operands: Operands, settings: Settings) -> Tensor:
+    return _compute(operands, settings)
+
+
+def _fake_weight_grad(grad: Tensor, operands: Operands, settings: Settings) -> Tensor:
+    weight = operands.weight
+    if settings.backend == "cpu" and is_permuted(weight.shape, weight.stride()):
         return weight.new_empty_strided(weight.shape, weight.stride())
     return weight.new_empty(weight.shape)
 
 
 @custom_op(_fake_weight_grad)
-def convolution_weight_grad(
-    features: Tensor,
-    grad: Tensor,
-    weight: Tensor,
-    plan: Tensor,
-    reverse: Tensor | None,
-    groups: int,
-    transposed: bool,
-    is_own_reverse: bool,
-    backend: str,
-    mean: Tensor | None,
-    variance: Tensor | None,
-    norm_weight: Tensor | None,
-    norm_bias: Tensor | None,
-    eps: float,
-    norm_slope: float,
-) -> Tensor:
-    """With a `mean`, the convolution's input was the normalised features."""
-    outputs = check_parameters(features, weight, None, groups, transposed)
+def _convolution_weight_grad(grad: Tensor, operands: Operands, settings: Settings) -> Tensor:
+    features, weight, groups = operands.features, operands.weight, settings.groups
+    outputs = check_parameters(features, weight, None, groups, settings.transposed)
     require_shape("a gradient", grad, (*grad.shape[:1], outputs))
-    norm = None
-    if mean is not None and variance is not None:
-        norm = Norm(mean, variance, norm_weight, norm_bias, eps, norm_slope)
-        check_norm(features, norm)
     return fused_kernels.weight_grad(
-        backend, features, norm, grad, weight, (plan, reverse), groups, transposed, is_own_reverse
+        settings.backend,
+        features,
+        _norm_of(operands, settings),
+        grad,
+        weight,
+        (operands.plan, operands.reverse_plan),
+        groups,
+        settings.transposed,
+        settings.is_own_reverse,
+    )
+
+
+@custom_op(lambda grad, operands, settings: fake_norm_grads(operands.features))
+def _convolution_norm_grads(
+    grad: Tensor, operands: Operands, settings: Settings
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of the features and of the norm's weight and bias."""
+    features, norm = operands.features, _norm_of(operands, settings)
+    if norm is None:
+        raise ValueError("the gradients of a norm need its mean and variance")
+    inner = _compute(*_opposite(grad, operands, settings))
+    require_shape("a gradient", inner, features.shape)
+    share = row_share(features, settings.is_batch)
+    return fused_kernels.normalize_grads(
+        settings.backend, inner, features, norm, share, owns_grad=True
     )

@@ -12,7 +12,7 @@ from .dispatch import BACKENDS, Call, eager, observed
 from .geometry import Geometry
 from .interface import Backend
 from .torch_internals import let_size_vary, outside_inference
-from .transforms import refuse_recording
+from .transforms import needs_gradient, refuse_recording
 
 
 class KernelMap:
@@ -78,10 +78,9 @@ class KernelMap:
             self._pairs = BACKENDS[backend].count_pairs(self.plan(backend))
         return self._pairs
 
-    def gradient_plan(self, backend: str, reverse: bool, features: Tensor) -> Tensor | None:
-        """The opposite plan, if a gradient will flow back to `features`."""
-        needed = features.requires_grad and torch.is_grad_enabled()
-        return self.plan(backend, not reverse) if needed else None
+    def gradient_plan(self, backend: str, reverse: bool, *inputs: Tensor | None) -> Tensor | None:
+        """The opposite plan, if a gradient will flow back along it to one of `inputs`."""
+        return self.plan(backend, not reverse) if needs_gradient(inputs) else None
 
     def prepare(self, backend: str, reverse: bool) -> None:
         """Build the plans that an operator will ask for, in a form that a compiled graph takes."""

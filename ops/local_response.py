@@ -1,13 +1,14 @@
 """Local response normalisation."""
 
 import math
+from collections.abc import Container
 from typing import Any, TypeVar
 
 from torch import Tensor
 
 from .checks import require_shape
 from .coordinates import require_tensor
-from .custom_op import custom_op
+from .custom_op import Grads, custom_op
 from .dispatch import BACKENDS, run
 from .geometry import whole_number
 from .interface import Response
@@ -65,9 +66,7 @@ def _respond(x: Tensor, response: Response) -> Tensor:
     stacked = x.reshape(*shape[:2], math.prod(shape[2:]))
     if is_exporting():
         return BACKENDS["reference"].local_response(stacked, response).view(x.shape)
-    result = run(
-        "local_response_norm", lambda name, x: _local_response(x, *response, name), stacked
-    )
+    result = run("local_response_norm", lambda name, x: _local_response(x, response, name), stacked)
     return result.view(x.shape)
 
 
@@ -80,28 +79,24 @@ def _fake(x: Tensor, *_: Any) -> Tensor:
     return x.new_empty(x.shape)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, *ctx.settings = inputs
+def _save(ctx: Any, output: Tensor, x: Tensor, response: Response, backend: str) -> None:
+    ctx.response, ctx.backend = response, backend
     ctx.save_for_backward(x)
 
 
-def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return _local_response_grad(grad, *ctx.saved_tensors, *ctx.settings), *[None] * 5
+def _backward(ctx: Any, wanted: Container[str], grad: Tensor) -> Grads:
+    (x,) = ctx.saved_tensors
+    return {"x": _local_response_grad(grad, x, ctx.response, ctx.backend)}
 
 
 @custom_op(_fake, _backward, _save)
-def _local_response(
-    x: Tensor, size: int, alpha: float, beta: float, k: float, backend: str
-) -> Tensor:
+def _local_response(x: Tensor, response: Response, backend: str) -> Tensor:
     _check_stacked(x)
-    return BACKENDS[backend].local_response(x, checked_response(size, alpha, beta, k)).contiguous()
+    return BACKENDS[backend].local_response(x, checked_response(*response)).contiguous()
 
 
 @custom_op(_fake)
-def _local_response_grad(
-    grad: Tensor, x: Tensor, size: int, alpha: float, beta: float, k: float, backend: str
-) -> Tensor:
+def _local_response_grad(grad: Tensor, x: Tensor, response: Response, backend: str) -> Tensor:
     _check_stacked(x)
     require_shape("a gradient", grad, x.shape)
-    response = checked_response(size, alpha, beta, k)
-    return BACKENDS[backend].local_response_grad(grad, x, response).contiguous()
+    return BACKENDS[backend].local_response_grad(grad, x, checked_response(*response)).contiguous()

@@ -1,5 +1,6 @@
 """Batch normalisation over the active sites, fused with a leaky ReLU."""
 
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from . import cuda, fused_kernels, synchronized
 from .checks import check_norm, require_shape
 from .coordinates import require_tensor
-from .custom_op import custom_op, for_backward
+from .custom_op import Grads, custom_op
 from .dispatch import BACKENDS, eager, run
 from .finishing import Running, update_running
 from .interface import Norm
@@ -101,9 +102,8 @@ def batch_norm(
                 mean, variance, eps, negative_slope, all_rows, BACKENDS[backend], group
             )
             return _normalize_together(x, weight, bias, settings)
-        return normalize(
-            x, None, mean, variance, weight, bias, eps, negative_slope, training, backend
-        )
+        norm = Norm(mean, variance, weight, bias, eps, negative_slope)
+        return normalize(x, None, norm, training, backend)
 
     weight = None if weight is None else cast(weight, wide)
     return run("batch_norm", compute, features, weight, None if bias is None else cast(bias, wide))
@@ -169,30 +169,31 @@ def _fake(features: Tensor, *_: Any) -> Tensor:
     return features.new_empty(features.shape)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    features, residual, mean, variance, weight, bias, eps, slope, is_batch, backend = inputs
+def _save(
+    ctx: Any,
+    output: Tensor,
+    features: Tensor,
+    residual: Tensor | None,
+    norm: Norm,
+    is_batch: bool,
+    backend: str,
+) -> None:
     # After a sum, only the output tells which side of the activation a value was on.
-    by_output = residual is not None and slope != 1
-    ctx.slope = slope
-    ctx.settings = (eps, 1.0 if by_output else slope, is_batch, backend)
-    ctx.save_for_backward(output if by_output else None, features, mean, variance, weight, bias)
+    activated = output if residual is not None and norm.negative_slope != 1 else None
+    ctx.save_for_backward(activated, features, norm.mean, norm.variance, norm.weight, norm.bias)
+    ctx.eps, ctx.slope, ctx.is_batch, ctx.backend = norm.eps, norm.negative_slope, is_batch, backend
 
 
-def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    output, *saved = ctx.saved_tensors
-    if output is not None:
-        grad = activation_grad(grad, output, ctx.slope)
-    (grads_of,) = for_backward(_normalize_grads)
-    features_grad, weight_grad, bias_grad = grads_of(grad, *saved, *ctx.settings)
-    for_features, for_residual, _, _, for_weight, for_bias = ctx.needs_input_grad[:6]
-    return (
-        features_grad if for_features else None,
-        grad if for_residual else None,
-        *(None, None),
-        weight_grad if for_weight else None,
-        bias_grad if for_bias else None,
-        *[None] * 4,
+def _backward(ctx: Any, wanted: Container[str], grad: Tensor) -> Grads:
+    activated, features, mean, variance, weight, bias = ctx.saved_tensors
+    slope = ctx.slope
+    if activated is not None:
+        grad, slope = activation_grad(grad, activated, slope), 1.0
+    norm = Norm(mean, variance, weight, bias, ctx.eps, slope)
+    features_grad, weight_grad, bias_grad = _normalize_grads(
+        grad, features, norm, ctx.is_batch, ctx.backend
     )
+    return {"features": features_grad, "residual": grad, "weight": weight_grad, "bias": bias_grad}
 
 
 def activation_grad(grad: Tensor, output: Tensor, slope: float) -> Tensor:
@@ -209,22 +210,12 @@ def activation_grad(grad: Tensor, output: Tensor, slope: float) -> Tensor:
 
 @custom_op(_fake, _backward, _save)
 def normalize(
-    features: Tensor,
-    residual: Tensor | None,
-    mean: Tensor,
-    variance: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    eps: float,
-    negative_slope: float,
-    is_batch: bool,
-    backend: str,
+    features: Tensor, residual: Tensor | None, norm: Norm, is_batch: bool, backend: str
 ) -> Tensor:
     """`residual` is added before the activation.
 
     `is_batch` says that the statistics are those of these features, and so take a gradient.
     """
-    norm = Norm(mean, variance, weight, bias, eps, negative_slope)
     check_norm(features, norm, residual)
     return fused_kernels.normalize_and_add(backend, features, norm, residual)
 
@@ -235,18 +226,8 @@ def fake_norm_grads(features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 @custom_op(lambda grad, *_: fake_norm_grads(grad))
 def _normalize_grads(
-    grad: Tensor,
-    features: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    eps: float,
-    negative_slope: float,
-    is_batch: bool,
-    backend: str,
+    grad: Tensor, features: Tensor, norm: Norm, is_batch: bool, backend: str
 ) -> tuple[Tensor, Tensor, Tensor]:
-    norm = Norm(mean, variance, weight, bias, eps, negative_slope)
     check_norm(features, norm, grad)
     share = row_share(features, is_batch)
     return fused_kernels.normalize_grads(

@@ -1,5 +1,6 @@
 """Pooling over windows and over whole samples. Inactive sites take no part."""
 
+from collections.abc import Container
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from .checks import require_matrix, require_shape
-from .custom_op import custom_op
+from .custom_op import Grads, custom_op
 from .dispatch import BACKENDS, eager_unless_planned, run
 from .geometry import Geometry, PerAxis
 from .kernel_map import KernelMap
@@ -303,15 +304,15 @@ def _fake_sum(features: Tensor, plan: Tensor, reverse: Tensor | None, rows: int,
     return features.new_empty(rows, features.shape[1])
 
 
-def _save_sum(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _save_sum(ctx: Any, output: Tensor, *inputs: Any) -> None:
     features, plan, reverse, _rows, ctx.backend = inputs
     ctx.rows = features.shape[0]
     ctx.save_for_backward(plan, reverse)
 
 
-def _sum_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+def _sum_backward(ctx: Any, wanted: Container[str], grad: Tensor) -> Grads:
     plan, reverse = ctx.saved_tensors
-    return _sum_pool(grad, reverse, plan, ctx.rows, ctx.backend), None, None, None, None
+    return {"features": _sum_pool(grad, reverse, plan, ctx.rows, ctx.backend)}
 
 
 @custom_op(_fake_sum, _sum_backward, _save_sum)
@@ -327,7 +328,7 @@ def _fake_max(*arguments: Any) -> tuple[Tensor, Tensor]:
     return pooled, torch.empty_like(pooled, dtype=torch.int32)
 
 
-def _save_max(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+def _save_max(ctx: Any, output: tuple[Tensor, Tensor], *inputs: Any) -> None:
     features, _plan, reverse, _rows, _floor_at_zero, ctx.gradient_to_ties, ctx.backend = inputs
     pooled, winners = output
     ctx.rows = features.shape[0]
@@ -335,7 +336,7 @@ def _save_max(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) 
     ctx.save_for_backward(reverse, *((features, pooled) if ctx.gradient_to_ties else (winners,)))
 
 
-def _max_backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+def _max_backward(ctx: Any, wanted: Container[str], grad: Tensor | None, _: None) -> Grads:
     reverse, *saved = ctx.saved_tensors
     if grad is not None and ctx.gradient_to_ties:
         features, pooled = saved
@@ -343,7 +344,7 @@ def _max_backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None
     elif grad is not None:
         (winners,) = saved
         grad = _max_pool_grad(grad, winners, reverse, ctx.rows, ctx.backend)
-    return grad, *[None] * 6
+    return {"features": grad}
 
 
 @custom_op(_fake_max, _max_backward, _save_max)

@@ -250,17 +250,11 @@ def unpack(x: SparseTensor, name: str = "the input") -> Parts:
     if not isinstance(x, SparseTensor):
         hint = "; SparseTensor.from_dense converts one" if isinstance(x, Tensor) else ""
         raise TypeError(f"{name} must be a SparseTensor, got {type(x).__name__}{hint}")
-    features, sites = x._features, x._sites
-    shape = features.shape
-    is_intact = features.ndim == 2 and shape[0] == sites.coords.shape[0] and shape[1] > 0
-    if not (is_intact and features.dtype in FLOAT_TYPES and features.device == sites.coords.device):
-        _checked(features, sites)
-    return features, sites, x._parent
+    return _checked(x._features, x._sites), x._sites, x._parent
 
 
 def check_features(features: Tensor) -> None:
-    if type(features) is not Tensor:
-        require_tensor("features", features)
+    require_tensor("features", features)
     if features.ndim != 2 or features.shape[1] == 0 or features.layout != torch.strided:
         raise ValueError(
             "features must be a strided [N, C] matrix with at least one channel, "

@@ -9,7 +9,7 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, UntypedStorage
+from torch import Tensor
 
 from sparselight.forks import FORKS
 
@@ -22,11 +22,6 @@ _OUT_OF_MEMORY = 1  # mirrored in runtime.h
 _REAL_TYPES = {4: torch.float32, 8: torch.float64}
 _FIXED_TYPES = {"int64*": torch.int64, "int32*": torch.int32, "plan": torch.uint8}
 _HALF_TYPES = (torch.float16, torch.bfloat16)
-
-# Looked up once: every call of a kernel puts these questions to each of its tensors.
-_contiguous, _address, _is_negated = Tensor.contiguous, Tensor.data_ptr, Tensor.is_neg
-_storage, _offset = Tensor.untyped_storage, Tensor.storage_offset
-_storage_bytes = UntypedStorage.nbytes
 
 
 class _Input(NamedTuple):
@@ -97,8 +92,7 @@ def call(name: str, *arguments: Any) -> None:
     """
     function, inputs, results, plan = _entry(active_isa(), name)
     values = [*arguments]
-    places: list[int] = []
-    tensors: list[Tensor] = []
+    readable = []  # keeps any copies alive
     for place, dtype, is_optional, label in inputs:
         tensor = arguments[place]
         if tensor is None and is_optional:
@@ -106,29 +100,10 @@ def call(name: str, *arguments: Any) -> None:
         dtype = dtype or _REAL_TYPES[arguments[0]]
         if tensor is None or tensor.dtype is not dtype or not tensor.is_cpu:
             tensor = _converted(tensor, dtype, label)
-        places += (place,)
-        tensors += (tensor,)
-    tensors = [*map(_contiguous, tensors)]  # this list keeps any copies alive
-    layouts = zip(  # noqa: B905 (all come from the same two lists)
-        places,
-        tensors,
-        map(_address, tensors),
-        map(_storage_bytes, map(_storage, tensors)),
-        map(_offset, tensors),
-        map(_is_negated, tensors),
-    )
-    try:
-        for place, tensor, address, available, offset, is_negated in layouts:
-            used = tensor.nbytes
-            end = used + offset * tensor.itemsize if offset else used
-            if is_negated or (used and (not address or end > available)):
-                problem = "is a negated view" if is_negated else "has been freed or shrunk"
-                raise ValueError(f"the memory of {parameters(name)[place][1]} {problem}")
-            values[place] = address
-    except RuntimeError as error:
-        raise UnsupportedTransform(f"a tensor without memory of its own, in {name}") from error
-    for place, address in zip(results, map(_address, map(arguments.__getitem__, results))):  # noqa: B905
-        values[place] = address
+        readable.append(tensor.contiguous())
+        values[place] = _address_of(readable[-1], label, name)
+    for place in results:
+        values[place] = arguments[place].data_ptr()
     if plan is not None:
         values[plan + 1 : plan + 1] = [arguments[plan].nbytes]
 
@@ -168,6 +143,20 @@ def _entry(isa: str, name: str) -> _Entry:
         if kind == "plan":
             plan = place
     return _Entry(getattr(_load(isa), f"sl_{name}"), inputs, results, plan)
+
+
+def _address_of(tensor: Tensor, label: str, kernel: str) -> int:
+    """A contiguous tensor's address, once it is clear that the memory there holds its values."""
+    try:
+        address, available = tensor.data_ptr(), tensor.untyped_storage().nbytes()
+    except RuntimeError as error:
+        raise UnsupportedTransform(f"a tensor without memory of its own, in {kernel}") from error
+    if tensor.is_neg():
+        raise ValueError(f"the memory of {label} is a negated view")
+    used = tensor.nbytes
+    if used and (not address or tensor.storage_offset() * tensor.itemsize + used > available):
+        raise ValueError(f"the memory of {label} has been freed or shrunk")
+    return address
 
 
 def _converted(tensor: Tensor | None, dtype: torch.dtype, label: str) -> Tensor:

@@ -5,6 +5,7 @@ grows well past what is in use. Large results take plain blocks, and align thems
 that were freed are kept, since the system would take them back and clear them again.
 """
 
+import math
 import weakref
 from collections import deque
 from types import SimpleNamespace
@@ -32,9 +33,7 @@ _returned: deque[_Loan] = deque(maxlen=2)
 
 def new_result(like: Tensor, *shape: int) -> Tensor:
     """Uninitialised memory of `like`'s type."""
-    size = like.itemsize
-    for length in shape:
-        size *= length
+    size = like.itemsize * math.prod(shape)
     if size < _LARGE_BYTES:
         return like.new_empty(shape)
     block = _block(size + _ALIGNMENT)

@@ -32,7 +32,7 @@ class Lowering:
 
     def add(self, layer: Any) -> None:
         """Apply a module to the current value."""
-        role = ROLES[type(layer)] if type(layer) in ROLES else None  # noqa: SIM401
+        role = ROLES.get(type(layer))
         if role and is_hooked_or_patched(layer, forward_only=self._for_inference):
             role = None
         last = self.steps[-1] if self.steps else None

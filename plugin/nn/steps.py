@@ -15,9 +15,9 @@ from torch.nn import Parameter
 
 from sparselight.ops import SparseTensor
 from sparselight.ops.convolution import autocast_features
+from sparselight.ops.convolution_op import NOT_PACKED, Packed, convolve_along, pack_for_cuda
 from sparselight.ops.dispatch import backend_name
 from sparselight.ops.finishing import finish_in_place
-from sparselight.ops.fused_op import Packed, convolve_fused, pack_for_cuda
 from sparselight.ops.normalization import normalize
 from sparselight.ops.sites import Parent, Sites
 from sparselight.ops.tensor import on_sites, unpack
@@ -27,9 +27,6 @@ from .layer import features_of, name_layer
 from .merging import add_values, join_values
 
 Stack = list[Any]
-
-
-_NOT_PACKED = Packed()
 
 
 class Run:
@@ -63,7 +60,7 @@ class Run:
             if weights:
                 packed = pack_for_cuda(weights, features.dtype)
                 self._packed = dict(zip(convolutions, packed, strict=True))
-        return self._packed.pop(step, _NOT_PACKED)
+        return self._packed.pop(step, NOT_PACKED)
 
 
 class Step:
@@ -182,8 +179,7 @@ class Normalize(Step):
         if fusable is None:
             return self.run_layers(stack)
         norm, is_batch = fusable
-        settings: tuple[Any, ...] = (*norm, is_batch, backend)
-        output = normalize(features, residual, *settings)
+        output = normalize(features, residual, norm, is_batch, backend)
         stack[-1 if self.add is None else -2 :] = [on_sites(output, sites, parent)]
 
     def run_layers(self, stack: Stack) -> None:
@@ -219,16 +215,24 @@ class Convolve(Step):
             if operand is None:
                 return self.run_layers(stack)
             residual, parent = operand
-        backend, norm = run.backend_of(features.device), None
+        backend, norm, is_batch = run.backend_of(features.device), None, False
         if self.before is not None:
-            norm = self.before.layer._fusable_norm(features, float(self.before.slope), backend)
-            if norm is None:
+            fusable = self.before.layer._fusable_norm(features, float(self.before.slope), backend)
+            if fusable is None:
                 return self.run_layers(stack)
-        slope = float(self.slope)
-        packed = run.packed_for(self, features) if backend == "cuda" else _NOT_PACKED
-        parameters = (weight, layer.bias, layer.groups)
-        output = convolve_fused(
-            features, route, *parameters, norm, residual, slope, backend, packed
+            norm, is_batch = fusable
+        output = convolve_along(
+            route,
+            features,
+            weight,
+            layer.bias,
+            layer.groups,
+            backend,
+            norm=norm,
+            is_batch=is_batch,
+            residual=residual,
+            slope=float(self.slope),
+            packed=run.packed_for(self, features) if backend == "cuda" else NOT_PACKED,
         )
         stack[-1 if self.add is None else -2 :] = [on_sites(output, route.sites, parent)]
 

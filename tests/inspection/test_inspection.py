@@ -70,7 +70,7 @@ def test_compare_mode_raises_no_false_alarm_and_changes_nothing(dtype):
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
-        ("convolve", "convolution in stem: the output"),
+        ("convolve_and_finish", "convolution in stem: the output"),
         ("weight_grad", "convolution in stem: the gradient of the weight"),
         ("normalize", r"batch_norm in block\.body\.0: the output"),
         ("normalize_grads", r"batch_norm in block\.body\.0: the gradient of the input"),

@@ -53,7 +53,9 @@ def test_training_is_one_graph_for_all_site_counts(name):
     for ours, theirs in zip(network.buffers(), twin.buffers(), strict=True):
         assert_close(ours, theirs)
     (graph,) = graphs
-    convolutions = [node for node in graph.graph.nodes if "fused_convolution" in str(node.target)]
+    convolutions = [
+        node for node in graph.graph.nodes if "sparselight.convolution" in str(node.target)
+    ]
     assert len(convolutions) == sum(parameter.dim() == 4 for parameter in network.parameters())
 
 

@@ -216,4 +216,4 @@ def test_a_dispatch_mode_sees_an_optimized_models_operators():
     optimized, x = sl.optimize_for_inference(unit()[2:]), random_sparse((8, 8), 3).detach()
     with Recorder() as recorder:
         optimized(x)
-    assert [function.name() for function in recorder.calls] == ["sparselight::fused_convolution"]
+    assert [function.name() for function in recorder.calls] == ["sparselight::convolution"]
