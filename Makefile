@@ -89,7 +89,7 @@ typecheck: setup
 	$(BIN)/mypy
 
 format: setup
-	$(BIN)/ruff check --fix --quiet .
+	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CLANG_FORMATTED)
 

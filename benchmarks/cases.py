@@ -11,8 +11,8 @@ from torch.nn import functional
 
 import sparselight as sl
 from sparselight.configs import compose
-from sparselight.ops.geometry import Geometry
-from sparselight.ops.sites import Sites
+from sparselight.ops.common.geometry import Geometry
+from sparselight.ops.core.sites import Sites
 
 from . import baseline, contenders
 

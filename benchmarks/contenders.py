@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import sparselight as sl
-from sparselight.ops.precision import uses_tf32
+from sparselight.ops.common.precision import uses_tf32
 
 from . import baseline
 

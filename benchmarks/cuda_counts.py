@@ -31,9 +31,10 @@ import sparselight as sl
 from sparselight.callbacks import NonFiniteGuard
 from sparselight.configs import compose
 from sparselight.datamodules import PointBatch
-from sparselight.ops import dispatch, torch_internals
+from sparselight.ops.common import torch_internals
+from sparselight.ops.core.tensor import sites_of
 from sparselight.ops.cuda import driver, library
-from sparselight.ops.tensor import sites_of
+from sparselight.ops.runtime import dispatch
 from sparselight.tasks import Segmentation
 
 from . import scenes

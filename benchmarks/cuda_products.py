@@ -11,7 +11,7 @@ from sparselight.nn.convolution import Convolution
 from sparselight.ops.cuda import plan as plans
 from sparselight.ops.cuda import tiling
 from sparselight.ops.cuda.tile_table import TABLE
-from sparselight.ops.cuda.tiling import Layer, Tiling
+from sparselight.ops.cuda.tiling import LayerSizes, Tiling
 
 
 class Product(NamedTuple):
@@ -25,10 +25,10 @@ class Product(NamedTuple):
     source_rows: int
     rows: int
 
-    def layer(self, dtype: torch.dtype, arithmetic: str) -> Layer:
+    def layer(self, dtype: torch.dtype, arithmetic: str) -> LayerSizes:
         return tiling.layer_of(self.weight_shape, 1, self.transposed, dtype, arithmetic)
 
-    def tiling(self, layer: Layer, multiprocessors: int) -> Tiling:
+    def tiling(self, layer: LayerSizes, multiprocessors: int) -> Tiling:
         """As the backend chooses it from the table."""
         if self.is_weight_grad:
             row, pairs = TABLE[layer.grad_key], min(self.rows, self.source_rows)

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from sparselight.ops.cuda import compiler
 from sparselight.ops.cuda import plan as plans
-from sparselight.ops.cuda.tiling import Layer, Tiling
+from sparselight.ops.cuda.tiling import LayerSizes, Tiling
 from sparselight.ops.cuda.variants import WARP, Variant, divide_up
 from sparselight.utils.table import format_table
 
@@ -47,7 +47,7 @@ def work_of(product: Product, arithmetic: str, multiprocessors: int) -> tuple[Va
     return tiling.variant, Work(busy_blocks, useful, issued)
 
 
-def _convolution_work(table: Tensor, layer: Layer, tiling: Tiling) -> tuple[int, int]:
+def _convolution_work(table: Tensor, layer: LayerSizes, tiling: Tiling) -> tuple[int, int]:
     variant = tiling.variant
     assert layer.volume <= WARP, "a larger kernel's steps are shared out 32 offsets at a time"
     filled = plans.slot_sources(table)[:-1].unflatten(1, (-1, variant.height)) >= 0
@@ -60,7 +60,7 @@ def _convolution_work(table: Tensor, layer: Layer, tiling: Tiling) -> tuple[int,
     ) * step_size
 
 
-def _weight_grad_work(table: Tensor, layer: Layer, tiling: Tiling) -> tuple[int, int]:
+def _weight_grad_work(table: Tensor, layer: LayerSizes, tiling: Tiling) -> tuple[int, int]:
     variant, counts = tiling.variant, plans.pair_counts(table).tolist()
     squares = tiling.tiles // layer.volume
     parts = sum(divide_up(count, tiling.part_length) for count in counts)

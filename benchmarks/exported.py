@@ -80,7 +80,7 @@ def _export(family: str, x: Any, folder: Path) -> float:
     """Write a packaged network in all three forms, and return the seconds that ONNX took."""
     import sparselight as sl
     from sparselight.configs import compose
-    from sparselight.datamodules.inputs import shape_of
+    from sparselight.datamodules.kinds.inputs import shape_of
     from sparselight.models.storage import write_model
 
     spec = compose(f"network={family}").network

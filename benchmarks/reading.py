@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from sparselight.datamodules import read_cloud
-from sparselight.datamodules.shapes import ShapeData
+from sparselight.datamodules.kinds.shapes import ShapeData
 
 from .memory import megabytes
 

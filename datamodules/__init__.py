@@ -6,20 +6,21 @@ Only the LightningDataModules load Lightning, when one of them is first named.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import images, pendigits, scans, shapes, strokes  # noqa: F401 (they register their kinds)
-from .batches import Batch, Collate, PointBatch, TargetBatch, collate
-from .encoders import Encoder, ShapeEncoder, SplatEncoder, StrokeEncoder, VoxelEncoder
-from .errors import DataError
-from .files import FileData
+from . import scans  # noqa: F401 (it registers its kind)
+from .batching.batches import Batch, Collate, PointBatch, TargetBatch, collate
+from .core.errors import DataError
+from .core.noise import sample_noise
+from .core.registries import register_data, register_encoder, register_transform
+from .core.samples import Points, Sample
+from .core.targets import Classes, Target, Values
+from .encoders.grid import Encoder, ShapeEncoder, SplatEncoder, StrokeEncoder, VoxelEncoder
+from .encoders.scans import ScanEncoder
 from .formats.cloud import Cloud
-from .formats.clouds import read_cloud, register_format
-from .kind import DataKind
-from .noise import sample_noise
-from .registries import register_data, register_encoder, register_transform
-from .samples import Points, Sample
-from .scan_encoder import ScanEncoder
-from .splitting import Splits
-from .targets import Classes, Target, Values
+from .formats.point_files import read_cloud, register_format
+from .kinds import images, pendigits, shapes, strokes  # noqa: F401 (they register their kinds)
+from .kinds.files import FileData
+from .kinds.kind import DataKind
+from .splits.splitting import Splits
 
 if TYPE_CHECKING:
     from .lightning import DataModule, Datasets, Images, Pendigits, Scans, Shapes, Strokes

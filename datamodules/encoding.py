@@ -7,13 +7,13 @@ from typing import Any
 from sparselight.utils.errors import ConfigError
 from sparselight.utils.signatures import accepted, checked_arguments
 
-from .datasets import DatasetData
-from .errors import DataError
-from .files import FileData
-from .kind import DataKind
-from .registries import ENCODERS, KINDS, TRANSFORMS
+from .core.errors import DataError
+from .core.registries import ENCODERS, KINDS, TRANSFORMS
+from .kinds.datasets import DatasetData
+from .kinds.files import FileData
+from .kinds.kind import DataKind
 from .scans import ScanData
-from .transforms import always_applies
+from .transforms.points import always_applies
 
 Encoding = Mapping[str, Any]  # what `DataKind.encoding` gives
 

@@ -5,14 +5,14 @@ from typing import Any
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from .datasets import DatasetData
-from .images import ImageData
-from .kind import DataKind
-from .loading import pinned_for
-from .pendigits import PendigitsData
+from .batching.loading import pinned_for
+from .kinds.datasets import DatasetData
+from .kinds.images import ImageData
+from .kinds.kind import DataKind
+from .kinds.pendigits import PendigitsData
+from .kinds.shapes import ShapeData
+from .kinds.strokes import StrokeData
 from .scans import ScanData
-from .shapes import ShapeData
-from .strokes import StrokeData
 
 
 class DataModule(LightningDataModule):

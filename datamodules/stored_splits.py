@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from .files import FileData
-from .layout import SPLITS, listed_patterns
+from .kinds.files import FileData
+from .sources.folder_structure import SPLITS, listed_patterns
 from .splits.record import SplitRecord
 from .splits.version_1 import as_drawn_then
 

@@ -1,9 +1,9 @@
 """Sparse tensors and the operators on them, as functions."""
 
 from .combine import add, concat, union
+from .common.geometry import per_axis
 from .convolution import conv, conv_transpose, submanifold_conv
-from .dispatch import backend
-from .geometry import per_axis
+from .core.tensor import SparseTensor
 from .local_response import local_response_norm
 from .normalization import batch_norm
 from .pooling import (
@@ -16,8 +16,8 @@ from .pooling import (
     sum_pool,
     unpool,
 )
+from .runtime.dispatch import backend
 from .selection import find_rows, interpolate, prune, take_rows
-from .tensor import SparseTensor
 from .voxels import voxelize
 
 __all__ = [

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import torch
 
-from .alignment import Parts, add_by_coordinate, align
-from .dispatch import eager_unless_planned
-from .tensor import SparseTensor, on_sites, unpack
+from .core.alignment import Parts, add_by_coordinate, align
+from .core.tensor import SparseTensor, on_sites, unpack
+from .runtime.dispatch import eager_unless_planned
 
 
 @eager_unless_planned

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
+from .common.geometry import MAX_DIM, Geometry, PerAxis, Size, per_axis, whole_number
+from .common.precision import cast
 from .convolution_op import check_parameters, convolve_along
-from .coordinates import require_tensor
-from .dispatch import eager_unless_planned, run
-from .geometry import MAX_DIM, Geometry, PerAxis, Size, per_axis, whole_number
-from .precision import cast
-from .resampling import Route, route_down, route_in_place, route_up
-from .tensor import SparseTensor, on_sites
-from .traced.maps import WindowMap
+from .core.coordinates import require_tensor
+from .core.routes import Route, route_down, route_in_place, route_up
+from .core.tensor import SparseTensor, on_sites
+from .core.traced.maps import WindowMap
+from .runtime.dispatch import eager_unless_planned, run
 
 
 @eager_unless_planned

@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import cuda, fused_kernels
-from .checks import check_norm, require_shape
-from .coordinates import require_tensor
+from . import cuda
+from .common.checks import check_norm, require_shape
+from .common.interface import NO_NORM, Norm
+from .core.coordinates import require_tensor
+from .core.routes import Route
 from .cpu.weight_layout import is_permuted
-from .custom_op import Grads, custom_op
-from .dispatch import BACKENDS
-from .interface import NO_NORM, Norm
 from .normalization import activation_grad, fake_norm_grads, row_share
-from .resampling import Route
+from .runtime import fused_kernels
+from .runtime.custom_op import Grads, custom_op
+from .runtime.dispatch import BACKENDS
 
 
 class Packed(NamedTuple):

@@ -6,15 +6,15 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
-from .checks import require_shape
-from .coordinates import require_tensor
-from .custom_op import Grads, custom_op
-from .dispatch import BACKENDS, run
-from .geometry import whole_number
-from .interface import Response
-from .precision import FLOAT_TYPES
-from .tensor import SparseTensor
-from .transforms import is_exporting
+from .common.checks import require_shape
+from .common.geometry import whole_number
+from .common.interface import Response
+from .common.precision import FLOAT_TYPES
+from .common.tracers import is_exporting
+from .core.coordinates import require_tensor
+from .core.tensor import SparseTensor
+from .runtime.custom_op import Grads, custom_op
+from .runtime.dispatch import BACKENDS, run
 
 Value = TypeVar("Value", SparseTensor, Tensor)
 

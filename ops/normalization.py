@@ -6,23 +6,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import cuda, fused_kernels, synchronized
-from .checks import check_norm, require_shape
-from .coordinates import require_tensor
-from .custom_op import Grads, custom_op
-from .dispatch import BACKENDS, eager, run
-from .finishing import Running, update_running
-from .interface import Norm
-from .precision import cast, wide_type
-from .tensor import check_features
-from .traced.normalization import traced_batch_norm
-from .transforms import (
+from . import cuda, synchronized
+from .common.checks import check_norm, require_shape
+from .common.finishing import Running, update_running
+from .common.interface import Norm
+from .common.precision import cast, wide_type
+from .common.tracers import (
     UnsupportedTransform,
     is_exporting,
     is_watched_by_torch,
     needs_gradient,
     refuse_transformed,
 )
+from .core.coordinates import require_tensor
+from .core.tensor import check_features
+from .core.traced.normalization import traced_batch_norm
+from .runtime import fused_kernels
+from .runtime.custom_op import Grads, custom_op
+from .runtime.dispatch import BACKENDS, eager, run
 
 
 def batch_norm(
@@ -98,7 +99,7 @@ def batch_norm(
 
     def compute(backend: str, x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
         if training and group is not None:
-            settings = synchronized.Settings(
+            settings = synchronized.PooledSettings(
                 mean, variance, eps, negative_slope, all_rows, BACKENDS[backend], group
             )
             return _normalize_together(x, weight, bias, settings)

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .checks import require_matrix, require_shape
-from .custom_op import Grads, custom_op
-from .dispatch import BACKENDS, eager_unless_planned, run
-from .geometry import Geometry, PerAxis
-from .kernel_map import KernelMap
-from .precision import cast, wide_type, widen
-from .resampling import route_down, route_up
-from .tensor import SparseTensor, check_features, on_sites, unpack
-from .traced.maps import TracedMap
+from .common.checks import require_matrix, require_shape
+from .common.geometry import Geometry, PerAxis
+from .common.precision import cast, wide_type, widen
+from .core.kernel_map import KernelMap
+from .core.routes import route_down, route_up
+from .core.tensor import SparseTensor, check_features, on_sites, unpack
+from .core.traced.maps import TracedMap
+from .runtime.custom_op import Grads, custom_op
+from .runtime.dispatch import BACKENDS, eager_unless_planned, run
 
 
 @eager_unless_planned

@@ -5,15 +5,15 @@ import itertools
 import torch
 from torch import Tensor
 
-from .box import IndexedCoords
-from .coordinates import as_coords, first_row, require_tensor
-from .dispatch import eager
-from .kernel_map import KernelMap
+from .common.box import IndexedCoords
+from .core.coordinates import as_coords, first_row, require_tensor
+from .core.kernel_map import KernelMap
+from .core.sites import Sites
+from .core.tensor import SparseTensor, check_features, on_sites, unpack
+from .core.traced.checks import refuse_backends
+from .core.traced.sites import TracedSites
 from .pooling import sum_along
-from .sites import Sites
-from .tensor import SparseTensor, check_features, on_sites, unpack
-from .traced.checks import refuse_backends
-from .traced.sites import TracedSites
+from .runtime.dispatch import eager
 from .voxels import VoxelSize, in_voxels, with_samples
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, distributed
 
-from .checks import check_norm
-from .dispatch import eager
-from .interface import Backend, Norm
-from .transforms import UnsupportedTransform
+from .common.checks import check_norm
+from .common.interface import Backend, Norm
+from .common.tracers import UnsupportedTransform
+from .runtime.dispatch import eager
 
 
 def pooled_moments(
@@ -51,7 +51,7 @@ def update_running(
         running.lerp_(new.to(running.dtype).where(has_variance, running), momentum)
 
 
-class Settings(NamedTuple):
+class PooledSettings(NamedTuple):
     """The arguments of `normalize` that take no gradient."""
 
     mean: Tensor
@@ -67,7 +67,7 @@ class Settings(NamedTuple):
 
 
 def normalize(
-    features: Tensor, weight: Tensor | None, bias: Tensor | None, settings: Settings
+    features: Tensor, weight: Tensor | None, bias: Tensor | None, settings: PooledSettings
 ) -> Tensor:
     """Normalise by pooled moments. The backward pass exchanges its sums with the other ranks."""
     output: Tensor = _Normalize.apply(features, weight, bias, settings)
@@ -79,7 +79,11 @@ class _Normalize(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, features: Tensor, weight: Tensor | None, bias: Tensor | None, settings: Settings
+        ctx: Any,
+        features: Tensor,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        settings: PooledSettings,
     ) -> Tensor:
         ctx.settings = settings
         ctx.save_for_backward(features, weight, bias)
@@ -90,7 +94,7 @@ class _Normalize(torch.autograd.Function):
         if torch.is_grad_enabled():
             raise UnsupportedTransform("create_graph=True through synchronised batch norm")
         features, weight, bias = ctx.saved_tensors
-        settings: Settings = ctx.settings
+        settings: PooledSettings = ctx.settings
         norm = settings.norm(weight, bias)
         check_norm(features, norm, grad)
         weight_grad, bias_grad = settings.backend.normalize_affine_grads(grad, features, norm)

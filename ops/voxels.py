@@ -4,18 +4,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .box import MAX_COORDINATE
-from .coordinates import first_row, require_tensor
-from .dispatch import eager
-from .geometry import MAX_DIM, PerAxis
-from .kernel_map import KernelMap
+from .common.box import MAX_COORDINATE
+from .common.geometry import MAX_DIM, PerAxis
+from .common.tracers import is_exporting, refuse_recording
+from .core.coordinates import first_row, require_tensor
+from .core.kernel_map import KernelMap
+from .core.sites import Sites
+from .core.tensor import SparseTensor, check_features, on_sites
+from .core.traced.checks import checked
+from .core.traced.maps import IndexMap
+from .core.traced.sites import TracedSites
 from .pooling import max_along, mean_along, sum_along
-from .sites import Sites
-from .tensor import SparseTensor, check_features, on_sites
-from .traced.checks import checked
-from .traced.maps import IndexMap
-from .traced.sites import TracedSites
-from .transforms import is_exporting, refuse_recording
+from .runtime.dispatch import eager
 
 REDUCTIONS = ("mean", "sum", "max", "min", "first", "last")
 

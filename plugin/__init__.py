@@ -14,18 +14,14 @@ if TYPE_CHECKING:
     from sparselight import ops
     from sparselight.ops import SparseTensor, backend, voxelize
 
-    from . import inspection as inspection
-    from . import models as models
-    from . import network as network
     from . import nn
-    from . import utils as utils
     from .datamodules import register_data, register_encoder, register_format, register_transform
     from .export import ExportError, export_onnx, export_program
-    from .inspection import BackendMismatch, compare_backends, count_costs, time_layers
     from .models import ModelFileError, load_model, optimize_for_inference
     from .network import NetworkError, build_network, register_layer
-    from .nn.planning import plan
+    from .nn.execution.planning import plan
     from .prediction import Predictor, register_decoder
+    from .profiling import BackendMismatch, compare_backends, count_costs, time_layers
     from .tasks import register_loss, register_task
 
 __version__ = "0.1.0"
@@ -60,14 +56,14 @@ __all__ = [
     "voxelize",
 ]
 
-_PACKAGES = ("inspection", "models", "network", "nn", "ops", "utils")
+_PACKAGES = ("nn", "ops")
 _NAMES_IN = {
     "datamodules": ("register_data", "register_encoder", "register_format", "register_transform"),
     "export": ("ExportError", "export_onnx", "export_program"),
-    "inspection": ("BackendMismatch", "compare_backends", "count_costs", "time_layers"),
+    "profiling": ("BackendMismatch", "compare_backends", "count_costs", "time_layers"),
     "models": ("ModelFileError", "load_model", "optimize_for_inference"),
     "network": ("NetworkError", "build_network", "register_layer"),
-    "nn.planning": ("plan",),
+    "nn.execution.planning": ("plan",),
     "ops": ("SparseTensor", "backend", "voxelize"),
     "prediction": ("Predictor", "register_decoder"),
     "tasks": ("register_loss", "register_task"),
@@ -90,7 +86,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__, *_PACKAGES})
+    return sorted({*globals(), *__all__})
 
 
 # A saved graph finds `torch.ops.sparselight` without naming anything here. With torch loaded

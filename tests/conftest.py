@@ -83,11 +83,11 @@ def _inputs_on_the_gpu(request):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Makes a scan of some thousand points take the way of one with many millions."""
-    monkeypatch.setattr("sparselight.datamodules.formats.las._CLOUD_POINTS", 700)
+    monkeypatch.setattr("sparselight.datamodules.formats.las.reading._CLOUD_POINTS", 700)
     monkeypatch.setattr("sparselight.datamodules.scans.cells.CELL_POINTS", 150)
     monkeypatch.setattr("sparselight.datamodules.scans.cells._BUCKET_POINTS", 900)
-    monkeypatch.setattr("sparselight.datamodules.spool._IN_MEMORY", 1000)
-    monkeypatch.setattr("sparselight.prediction.streaming._BUCKET_POINTS", 1100)
+    monkeypatch.setattr("sparselight.datamodules.core.spool._IN_MEMORY", 1000)
+    monkeypatch.setattr("sparselight.prediction.scans.streaming._BUCKET_POINTS", 1100)
 
 
 @pytest.fixture(scope="session")

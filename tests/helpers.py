@@ -15,8 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 import sparselight as sl
-from sparselight.ops import dispatch
 from sparselight.ops.cpu import library
+from sparselight.ops.runtime import dispatch
 
 # "emulator" or "gpu" turns the operator tests on the CUDA backend instead. See cuda.mk.
 CUDA_MODE = os.environ.get("SPARSELIGHT_TEST_CUDA")

@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from ..samples import Array
+from ..core.samples import Array
 from .cloud import Cloud, column_names
 from .guards import broken, check_size
 from .hdf5 import HDF5_SUFFIXES, read_hdf5

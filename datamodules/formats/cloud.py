@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..samples import Array
-from .cells import column_name
+from ..core.samples import Array
+from .delimited import column_name
 from .guards import broken
 
 # For each field, the name of each of its codes.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 from .cloud import Cloud
 from .crs import metres_in_crs
 from .field_names import NORMALS

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..samples import Array
+from ..core.samples import Array
 from .guards import broken
 from .remarks import remark
 from .text import checked_text

@@ -10,7 +10,7 @@ from typing import Any
 from sparselight.utils.files import WriteError
 from sparselight.utils.imports import extra_advice
 
-from ..errors import DataError
+from ..core.errors import DataError
 
 MAX_POINTS = 1_000_000_000  # in one file
 MAX_BYTES = 16 * 2**30  # of a text file, or of an array once it is unpacked

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 from .guards import broken, check_size, optional
 from .remarks import passed_over
 

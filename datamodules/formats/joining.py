@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 from .cloud import Cloud, merged_fields
 
 

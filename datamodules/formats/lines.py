@@ -7,7 +7,7 @@ from typing import TextIO
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 from .guards import MAX_POINTS, broken, check_claim
 from .text import Line, split_lines
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 from .cloud import Cloud
 from .field_names import distinct_columns, numbered_columns
 from .guards import broken, check_claim, check_size, optional

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, SAMPLEFORMAT
 
-from ..samples import Array
+from ..core.samples import Array
 from .arrays import read_idx
 from .guards import broken
 from .remarks import passed_over

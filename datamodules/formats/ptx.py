@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 from .cloud import Cloud
 from .guards import broken
 from .joining import joined, joined_scans

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from ..errors import note
+from ..core.errors import note
 
 # The words, and how many things were passed over; 0 if the words are a statement.
 Remark = tuple[str, int]

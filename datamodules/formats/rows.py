@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 from .lines import Lines
 from .text import number_rows
 

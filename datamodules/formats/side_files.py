@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 from .arrays import columns_of, read_arrays
-from .cells import COMMENT, NUMBER
+from .delimited import COMMENT, NUMBER
 from .guards import broken, check_size, reading
 from .remarks import passed_over
 from .text import checked_text, numbered_lines, open_text

@@ -16,7 +16,7 @@ from typing import TextIO
 import numpy as np
 import webencodings
 
-from ..samples import Array
+from ..core.samples import Array
 from .guards import STRAY_BYTE, broken, check_size
 
 Line = tuple[int, str]

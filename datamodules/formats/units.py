@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..errors import DataError
+from ..core.errors import DataError
 
 METRES_IN = {
     "metre": 1.0,

@@ -4,29 +4,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 
 
-class Box(NamedTuple):
+class Rectangle(NamedTuple):
     """The x and y above `low` and up to `high`. So boxes that share an edge share no point."""
 
     low: Array
     high: Array
 
     @staticmethod
-    def around(centre: Array, side: float) -> "Box":
-        return Box(centre[:2] - side / 2, centre[:2] + side / 2)
+    def around(centre: Array, side: float) -> "Rectangle":
+        return Rectangle(centre[:2] - side / 2, centre[:2] + side / 2)
 
     @staticmethod
-    def holding(low: Array, high: Array) -> "Box":
+    def holding(low: Array, high: Array) -> "Rectangle":
         """Make the least box that has these two positions in it."""
-        return Box(np.nextafter(low[:2], -np.inf), high[:2])
+        return Rectangle(np.nextafter(low[:2], -np.inf), high[:2])
 
-    def grown(self, margin: float | Array) -> "Box":
-        return Box(self.low - margin, self.high + margin)
+    def grown(self, margin: float | Array) -> "Rectangle":
+        return Rectangle(self.low - margin, self.high + margin)
 
-    def within(self, other: "Box") -> "Box":
-        return Box(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
+    def within(self, other: "Rectangle") -> "Rectangle":
+        return Rectangle(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
 
     def contains(self, points: Array) -> Array:
         return self.meets(points, points)
@@ -38,4 +38,4 @@ class Box(NamedTuple):
         return meets
 
 
-EVERYWHERE = Box(np.full(2, -np.inf), np.full(2, np.inf))
+EVERYWHERE = Rectangle(np.full(2, -np.inf), np.full(2, np.inf))

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..samples import Array
-from ..spool import Buckets, Spool
+from ..core.samples import Array
+from ..core.spool import Buckets, Spool
 
 CELL_POINTS = 5000  # also the most in the probe
 _BUCKET_POINTS = 250_000  # are sorted in memory at a time

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..features import find_field
+from ..core.samples import Array
 from ..formats.cloud import Cloud
-from ..samples import Array
-from .boxes import Box
+from ..reading.features import find_field
+from .boxes import Rectangle
 from .scan import Scan
 
 _POINTS_PER_SITE = 3  # a voxel is no finer than this allows, so that a sparser survey fills it too
@@ -51,7 +51,7 @@ def patches_of(scans: Sequence[Scan]) -> list[Array]:
         scan = filled[int(place)]
         centre = scan.marks[generator.integers(len(scan.marks))]
         side = math.sqrt(_PATCH_POINTS / scan.density) if scan.density else math.inf
-        patches.append(scan.positions(scan.rows_in(Box.around(centre, side))))
+        patches.append(scan.positions(scan.rows_in(Rectangle.around(centre, side))))
     return patches
 
 

@@ -8,26 +8,26 @@ from typing import Any
 import numpy as np
 from torch.utils.data import ConcatDataset, DataLoader
 
-from sparselight.ops.geometry import whole_number
+from sparselight.ops.common.geometry import whole_number
 
-from ..cache import Entry, Record
-from ..encoders import Encoder, VoxelEncoder, is_auto
-from ..errors import DataError, note
-from ..files import Item
+from ..core.errors import DataError, note
+from ..core.registries import register_data
+from ..core.samples import Array
+from ..core.targets import Target
+from ..encoders.grid import Encoder, VoxelEncoder, is_auto
 from ..formats.guards import reading
 from ..formats.remarks import collecting
-from ..kind import DataKind
-from ..labels import class_of_value, unlabelled_values
-from ..layout import Source, natural_key
-from ..registries import register_data
-from ..samples import Array
-from ..scales import Scales
+from ..kinds.files import Item
+from ..kinds.kind import DataKind
+from ..reading.labels import class_of_value, unlabelled_values
+from ..reading.scales import Scales
+from ..sources.cache import Entry, Record
+from ..sources.folder_structure import Source, natural_key
 from ..splits.division import Candidates
 from ..splits.record import Strip
-from ..splitting import Splits
-from ..targets import Target
+from ..splits.splitting import Splits
 from . import choices
-from .boxes import EVERYWHERE, Box
+from .boxes import EVERYWHERE, Rectangle
 from .digests import digests_and_codes
 from .drift import profile_of
 from .inputs import ScanInputs
@@ -205,7 +205,7 @@ class ScanData(ScanInputs):
         for source, entry in self.entries:
             self._check_texts(source.path, entry.facts["texts"])
         classes, numbers = self._class_numbers() if self.has_classes else ([], {})
-        parts: list[list[tuple[int, Box]]] = [[], [], []]
+        parts: list[list[tuple[int, Rectangle]]] = [[], [], []]
         for part, rows in zip(parts, self._rows, strict=True):
             for row in rows.tolist():
                 if (strip := self._strips.get(row)) is None:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..cache import Record
-from ..samples import Array
-from ..scales import Scales
+from ..core.samples import Array
+from ..reading.scales import Scales
+from ..sources.cache import Record
 from ..splits.digests import digest_of_scan, with_texts_digested
 from .scan import Scan
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import DataError, note
-from ..features import is_of_returns
+from ..core.errors import DataError, note
 from ..formats.guards import broken
+from ..reading.features import is_of_returns
 from .scan import Scan
 from .sensors import is_ranked
 

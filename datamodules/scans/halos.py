@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..samples import Array
-from .boxes import Box
+from ..core.samples import Array
+from .boxes import Rectangle
 from .outlines import Outline
 from .scan import Scan
 from .strays import are_within
@@ -26,10 +26,10 @@ class Halo(NamedTuple):
     origin: Array
     scans: Sequence[Scan]
     outlines: Sequence[Outline]
-    window: Box
+    window: Rectangle
     tolerance: float
 
-    def pieces(self, box: Box) -> Iterator[tuple[Scan, Array]]:
+    def pieces(self, box: Rectangle) -> Iterator[tuple[Scan, Array]]:
         """Give the neighbours' rows in a box, without strays, and each point only once."""
         box = box.within(self.window)
         footprints = np.array([outline.footprint for outline in self.outlines])
@@ -49,7 +49,7 @@ class Halo(NamedTuple):
         """Tell for each position whether a scan has it too, as tiles with a buffer do."""
         found = np.zeros(len(points), bool)
         if len(points):
-            box = Box.holding(points.min(axis=0), points.max(axis=0)).grown(self.tolerance)
+            box = Rectangle.holding(points.min(axis=0), points.max(axis=0)).grown(self.tolerance)
             keys = self._hashes(points)
             for rows in scan.pieces(box):
                 found |= np.isin(keys, self._hashes(scan.positions(rows)))

@@ -8,29 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from sparselight.ops.geometry import whole_number
+from sparselight.ops.common.geometry import whole_number
 
-from ..cloud_data import ARRAYS
-from ..encoders import VoxelEncoder
-from ..features import RawFeatures, depends_on_sensor
+from ..core.samples import Array, CodedSample
+from ..encoders.grid import VoxelEncoder
+from ..encoders.scans import ScanEncoder
 from ..formats.cloud import Cloud
 from ..formats.guards import reading
 from ..formats.remarks import Remark, collecting, remark
-from ..frames import Frame
-from ..inputs import Input
-from ..samples import Array, CodedSample
-from ..scales import Scales
-from ..scan_encoder import ScanEncoder
-from ..transforms import always_applies
-from ..unseen import report_unseen, unseen_rows, unseen_texts
-from .boxes import EVERYWHERE, Box
+from ..kinds.cloud_data import ARRAYS
+from ..kinds.inputs import Input
+from ..reading.features import RawFeatures, depends_on_sensor
+from ..reading.frames import Frame
+from ..reading.scales import Scales
+from ..reading.unseen import report_unseen, unseen_rows, unseen_texts
+from ..transforms.points import always_applies
+from .boxes import EVERYWHERE, Rectangle
 from .drift import Drift
 from .halos import Halo
 from .merging import SiteMeans
 from .parsing import ScanFiles
 from .scan import Scan, in_file_order
 from .strays import report_strays
-from .tiles import LEAST_MARGIN, Tiling
+from .tiles import LEAST_MARGIN, TileSettings
 
 _VOTE_FINENESS = 3
 
@@ -59,7 +59,7 @@ class ScanInputs(ScanFiles):
         return super().encoding() | {"tile_margin": self.tile_margin}
 
     @property
-    def tiling(self) -> Tiling | None:
+    def tiling(self) -> TileSettings | None:
         """None where a scan must stay whole: for a target in a table, or for another encoder."""
         size = self._voxel_size
         if size is None or (self.table is not None and self.targets):
@@ -69,9 +69,11 @@ class ScanInputs(ScanFiles):
         # the grid, which finer voxels allow for.
         averages = type(self.encoder) in (VoxelEncoder, ScanEncoder)
         if not averages or any(map(always_applies, self.transforms)):
-            return Tiling(self.tile_points, margin, size)
+            return TileSettings(self.tile_points, margin, size)
         is_voted = self.is_voted or self.votes > 1
-        return Tiling(self.tile_points, margin, size, size / (_VOTE_FINENESS if is_voted else 1))
+        return TileSettings(
+            self.tile_points, margin, size, size / (_VOTE_FINENESS if is_voted else 1)
+        )
 
     def input_from_file(self, path: Path) -> Input:
         with self._reading_input(path):
@@ -97,7 +99,7 @@ class ScanInputs(ScanFiles):
             return
         origin = halo.origin if halo else tiling.origin(scan)
         for core in cores:
-            seen = core.within(Box.holding(*scan.bounds)).grown(tiling.margin)
+            seen = core.within(Rectangle.holding(*scan.bounds)).grown(tiling.margin)
             lent = starmap(self._coded, halo.pieces(seen) if halo else ())
             if not tiling.is_crowded(seen, halo.scans if halo else [scan]):
                 yield replace(self._tile(scan, core, seen, list(lent)), origin=origin)
@@ -108,7 +110,9 @@ class ScanInputs(ScanFiles):
             for cells in tiling.portions(scan, core):
                 yield sites.around(self._with_rows(scan, scan.rows_in(core, cells)))
 
-    def _tile(self, scan: Scan, core: Box, seen: Box, lent: list[CodedSample]) -> CodedSample:
+    def _tile(
+        self, scan: Scan, core: Rectangle, seen: Rectangle, lent: list[CodedSample]
+    ) -> CodedSample:
         own = self._with_rows(scan, scan.rows_in(seen))
         places = np.where(core.contains(own.points), np.asarray(own.rows), -1)
         if not lent:

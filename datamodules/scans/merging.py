@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..samples import Array, CodedSample
-from ..targets import Classes
+from ..core.samples import Array, CodedSample
+from ..core.targets import Classes
 
 _INSIDE = 1e-5  # of a voxel, so that rounding cannot take a mean position out of it
 

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 from .outlines import Outline
 from .sensors import Histogram
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..samples import Array
-from .boxes import Box
+from ..core.samples import Array
+from .boxes import Rectangle
 from .scan import Scan
 from .sensors import Histogram
 from .strays import are_within, main_bounds
@@ -64,8 +64,8 @@ class Outline(NamedTuple):
         return Outline(bounds, footprint, edge, histograms)
 
     @property
-    def box(self) -> Box:
-        return Box.holding(*self.footprint)
+    def box(self) -> Rectangle:
+        return Rectangle.holding(*self.footprint)
 
 
 def _outermost(table: Array) -> Array:

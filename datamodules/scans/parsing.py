@@ -9,31 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from ..cache import Parsed, Record
-from ..cloud_data import ARRAYS, CloudData, Group
-from ..errors import DataError
-from ..features import (
-    check_category_count,
-    distinct_names,
-    required_field,
-)
+from ..core.errors import DataError
+from ..core.samples import Array
+from ..core.spool import rows_of
 from ..formats.cloud import Cloud, field_key
-from ..formats.clouds import has_our_reader
 from ..formats.crs import unit_of
 from ..formats.guards import broken, reading
-from ..formats.las import Steps, first_points, las_pieces, steps_of
-from ..formats.las_header import open_las
-from ..formats.las_sources import is_las
-from ..formats.layouts import USUAL_LAYOUTS
+from ..formats.las.header import open_las
+from ..formats.las.reading import Steps, first_points, las_pieces, steps_of
+from ..formats.las.sources import is_las
+from ..formats.path_templates import USUAL_LAYOUTS
+from ..formats.point_files import has_our_reader
 from ..formats.remarks import collecting, remark, report
 from ..formats.units import unit_name
-from ..framed_data import FramedData
-from ..frames import LOCATING_POINTS, Frame, shared_frames
-from ..labels import is_label_name, only_label_field
-from ..listing import without
-from ..samples import Array
-from ..scales import Facts, Scales, stated_scales
-from ..spool import rows_of
+from ..kinds.cloud_data import ARRAYS, CloudData, Group
+from ..kinds.framed_data import FramedData
+from ..reading.features import check_category_count, distinct_names, required_field
+from ..reading.frames import LOCATING_POINTS, Frame, shared_frames
+from ..reading.labels import is_label_name, only_label_field
+from ..reading.scales import Facts, Scales, stated_scales
+from ..sources.cache import Parsed, Record
+from ..sources.listing import without
 from .cells import sort_into_cells
 from .scan import Scan, positions_of
 from .strays import describe_strays

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
-from ..files import Item
-from ..samples import Array, CodedSample, Sample
-from ..targets import LABEL, Classes, Target, Values
-from ..unseen import without_unseen_targets
-from .boxes import EVERYWHERE, Box
+from ..core.samples import Array, CodedSample, Sample
+from ..core.targets import LABEL, Classes, Target, Values
+from ..kinds.files import Item
+from ..reading.unseen import without_unseen_targets
+from .boxes import EVERYWHERE, Rectangle
 from .choices import Crops
 from .merging import SiteMeans
 from .scan import Scan, in_file_order
-from .tiles import Tiling
+from .tiles import TileSettings
 
 
 class ScanSource(Protocol):
@@ -49,7 +49,7 @@ class ScanSamples(Sequence[Sample]):
     data: ScanSource
     items: list[Item]
     numbers: Mapping[str, int]  # of the class of each value in the label field
-    regions: Sequence[Box] | None = None  # one for each item
+    regions: Sequence[Rectangle] | None = None  # one for each item
     crop: bool = False
 
     def __len__(self) -> int:
@@ -61,7 +61,9 @@ class ScanSamples(Sequence[Sample]):
         region = self._region(place)
         side = self.data._crops.side if self.crop else None
         if side and len(scan.cells_in(region)):
-            rows = scan.rows_in(Box.around(self._centre(place, scan, region), side).within(region))
+            rows = scan.rows_in(
+                Rectangle.around(self._centre(place, scan, region), side).within(region)
+            )
         else:
             rows = in_file_order(scan.rows_in(region))
         return self._sample(self.items[place], scan, rows)
@@ -70,7 +72,7 @@ class ScanSamples(Sequence[Sample]):
         """Each scan once, without crops."""
         return replace(self, crop=False)
 
-    def tiles(self, tiling: Tiling) -> "Tiles":
+    def tiles(self, tiling: TileSettings) -> "ScanTiles":
         """Each point once with its answer. Where it is only in a tile's margin, it has none."""
         tiles: list[_Tile] = []
         for place, scan in enumerate(map(self.data._scan_of, self.items)):
@@ -79,7 +81,7 @@ class ScanSamples(Sequence[Sample]):
                 is_crowded = tiling.is_crowded(core.grown(tiling.margin).within(region), [scan])
                 portions = tiling.portions(scan, core.within(region)) if is_crowded else [None]
                 tiles += [_Tile(place, core, cells) for cells in portions]
-        return Tiles(self, tiling, tiles)
+        return ScanTiles(self, tiling, tiles)
 
     def all_targets(self) -> Iterator[dict[str, Target]]:
         """Of each point once, a bounded number at a time."""
@@ -121,10 +123,10 @@ class ScanSamples(Sequence[Sample]):
         classes = np.array([self.numbers.get(value, -1) for value in scan.facts["values"]] or [-1])
         return classes.take(rows["code"])
 
-    def _region(self, place: int) -> Box:
+    def _region(self, place: int) -> Rectangle:
         return EVERYWHERE if self.regions is None else self.regions[place]
 
-    def _centre(self, place: int, scan: Scan, region: Box) -> Array:
+    def _centre(self, place: int, scan: Scan, region: Rectangle) -> Array:
         """A random point: first its cell is drawn, so that no other cell is read."""
         by_class = self.data.balance and self._cell_rarities[place].any()
         while True:
@@ -145,23 +147,25 @@ class ScanSamples(Sequence[Sample]):
             sums.append(np.array([values.sum() for values in rarities]))
         return sums
 
-    def _rarities(self, scan: Scan, region: Box, rows: Array) -> Array:
+    def _rarities(self, scan: Scan, region: Rectangle, rows: Array) -> Array:
         rarities: Array = self.data.class_rarities[self._labels(scan, rows)]
         return np.where(region.contains(scan.positions(rows)), rarities, 0)
 
 
 class _Tile(NamedTuple):
     place: int  # of its scan
-    core: Box
+    core: Rectangle
     cells: Array | None  # those that it scores, if the core is too crowded for one sample
 
 
 @dataclass
-class Tiles(Sequence[Sample]):
+class ScanTiles(Sequence[Sample]):
     scans: ScanSamples
-    tiling: Tiling
+    tiling: TileSettings
     tiles: list[_Tile]
-    _merged: tuple[Box, SiteMeans] | None = field(default=None, repr=False)  # of the last core
+    _merged: tuple[Rectangle, SiteMeans] | None = field(
+        default=None, repr=False
+    )  # of the last core
 
     def __len__(self) -> int:
         return len(self.tiles)
@@ -184,7 +188,7 @@ class Tiles(Sequence[Sample]):
             target.values[in_margin] = target.missing
         return replace(sample, origin=self.tiling.origin(scan))
 
-    def _sites_of(self, scan: Scan, core: Box, seen: Box) -> SiteMeans:
+    def _sites_of(self, scan: Scan, core: Rectangle, seen: Rectangle) -> SiteMeans:
         if self._merged is None or self._merged[0] is not core:
             assert self.tiling.merged_size is not None
             pieces = (self.scans.data._coded(scan, rows) for rows in scan.pieces(seen))

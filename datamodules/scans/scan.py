@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..cache import Entry, Record
-from ..features import depends_on_sensor
-from ..samples import Array
-from ..scales import Scales
-from ..spool import Spool
-from .boxes import EVERYWHERE, Box
+from ..core.samples import Array
+from ..core.spool import Spool
+from ..reading.features import depends_on_sensor
+from ..reading.scales import Scales
+from ..sources.cache import Entry, Record
+from .boxes import EVERYWHERE, Rectangle
 from .sensors import Curve, Histogram, sensor_free_curve
 
 Spans = Sequence[tuple[int, int]]
@@ -78,14 +78,14 @@ class Scan:
         spans = zip(self._edges[:-1][cells].tolist(), self._edges[1:][cells].tolist(), strict=True)
         return np.frombuffer(self._read(list(spans)), self._dtype)
 
-    def cells_in(self, box: Box) -> Array:
+    def cells_in(self, box: Rectangle) -> Array:
         return np.flatnonzero(box.meets(self.lows, self.highs))
 
-    def rows_in(self, box: Box, cells: Array | None = None) -> Array:
+    def rows_in(self, box: Rectangle, cells: Array | None = None) -> Array:
         """Read the rows in a box; with `cells`, only those of these cells."""
         return self._inside(box, self.cell_rows(self.cells_in(box) if cells is None else cells))
 
-    def pieces(self, box: Box = EVERYWHERE) -> Iterator[Array]:
+    def pieces(self, box: Rectangle = EVERYWHERE) -> Iterator[Array]:
         """The rows in a box, in parts of bounded size. There is always one."""
         cells = self.cells_in(box)
         for start in range(0, max(len(cells), 1), _CELLS_AT_A_TIME):
@@ -104,7 +104,7 @@ class Scan:
         part.curves = self.curves
         return part
 
-    def _inside(self, box: Box, rows: Array) -> Array:
+    def _inside(self, box: Rectangle, rows: Array) -> Array:
         if box is EVERYWHERE:
             return rows
         return rows.take(np.flatnonzero(box.contains(self.positions(rows))))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..features import is_colour, is_intensity, is_of_returns, value_without_sensor
-from ..samples import Array
+from ..core.samples import Array
+from ..reading.features import is_colour, is_intensity, is_of_returns, value_without_sensor
 
 Curve = Callable[[Array], Array]
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import note
-from ..samples import Array
+from ..core.errors import note
+from ..core.samples import Array
 from .scan import Scan
 
 _FAR = 1000  # times the width of the densest part of a scan

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 from ..splits.record import Strip
-from .boxes import EVERYWHERE, Box
+from .boxes import EVERYWHERE, Rectangle
 from .scan import Scan
 
 # Gives the number of each row's class in a scan, or -1.
@@ -15,7 +15,7 @@ Labels = Callable[[Scan, Array], Array]
 _MOST_PLACES = 16  # along an axis
 
 
-def regions_of(scan: Scan, strip: Strip) -> tuple[Box, list[Box]]:
+def regions_of(scan: Scan, strip: Strip) -> tuple[Rectangle, list[Rectangle]]:
     """The strip, and the one or two regions beside it that train."""
     edges = np.zeros(2)
     if len(scan):
@@ -23,8 +23,8 @@ def regions_of(scan: Scan, strip: Strip) -> tuple[Box, list[Box]]:
     low = edges[0] if strip.start > 0 else -np.inf
     high = edges[1] if strip.stop < 1 else np.inf
 
-    def between(start: float, stop: float) -> Box:
-        box = Box(EVERYWHERE.low.copy(), EVERYWHERE.high.copy())
+    def between(start: float, stop: float) -> Rectangle:
+        box = Rectangle(EVERYWHERE.low.copy(), EVERYWHERE.high.copy())
         box.low[strip.axis], box.high[strip.axis] = start, stop
         return box
 

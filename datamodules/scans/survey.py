@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from ..errors import DataError, note
+from ..core.errors import DataError, note
+from ..core.samples import Array, CodedSample
+from ..core.spool import Shelf
 from ..formats.guards import reading
-from ..formats.las_header import open_las
+from ..formats.las.header import open_las
 from ..formats.remarks import Remark, collecting
-from ..frames import Frame
-from ..samples import Array, CodedSample
-from ..spool import Shelf
+from ..reading.frames import Frame
 from .halos import Halo
 from .inputs import ScanInputs
 from .neighbours import components, find_pairs, sensor_groups

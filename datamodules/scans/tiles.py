@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..encoders import is_too_wide_to_centre
-from ..samples import Array
-from .boxes import EVERYWHERE, Box
+from ..core.samples import Array
+from ..encoders.grid import is_too_wide_to_centre
+from .boxes import EVERYWHERE, Rectangle
 from .merging import count_sites
 from .scan import Scan
 
@@ -23,7 +23,7 @@ _POINTS_PER_SITE = 3  # in an ordinary scan, where a site costs about as much as
 _CROWDED = 1.5  # times the points that a tile should have
 
 
-class Tiling(NamedTuple):
+class TileSettings(NamedTuple):
     """How scans are cut.
 
     Attributes:
@@ -39,7 +39,7 @@ class Tiling(NamedTuple):
     voxel_size: Array
     merged_size: Array | None = None
 
-    def cores(self, scan: Scan, region: Box = EVERYWHERE) -> list[Box]:
+    def cores(self, scan: Scan, region: Rectangle = EVERYWHERE) -> list[Rectangle]:
         """Boxes that cover the plane. `EVERYWHERE` if the scan's points in a region fit one tile.
 
         Tiles are filled to the limit, so that memory does not depend on the size of the scan.
@@ -55,7 +55,7 @@ class Tiling(NamedTuple):
             sites = [count_sites(scan.positions(own), self.merged_size) for own in rows]
             counts = np.minimum(counts, _POINTS_PER_SITE * np.array(sites))
             if counts.sum() <= self.most_points:
-                return [Box(*EVERYWHERE)]
+                return [Rectangle(*EVERYWHERE)]
             area *= points / counts.sum()
         side = max(math.sqrt(area) - 2 * margin, margin)
         across = int(np.argmin(np.ptp(marks, axis=0)))  # bands run the long way, as corridors do
@@ -66,15 +66,17 @@ class Tiling(NamedTuple):
             is_near = (sideways > left - margin) & (sideways <= right + margin)
             cuts = _cuts(along[is_near], counts[is_near], margin, self.most_points)
             for start, stop in _between(cuts):
-                cores.append(Box(np.array([left, start])[axes], np.array([right, stop])[axes]))
+                cores.append(
+                    Rectangle(np.array([left, start])[axes], np.array([right, stop])[axes])
+                )
         return cores
 
-    def is_crowded(self, seen: Box, scans: Sequence[Scan]) -> bool:
+    def is_crowded(self, seen: Rectangle, scans: Sequence[Scan]) -> bool:
         """Whether a tile has too many points to hold, so that those of each site are merged."""
         count = sum(scan.counts[seen.contains(scan.marks)].sum() for scan in scans)
         return self.merged_size is not None and count > _CROWDED * self.most_points
 
-    def portions(self, scan: Scan, core: Box) -> list[Array]:
+    def portions(self, scan: Scan, core: Rectangle) -> list[Array]:
         """Divide the cells of a crowded tile's core into lists that each fit in memory."""
         cells = scan.cells_in(core)
         numbers = (scan.counts[cells].cumsum() - 1) // self.most_points

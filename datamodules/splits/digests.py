@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ..samples import Array
+from ..core.samples import Array
 
 DIGEST_LETTERS = 8  # 48 bits: a million samples against a million others meet once in 280 times
 

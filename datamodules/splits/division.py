@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import DataError, note
-from ..samples import Array
+from ..core.errors import DataError, note
+from ..core.samples import Array
 from .draws import Pool
 from .groups import join_groups
 from .record import SPLITS, SampleId, SplitRecord, Strip

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..errors import DataError
-from ..samples import Array
-from ..splitting import fold_draw, stratified_draw
+from ..core.errors import DataError
+from ..core.samples import Array
+from .splitting import fold_draw, stratified_draw
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from ..errors import DataError
-from ..samples import Array
+from ..core.errors import DataError
+from ..core.samples import Array
 
 # The end of what the scans of one drive or room share in their paths: SemanticKITTI's sequences,
 # KITTI's raw drives, and ScanNet's repeated scans of a scene.

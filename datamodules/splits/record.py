@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..errors import DataError
+from ..core.errors import DataError
 from .digests import DIGEST_LETTERS
 
 # Of two splits that one sample has been in, the earlier here counts.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..splitting import fold_draw, stratified_draw
 from .division import FEWEST_SCANS_TO_HOLD_OUT, Candidates, Division, Draws
 from .record import Strip
+from .splitting import fold_draw, stratified_draw
 
 
 def as_drawn_then(samples: Candidates, draws: Draws) -> Division:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..box import Box, IndexedCoords, reach_of, window_box
-from ..geometry import Geometry, Size
+from ..common.box import Box, IndexedCoords, reach_of, window_box
+from ..common.geometry import Geometry, Size
 from .kernel_map import window_shifts
 from .library import call, call_for_result, int64_array
 from .sites import packing, reach_axes

@@ -1,7 +1,7 @@
 from torch import Tensor
 
-from ..interface import NO_NORM, Norm
-from ..precision import cast, widen
+from ..common.interface import NO_NORM, Norm
+from ..common.precision import cast, widen
 from .library import call
 from .memory import new_result
 from .weight_layout import volume_and_steps

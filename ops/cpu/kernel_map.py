@@ -5,8 +5,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from ..box import Box, IndexedCoords
-from ..geometry import Geometry
+from ..common.box import Box, IndexedCoords
+from ..common.geometry import Geometry
 from .library import call_for_result, int64_array
 from .sites import packing
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from sparselight.forks import FORKS
 
-from ..transforms import UnsupportedTransform
+from ..common.tracers import UnsupportedTransform
 from .signatures import SIGNATURES, Pending, c_types, parameters
 
 _ISA_VARIABLE = "SPARSELIGHT_CPU_ISA"

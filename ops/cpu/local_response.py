@@ -1,7 +1,7 @@
 from torch import Tensor
 
-from ..interface import Response
-from ..precision import cast, widen
+from ..common.interface import Response
+from ..common.precision import cast, widen
 from .library import call
 from .memory import new_result
 

@@ -1,7 +1,7 @@
 from torch import Tensor
 
-from ..interface import Norm
-from ..precision import WIDE_TYPES, cast, widen
+from ..common.interface import Norm
+from ..common.precision import WIDE_TYPES, cast, widen
 from .library import call
 from .memory import new_result
 

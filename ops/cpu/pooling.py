@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from ..precision import cast, widen
+from ..common.precision import cast, widen
 from .library import call
 from .memory import new_result
 

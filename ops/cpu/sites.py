@@ -4,8 +4,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from ..box import Box
-from ..geometry import Geometry
+from ..common.box import Box
+from ..common.geometry import Geometry
 from .library import call, call_for_result, int64_array
 
 

@@ -4,8 +4,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from .. import reference
-from ..finishing import finish_in_place
-from ..precision import cast
+from ..common.finishing import finish_in_place
+from ..common.precision import cast
 from . import depthwise
 from . import plan as plans
 from .driver import Field, architecture, multiprocessors
@@ -13,7 +13,7 @@ from .library import load
 from .packing import pack_weight, packed_layout
 from .tile_table import TABLE
 from .tiling import (
-    Layer,
+    LayerSizes,
     Tiling,
     arithmetic_of,
     layer_of,
@@ -125,7 +125,9 @@ def _held_sums(variant: Variant) -> int:
     return copies * variant.tile**2
 
 
-def _split_tiles(tiling: Tiling, layer: Layer, like: Tensor, tile_size: int) -> tuple[Field, ...]:
+def _split_tiles(
+    tiling: Tiling, layer: LayerSizes, like: Tensor, tile_size: int
+) -> tuple[Field, ...]:
     """The struct `SplitTiles`."""
     if tiling.parts == 1:
         return None, 0, 1
@@ -133,7 +135,7 @@ def _split_tiles(tiling: Tiling, layer: Layer, like: Tensor, tile_size: int) -> 
     return like.new_empty(size, dtype=layer.wide), tiling.tiles, tiling.parts
 
 
-def _in_whole_chunks(matrix: Tensor, layer: Layer) -> Tensor:
+def _in_whole_chunks(matrix: Tensor, layer: LayerSizes) -> Tensor:
     """Pad each group's channels with zeros, so that any width gets 128-bit loads."""
     rows, groups, width = matrix.shape[0], layer.groups, matrix.shape[1] // layer.groups
     if missing := -width % layer.chunk:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..precision import wide_type
-from ..torch_internals import current_stream
+from ..common.precision import wide_type
+from ..common.torch_internals import current_stream
 from .signatures import SIGNATURES
 from .variants import CHUNK_BYTES, THREADS, Variant, divide_up
 

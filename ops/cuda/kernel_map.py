@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from .. import reference
-from ..box import Box, IndexedCoords
-from ..geometry import Geometry
+from ..common.box import Box, IndexedCoords
+from ..common.geometry import Geometry
 from . import plan as plans
 from .driver import Module
 from .library import load

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import torch
 
-from ..self_check import Disagreement
+from ..reference.self_check import Disagreement
 from . import compiler
 from .driver import KernelRefused, Module, architecture, discard_counters, is_capturing
 from .variants import Variant

@@ -1,8 +1,8 @@
 from torch import Tensor
 
 from .. import reference
-from ..interface import Response
-from ..precision import wide_type
+from ..common.interface import Response
+from ..common.precision import wide_type
 from .driver import Field
 from .library import load
 from .variants import Variant

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from .. import reference
-from ..finishing import Running, finish_in_place
-from ..interface import Norm
-from ..precision import wide_type
+from ..common.finishing import Running, finish_in_place
+from ..common.interface import Norm
+from ..common.precision import wide_type
 from .driver import Field, multiprocessors
 from .library import load
 from .variants import THREADS, Variant, by_vector, divide_up, strips_of

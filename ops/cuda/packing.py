@@ -8,12 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..precision import cast
+from ..common.precision import cast
 from .driver import Field, Module, architecture
 from .library import load
 from .signatures import MOST_WEIGHTS
 from .tile_table import TABLE
-from .tiling import Layer, arithmetic_of, convolution_variant, layer_of
+from .tiling import LayerSizes, arithmetic_of, convolution_variant, layer_of
 from .variants import THREADS, divide_up
 
 
@@ -24,7 +24,7 @@ class Packing(NamedTuple):
 
 
 @cache
-def packed_layout(layer: Layer, tile: int, depth: int) -> tuple[torch.Size, int]:
+def packed_layout(layer: LayerSizes, tile: int, depth: int) -> tuple[torch.Size, int]:
     """The shape of a packed weight, and the blocks that pack it, with a thread for each chunk."""
     tiles, slices = divide_up(layer.outputs, tile), divide_up(layer.inputs, depth * layer.chunk)
     chunks = torch.Size((layer.groups, layer.volume, tiles, slices, depth, tile))
@@ -32,7 +32,7 @@ def packed_layout(layer: Layer, tile: int, depth: int) -> tuple[torch.Size, int]
 
 
 def pack_weight(
-    kernels: Module, weight: Tensor, layer: Layer, transposed: bool, tile: int, depth: int
+    kernels: Module, weight: Tensor, layer: LayerSizes, transposed: bool, tile: int, depth: int
 ) -> Tensor:
     packing = prepare_packing(weight, layer, transposed, tile, depth)
     kernels.launch("pack_weight", packing.blocks, *packing.fields)
@@ -75,7 +75,7 @@ def pack_together(kernels: Module, packings: Sequence[Packing]) -> None:
 
 
 def prepare_packing(
-    weight: Tensor, layer: Layer, transposed: bool, tile: int, depth: int
+    weight: Tensor, layer: LayerSizes, transposed: bool, tile: int, depth: int
 ) -> Packing:
     shape, blocks = packed_layout(layer, tile, depth)
     packed = weight.new_empty(shape, dtype=layer.dtype)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .. import reference
-from ..precision import cast, wide_type
+from ..common.precision import cast, wide_type
 from . import plan as plans
 from .driver import Module
 from .library import load

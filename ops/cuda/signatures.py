@@ -8,7 +8,7 @@ a kernel may write if the letter is a capital:
     i: int32                  l: int64                   v: any
 """
 
-from ..geometry import MAX_DIM
+from ..common.geometry import MAX_DIM
 
 MOST_WEIGHTS = 40
 

@@ -2,8 +2,8 @@ import torch
 from torch import Tensor
 
 from .. import reference
-from ..box import Box, fan_out_of
-from ..geometry import MAX_DIM, Geometry
+from ..common.box import Box, fan_out_of
+from ..common.geometry import MAX_DIM, Geometry
 from .driver import Module
 from .library import load
 from .variants import Variant

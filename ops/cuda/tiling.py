@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from ..precision import uses_tf32, wide_type
+from ..common.precision import uses_tf32, wide_type
 from .tile_table import Tiles
 from .variants import THREADS, Variant, chunk_length, divide_up
 
@@ -18,7 +18,7 @@ _FEWEST_STEPS = 2  # in a part; with fewer, no load would overlap a product
 _USUAL_PART = 512  # pairs that make writing a large tile's partial sums worth it
 
 
-class Layer(NamedTuple):
+class LayerSizes(NamedTuple):
     """A convolution's sizes, and what follows from them. The channels are those of one group."""
 
     dtype: torch.dtype
@@ -56,14 +56,14 @@ def arithmetic_of(dtype: torch.dtype, architecture: int) -> str:
 @cache
 def layer_of(
     shape: torch.Size, groups: int, transposed: bool, dtype: torch.dtype, arithmetic: str
-) -> Layer:
+) -> LayerSizes:
     """Of a convolution whose weight has this shape."""
     first, second = shape[0] // groups, shape[1]
     outputs, inputs = (second, first) if transposed else (first, second)
     types = (dtype, wide_type(dtype), chunk_length(dtype), arithmetic)
     key, grad_key = ((arithmetic, _nearest_width(n)) for n in (outputs, min(outputs, inputs)))
     sizes = (groups, shape[2:].numel(), outputs, inputs)
-    return Layer(*types, *sizes, outputs * inputs == 1, key, grad_key)
+    return LayerSizes(*types, *sizes, outputs * inputs == 1, key, grad_key)
 
 
 def _nearest_width(channels: int) -> int:
@@ -83,14 +83,18 @@ def weight_grad_variant(dtype: torch.dtype, arithmetic: str, side: int) -> Varia
     return Variant("weight_grad", dtype, 1, side, arithmetic in ("half", "tf32"), pairs)
 
 
-def convolution_tiling(variant: Variant, layer: Layer, rows: int, wanted_blocks: int) -> Tiling:
+def convolution_tiling(
+    variant: Variant, layer: LayerSizes, rows: int, wanted_blocks: int
+) -> Tiling:
     tiles = divide_up(rows, variant.height) * layer.groups * divide_up(layer.outputs, variant.tile)
     steps = layer.volume * divide_up(layer.inputs, variant.depth * layer.chunk)
     parts = min(wanted_blocks // max(tiles, 1), steps // _FEWEST_STEPS, _MOST_PARTS)
     return Tiling(variant, tiles, max(parts, 1))
 
 
-def weight_grad_tiling(variant: Variant, layer: Layer, pairs: int, wanted_blocks: int) -> Tiling:
+def weight_grad_tiling(
+    variant: Variant, layer: LayerSizes, pairs: int, wanted_blocks: int
+) -> Tiling:
     """Only the device knows an offset's pairs, so there are blocks for the most it can have."""
     squares = divide_up(layer.outputs, variant.tile) * divide_up(layer.inputs, variant.tile)
     tiles = layer.volume * layer.groups * squares
@@ -100,7 +104,7 @@ def weight_grad_tiling(variant: Variant, layer: Layer, pairs: int, wanted_blocks
 
 
 @lru_cache(maxsize=256)
-def tile_convolution(row: Tiles, layer: Layer, rows: int, multiprocessors: int) -> Tiling:
+def tile_convolution(row: Tiles, layer: LayerSizes, rows: int, multiprocessors: int) -> Tiling:
     """A lower tile comes before a split, which has partial sums to write and read."""
     wanted_blocks = row.blocks * multiprocessors
     for height in row.heights:
@@ -112,7 +116,7 @@ def tile_convolution(row: Tiles, layer: Layer, rows: int, multiprocessors: int) 
 
 
 @lru_cache(maxsize=256)
-def tile_weight_grad(row: Tiles, layer: Layer, pairs: int, multiprocessors: int) -> Tiling:
+def tile_weight_grad(row: Tiles, layer: LayerSizes, pairs: int, multiprocessors: int) -> Tiling:
     """`pairs` is the most that an offset can have, and at least 1."""
     for side in row.grad_sides:
         variant = weight_grad_variant(layer.dtype, layer.arithmetic, side)

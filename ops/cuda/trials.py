@@ -8,15 +8,24 @@ import torch
 from torch import Tensor
 
 from .. import reference
-from ..finishing import Running, finish_in_place
-from ..interface import Norm
-from ..precision import wide_type
-from ..self_check import CHECKS, Case, Check, Disagreement, compare, eighths, operands, windows
+from ..common.finishing import Running, finish_in_place
+from ..common.interface import Norm
+from ..common.precision import wide_type
+from ..reference.self_check import (
+    CHECKS,
+    Case,
+    Check,
+    Disagreement,
+    compare,
+    eighths,
+    operands,
+    windows,
+)
 from . import plan as plans
 from .convolution import convolve_and_finish, weight_grad
 from .library import load
 from .packing import pack_together, prepare_packing
-from .tiling import Layer, convolution_tiling, layer_of, weight_grad_tiling
+from .tiling import LayerSizes, convolution_tiling, layer_of, weight_grad_tiling
 from .variants import Variant
 
 _ENOUGH_BLOCKS = 10**6  # so that a product is split as finely as it can be
@@ -61,7 +70,7 @@ def _try_matrix_product(cuda: Any, variant: Variant, device: torch.device) -> No
         compare(check, backend, device, case)
 
 
-def _layer(variant: Variant, weight: Tensor, groups: int, transposed: bool) -> Layer:
+def _layer(variant: Variant, weight: Tensor, groups: int, transposed: bool) -> LayerSizes:
     return layer_of(weight.shape, groups, transposed, variant.dtype, "")
 
 

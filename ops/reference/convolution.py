@@ -3,7 +3,7 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch import Tensor
 
-from ..precision import widen
+from ..common.precision import widen
 from .kernel_map import by_offset
 
 

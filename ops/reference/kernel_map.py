@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..box import Box, IndexedCoords
-from ..geometry import Geometry, taps
+from ..common.box import Box, IndexedCoords
+from ..common.geometry import Geometry, taps
 
 _QUERIES_AT_ONCE = 2**22
 

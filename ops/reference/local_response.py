@@ -1,8 +1,8 @@
 from torch import Tensor
 from torch.nn import functional
 
-from ..interface import Response
-from ..precision import widen
+from ..common.interface import Response
+from ..common.precision import widen
 
 
 def local_response(x: Tensor, response: Response) -> Tensor:

@@ -2,8 +2,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..interface import Norm
-from ..precision import widen
+from ..common.interface import Norm
+from ..common.precision import widen
 
 
 def moments(features: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from ..precision import widen
+from ..common.precision import widen
 
 
 def sum_pool(features: Tensor, plan: Tensor, rows: int) -> Tensor:

@@ -1,8 +1,8 @@
 import torch
 from torch import Tensor
 
-from ..box import Box
-from ..geometry import Geometry
+from ..common.box import Box
+from ..common.geometry import Geometry
 
 
 def bounds(coords: Tensor) -> Tensor:

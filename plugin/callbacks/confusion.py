@@ -9,13 +9,13 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from sparselight.ops.geometry import whole_number
+from sparselight.ops.common.geometry import whole_number
 
 from ..utils.pictures import render, tile
 from ..utils.result_files import confusion_tables
 from ..utils.table import format_table
 from . import confusion_report as report
-from .boards import class_names, has_logits, inputs_of, is_due, show, split_of, writers
+from .reporting import class_names, has_logits, inputs_of, is_due, show, split_of, writers
 
 _RIGHT, _WRONG = (0.1, 0.7, 0.2), (0.9, 0.1, 0.1)
 

@@ -8,7 +8,7 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor, nn
 
-from ..inspection.tracking import Tracker, tensors_in
+from ..profiling.tracking import Tracker, tensors_in
 
 
 class NonFiniteError(RuntimeError):

@@ -6,10 +6,10 @@ from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from ..inspection import compare_backends, count_costs, time_layers
-from ..inspection.costs import Costs
-from ..inspection.timers import Timings
-from .boards import inputs_of, split_of
+from ..profiling import compare_backends, count_costs, time_layers
+from ..profiling.costs import Costs
+from ..profiling.timers import Timings
+from .reporting import inputs_of, split_of
 
 
 class Inspection(Callback):

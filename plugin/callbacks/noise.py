@@ -9,15 +9,15 @@ from matplotlib.figure import Figure
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from sparselight.datamodules.noise import check_distribution, sample_noise
+from sparselight.datamodules.core.noise import check_distribution, sample_noise
 from sparselight.ops import SparseTensor
-from sparselight.ops.geometry import whole_number
+from sparselight.ops.common.geometry import whole_number
 
 from ..nn.layer import features_of, map_features
 from ..tasks.classification import ClassTask
 from ..tasks.task import Task
 from ..utils.pictures import GREY, render, tile
-from .boards import inputs_of, is_due, show, writers
+from .reporting import inputs_of, is_due, show, writers
 
 _COLUMNS = 8
 _BLUE = (0.2, 0.5, 1.0)

@@ -7,14 +7,14 @@ from matplotlib.figure import Figure
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from sparselight.datamodules import PointBatch, TargetBatch
-from sparselight.datamodules.samples import Array
-from sparselight.datamodules.targets import LABEL
+from sparselight.datamodules.core.samples import Array
+from sparselight.datamodules.core.targets import LABEL
 from sparselight.ops import SparseTensor
 
 from ..utils.figures import add_class_legend, class_colours, height_colours, without_glyph_warnings
 from ..utils.pictures import render, tile
 from ..utils.point_drawing import draw_from_the_air, near_middle
-from .boards import class_names, inputs_of, label_map_of, show, writers
+from .reporting import class_names, inputs_of, label_map_of, show, writers
 
 _MOST_SCANS = 4
 

@@ -19,7 +19,7 @@ from ..tasks.task import TASKS, Task
 from ..utils import nested
 from ..utils.files import write_bytes
 from ..utils.registry import users_modules
-from .boards import class_names
+from .reporting import class_names
 
 
 class Sanitation(Callback):

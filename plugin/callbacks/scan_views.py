@@ -10,18 +10,18 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from torch.utils.data import ConcatDataset
 
 from sparselight.datamodules import PointBatch, Sample, TargetBatch
-from sparselight.datamodules.loading import Batches
-from sparselight.datamodules.samples import Array
+from sparselight.datamodules.batching.loading import Batches
+from sparselight.datamodules.core.samples import Array
 from sparselight.datamodules.scans import ScanData
-from sparselight.datamodules.scans.samples import ScanSamples, Tiles
-from sparselight.ops.geometry import whole_number
+from sparselight.datamodules.scans.samples import ScanSamples, ScanTiles
+from sparselight.ops.common.geometry import whole_number
 
-from ..prediction.scan_picture import draw_scan, views_of
-from ..prediction.shown import ShownPoints
-from ..prediction.shown_axes import PLAIN_AXES, AxisNames, in_own_units
+from ..prediction.scans.picture import draw_scan, views_of
+from ..prediction.scans.picture_axes import PLAIN_AXES, AxisNames, in_own_units
+from ..prediction.scans.picture_points import ShownPoints
 from ..utils.figures import class_colours, without_glyph_warnings
 from ..utils.point_drawing import near_middle
-from .boards import class_names, has_logits, inputs_of, is_due, label_map_of, split_of, writers
+from .reporting import class_names, has_logits, inputs_of, is_due, label_map_of, split_of, writers
 
 _MOST_IN_3D = 60_000  # points
 
@@ -98,7 +98,7 @@ def _as_in_its_file(samples: Any, row: int, points: Array) -> tuple[Array, AxisN
     while isinstance(samples, ConcatDataset):
         part = bisect_right(samples.cumulative_sizes, row)
         samples, row = samples.datasets[part], row - [0, *samples.cumulative_sizes][part]
-    if isinstance(samples, Tiles):
+    if isinstance(samples, ScanTiles):
         samples, row = samples.scans, samples.tiles[row][0]
     if not (isinstance(samples, ScanSamples) and isinstance(samples.data, ScanData)):
         return points, PLAIN_AXES

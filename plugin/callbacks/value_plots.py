@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor, distributed
 
-from sparselight.ops.geometry import whole_number
+from sparselight.ops.common.geometry import whole_number
 
 from ..utils.files import write_bytes
 from ..utils.result_files import value_plot
-from .boards import is_due, split_of, writers
+from .reporting import is_due, split_of, writers
 
 _MOST_PANELS = 16
 

@@ -11,12 +11,12 @@ from importlib import metadata
 
 import torch
 
+from sparselight.ops.common.precision import FLOAT_TYPES
 from sparselight.ops.cpu import library as cpu_library
 from sparselight.ops.cuda import cache, compiler
 from sparselight.ops.cuda import library as cuda_library
-from sparselight.ops.dispatch import BACKENDS, default_backend
-from sparselight.ops.precision import FLOAT_TYPES
-from sparselight.ops.self_check import CHECKS, Case, compare
+from sparselight.ops.reference.self_check import CHECKS, Case, compare
+from sparselight.ops.runtime.dispatch import BACKENDS, default_backend
 
 from .. import __version__
 from ..utils.errors import ConfigError

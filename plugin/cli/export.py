@@ -23,7 +23,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..models.checkpoints import export
-from ..runs.folder import MODEL
+from ..runs.folder.files import MODEL
 from ..utils.errors import ConfigError
 from ..utils.files import check_output
 from .arguments import Arguments

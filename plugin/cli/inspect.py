@@ -23,21 +23,15 @@ from typing import Any
 from sparselight.datamodules import DataError, FileData
 from sparselight.datamodules.encoding import restore_data
 from sparselight.datamodules.formats.remarks import Remark, collecting, report
-from sparselight.datamodules.labels import is_label_name
-from sparselight.datamodules.layout import SPLITS
+from sparselight.datamodules.reading.labels import is_label_name
+from sparselight.datamodules.sources.folder_structure import SPLITS
 
-from ..survey import sections
-from ..survey.advice import training_command
-from ..survey.fields import FieldRange, add_ranges, read_unlabelled
-from ..survey.guess import guess_data
-from ..survey.picture import Panel, draw_samples, panel_of, title_of, unlabelled_panel
-from ..survey.samples import (
-    count_split,
-    density_of,
-    items_of,
-    spread,
-    whole_samples,
-)
+from ..overview import sections
+from ..overview.advice import training_command
+from ..overview.fields import FieldRange, add_ranges, read_unlabelled
+from ..overview.guess import guess_data
+from ..overview.picture import Panel, draw_samples, panel_of, title_of, unlabelled_panel
+from ..overview.samples import count_split, density_of, items_of, spread, whole_samples
 from ..utils.errors import ConfigError, checking
 from ..utils.files import check_output, write_bytes
 from ..utils.project import FOLDER_FLAGS, import_user_code

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sparselight.datamodules.core.registries import KINDS
 from sparselight.datamodules.encoding import restore_data
-from sparselight.datamodules.registries import KINDS
 
 from ..models.storage import Description, read_model
 from ..utils.errors import ConfigError, checking

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from ..runs.cluster import Cluster, find_cluster
+from ..runs.cluster.destination import Destination, choosing
+from ..runs.cluster.ranks import Cluster, find_cluster
 from ..runs.config import RunConfig
-from ..runs.destination import Destination, choosing
 from ..runs.hydra_adapter import Command, Composed, Job
 from ..runs.model_inputs import with_model
 from ..utils.ownership import Writer

@@ -46,21 +46,21 @@ import torch
 from tqdm import tqdm
 
 from sparselight.datamodules import DataKind, FileData
-from sparselight.datamodules.splitting import chosen_samples
+from sparselight.datamodules.splits.splitting import chosen_samples
 
 from ..prediction import Predictor
-from ..prediction.delivery import Delivery
+from ..prediction.destinations import Outputs, names_a_file
 from ..prediction.files import predict_batches, predict_files, predict_split, table_target
-from ..prediction.places import Outputs, names_a_file
-from ..prediction.scan_files import ScanOptions
-from ..prediction.scan_tally import Tally
+from ..prediction.scans.delivery import Delivery
+from ..prediction.scans.job import ScanOptions
+from ..prediction.scans.tally import Tally
 from ..utils.errors import ConfigError, checking
 from ..utils.signals import handling
 from .arguments import Arguments
 from .model_data import KEYS, data_maker
 
 if TYPE_CHECKING:
-    from ..runs.cluster import Cluster
+    from ..runs.cluster.ranks import Cluster
 
 _DELIVERY_KEYS = ("codes", "replace", "keep", "min_confidence", "allow_unlike", "allow_unchanged")
 _SCAN_KEYS = ("field", *_DELIVERY_KEYS, "picture", "neighbours")
@@ -115,7 +115,7 @@ def _place(arguments: Arguments, key: str) -> Path:
 def _launched() -> "Cluster | None":
     if not any(name in os.environ for name in _LAUNCHERS_SET):
         return None
-    from ..runs.cluster import launched_cluster
+    from ..runs.cluster.ranks import launched_cluster
 
     cluster = launched_cluster()
     return cluster if cluster.size > 1 else None

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-from ..runs import folder as files
-from ..runs.cluster import Cluster
+from ..runs.cluster.destination import Destination
+from ..runs.cluster.process import death_by, run_in_processes
+from ..runs.cluster.ranks import Cluster
+from ..runs.cluster.slurm import requeueing
 from ..runs.config import RunConfig
-from ..runs.destination import Destination
+from ..runs.folder import files
 from ..runs.hydra_adapter import Command, Composed, compose_for_run
-from ..runs.process import death_by, run_in_processes
 from ..runs.quiet import quieten_lightning
-from ..runs.slurm import requeueing
 from ..utils.errors import RunError
 from .console import print_run
 from .placement import cluster_of, config_of, destination_of

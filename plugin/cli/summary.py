@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import nn
 
-from ..inspection import count_costs
-from ..inspection.costs import Costs
 from ..nn import BatchNorm
+from ..profiling import count_costs
+from ..profiling.costs import Costs
 from ..runs.assemble import example_inputs, make_data, make_network, output_names
-from ..runs.cluster import Cluster
+from ..runs.cluster.ranks import Cluster
 from ..runs.hydra_adapter import Command, Composed
 from ..tasks import DataView
 from ..utils.errors import checking

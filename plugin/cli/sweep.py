@@ -6,7 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..runs.cluster import Cluster
+from ..runs.cluster.process import usable_cores
+from ..runs.cluster.ranks import Cluster
+from ..runs.cluster.slurm import requeueing
 from ..runs.config import RunConfig
 from ..runs.hydra_adapter import (
     Command,
@@ -17,8 +19,6 @@ from ..runs.hydra_adapter import (
     quoted,
     surviving_lost_jobs,
 )
-from ..runs.process import usable_cores
-from ..runs.slurm import requeueing
 from ..sweeps import folder as files
 from ..sweeps import trials
 from ..sweeps.comparing import defines

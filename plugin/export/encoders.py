@@ -21,7 +21,7 @@ from sparselight.datamodules import (
     VoxelEncoder,
 )
 from sparselight.ops import SparseTensor, max_pool, voxelize
-from sparselight.ops.traced.keys import bounds, row_numbers, take, true_rows
+from sparselight.ops.core.traced.keys import bounds, row_numbers, take, true_rows
 
 Encoded = tuple[SparseTensor, Tensor]  # the network's input, and each point's site
 

@@ -5,17 +5,17 @@ import math
 import torch
 from torch import Tensor
 
-from sparselight.datamodules.features import (
+from sparselight.datamodules.reading.features import (
     FeatureCoding,
     depends_on_sensor,
     is_of_returns,
     is_same_field,
     value_without_sensor,
 )
+from sparselight.datamodules.reading.unseen import Texts
 from sparselight.datamodules.scans.cells import CELL_POINTS
 from sparselight.datamodules.scans.sensors import KNOTS, MIDDLE_RANK, is_ranked
-from sparselight.datamodules.unseen import Texts
-from sparselight.ops.traced.keys import bounds, row_numbers, select, with_last_row
+from sparselight.ops.core.traced.keys import bounds, row_numbers, select, with_last_row
 
 RETURN_FIELDS = ("return_number", "number_of_returns")
 

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sparselight.datamodules.inputs import InputShape
+from sparselight.datamodules.kinds.inputs import InputShape
 from sparselight.ops import SparseTensor, sum_pool
-from sparselight.ops.tensor import sites_of
-from sparselight.ops.traced.checks import checked
-from sparselight.ops.traced.keys import row_numbers, true_rows, with_last_row
-from sparselight.ops.transforms import is_exporting
+from sparselight.ops.common.tracers import is_exporting
+from sparselight.ops.core.tensor import sites_of
+from sparselight.ops.core.traced.checks import checked
+from sparselight.ops.core.traced.keys import row_numbers, true_rows, with_last_row
 
 from ..prediction.decoders import ClassDecoder, Decoder, ValueDecoder
 from .preparation import Preparation

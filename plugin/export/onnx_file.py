@@ -12,7 +12,7 @@ from sparselight.ops import SparseTensor
 from ..utils.files import check_output, write_bytes
 from ..utils.imports import extra_advice
 from .errors import ExportError, quietly
-from .source import Inputs, Model, Source, source_of
+from .source import Exportable, Inputs, Model, source_of
 
 _EXTRA = ("onnx", "onnxscript", "onnxruntime")
 _ERRORS_ONLY = 3
@@ -66,7 +66,7 @@ def export_onnx(
     return error
 
 
-def _run(data: bytes, source: Source, inputs: Inputs) -> dict[str, Tensor]:
+def _run(data: bytes, source: Exportable, inputs: Inputs) -> dict[str, Tensor]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -7,19 +7,19 @@ import torch
 from onnxscript import ir, optimizer, rewriter
 from onnxscript.rewriter.rules.common import no_op_transpose_rule
 
-from sparselight.ops.traced.checks import RULE_KEY
-from sparselight.ops.traced.products import GATHERED_PRODUCT
+from sparselight.ops.core.traced.checks import RULE_KEY
+from sparselight.ops.core.traced.products import GATHERED_PRODUCT
 
 from .errors import ExportError, naming_layers
 from .graphs import BATCH_SIZE, UP_TO_LAST_SITE
 from .onnx_blocks import gathered_product
-from .source import Source
+from .source import Exportable
 
 _OPSET = 18
 _IR_VERSION = 8  # that of the opset; runtimes refuse one that is newer than they are
 
 
-def translated(source: Source) -> bytes:
+def translated(source: Exportable) -> bytes:
     """The bytes of its ONNX file."""
     with naming_layers(source.graph):
         program = torch.onnx.export(
@@ -57,7 +57,7 @@ def translated(source: Source) -> bytes:
     return data
 
 
-def _name_lengths(graph: ir.Graph, source: Source) -> None:
+def _name_lengths(graph: ir.Graph, source: Exportable) -> None:
     """Give the varying axes of the inputs and outputs names that a reader knows.
 
     The shapes of other values go. From equal names there, a runtime would take values for equally

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from sparselight.datamodules import DataKind, StrokeEncoder, VoxelEncoder
-from sparselight.datamodules.cloud_data import CloudData
-from sparselight.datamodules.features import is_of_returns
-from sparselight.datamodules.shapes import ShapeData
-from sparselight.datamodules.transforms import always_applies
+from sparselight.datamodules.kinds.cloud_data import CloudData
+from sparselight.datamodules.kinds.shapes import ShapeData
+from sparselight.datamodules.reading.features import is_of_returns
+from sparselight.datamodules.transforms.points import always_applies
 from sparselight.ops import SparseTensor
-from sparselight.ops.traced.keys import bounds, true_rows
+from sparselight.ops.core.traced.keys import bounds, true_rows
 
 from .encoders import POINT_ENCODERS, draw_strokes
 from .errors import ExportError

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparselight.datamodules.inputs import InputShape
-from sparselight.datamodules.samples import Array
+from sparselight.datamodules.core.samples import Array
+from sparselight.datamodules.kinds.inputs import InputShape
 
 _WALKS, _SPREAD = 8, 48  # and the side of the cube in which they start
 

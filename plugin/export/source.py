@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparselight.datamodules.inputs import InputShape, shape_of
+from sparselight.datamodules.kinds.inputs import InputShape, shape_of
 from sparselight.datamodules.scans import ScanData
 from sparselight.ops import SparseTensor
 
@@ -31,7 +31,7 @@ TOLERANCE = 1e-4  # a share of the largest output, or of 1
 
 
 @dataclass(frozen=True)
-class Source:
+class Exportable:
     """What is exported.
 
     Attributes:
@@ -77,7 +77,7 @@ def source_of(
     example: SparseTensor | None,
     trust: bool,
     with_batch_size: bool = False,
-) -> Source:
+) -> Exportable:
     """The first four arguments are those of `export_onnx`.
 
     `with_batch_size` adds that input to a graph from sites that gives a row for each sample.
@@ -103,7 +103,7 @@ def source_of(
         recorded, probe = (*sites, torch.tensor(2)), (*other_sites, torch.tensor(5))
     results = graph(*probe)
     metadata["rows"] = "sites" if per_site else "samples"
-    return Source(graph, metadata, recorded, list(results), probe, next(iter(results.values())))
+    return Exportable(graph, metadata, recorded, list(results), probe, next(iter(results.values())))
 
 
 def _from_points(
@@ -112,7 +112,7 @@ def _from_points(
     metadata: dict[str, Any],
     predictor: Predictor,
     generator: np.random.Generator,
-) -> Source:
+) -> Exportable:
     preparation = preparation_of(predictor.data, metadata["dim"])
     graph = PointGraph(network, outputs, preparation).eval()
     example, probe = preparation.random_inputs(generator), preparation.random_inputs(generator)
@@ -121,7 +121,7 @@ def _from_points(
     expected = torch.from_numpy(next(iter(results.values())))
     metadata = metadata | preparation.metadata()
     metadata["rows"] = "points" if outputs.per_point else "samples"
-    return Source(graph, metadata, example, list(results), probe, expected)
+    return Exportable(graph, metadata, example, list(results), probe, expected)
 
 
 def _opened(model: Model, trust: bool) -> tuple[nn.Module, Description]:

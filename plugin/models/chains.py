@@ -6,17 +6,17 @@ from typing import Any
 import torch
 
 from sparselight.ops import SparseTensor
-from sparselight.ops.coordinates import is_small_grid
+from sparselight.ops.common.precision import WIDE_TYPES
+from sparselight.ops.common.torch_internals import is_intercepted, version_of
+from sparselight.ops.core.coordinates import is_small_grid
+from sparselight.ops.core.tensor import unpack
 from sparselight.ops.cpu import library
 from sparselight.ops.cpu.chain import Chain, Link
 from sparselight.ops.pooling import pool_geometry
-from sparselight.ops.precision import WIDE_TYPES
-from sparselight.ops.tensor import unpack
-from sparselight.ops.torch_internals import is_intercepted, version_of
 
 from .. import nn
-from ..nn.running import run_steps
-from ..nn.steps import Call, Convolve, Run, Stack, Step
+from ..nn.execution.running import run_steps
+from ..nn.execution.steps import CallModule, Convolve, SharedState, Stack, Step
 from ..nn.torch_modules import is_hooked_or_patched
 
 # A larger batch spends its time in the kernels anyway.
@@ -43,7 +43,7 @@ class RunChain(Step):
         # The last chain, what it was built for, and the parameters that it was built from.
         self._built: tuple[Chain | None, Any, Any] = (None, None, None)
 
-    def run(self, stack: Stack, run: Run) -> None:
+    def run(self, stack: Stack, run: SharedState) -> None:
         x = stack[-1]
         chain = self._chain_for(x, run) if type(x) is SparseTensor else None
         if chain is None:
@@ -58,7 +58,7 @@ class RunChain(Step):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_built": (None, None, None)}
 
-    def _chain_for(self, x: SparseTensor, run: Run) -> Chain | None:
+    def _chain_for(self, x: SparseTensor, run: SharedState) -> Chain | None:
         features, sites, _ = unpack(x)
         if not (is_small_grid(sites.grid) and 0 < sites.count <= _MOST_SITES):
             return None
@@ -88,7 +88,7 @@ class RunChain(Step):
 
 
 def _calls(step: Step, kind: type) -> bool:
-    is_call = type(step) is Call and type(step.layer) is kind
+    is_call = type(step) is CallModule and type(step.layer) is kind
     return is_call and not is_hooked_or_patched(step.layer, forward_only=True)
 
 

@@ -8,18 +8,27 @@ import torch
 from torch.nn import Module, ModuleList
 
 from sparselight.ops import SparseTensor
-from sparselight.ops.dispatch import eager
-from sparselight.ops.sites import Sites
-from sparselight.ops.tensor import on_sites, sites_of, unpack
-from sparselight.ops.transforms import is_exporting
+from sparselight.ops.common.tracers import is_exporting
+from sparselight.ops.core.sites import Sites
+from sparselight.ops.core.tensor import on_sites, sites_of, unpack
+from sparselight.ops.runtime.dispatch import eager
 
 from .. import nn
+from ..nn.execution.folding import FoldingLowering
+from ..nn.execution.running import is_watched, run_steps
+from ..nn.execution.steps import (
+    AddValues,
+    CallModule,
+    Convolve,
+    JoinValues,
+    Keep,
+    Normalize,
+    Stack,
+    Step,
+)
 from ..nn.pooling import Pool
-from ..nn.running import is_watched, run_steps
-from ..nn.steps import Add, Call, Convolve, Join, Keep, Normalize, Stack, Step
 from ..nn.torch_modules import is_foreign
 from .chains import RunChain, chain_length
-from .folding import FoldingLowering
 
 
 def optimize_for_inference(model: Module) -> Module:
@@ -63,7 +72,7 @@ class _Optimized(Module):
         for step in steps:
             if isinstance(step, Convolve) and step.before:
                 self.layers.append(step.before.layer)
-            if step.layer is not None and not isinstance(step, Add | Join):
+            if step.layer is not None and not isinstance(step, AddValues | JoinValues):
                 self.layers.append(step.layer)
         # A tensor's parent, its link to finer sites, is read only by upsampling layers, and
         # possibly by a user's own. Without any, the finer sites of all but the output can be freed.
@@ -93,7 +102,7 @@ class _Optimized(Module):
 
     def _steps_with(self, options: dict[str, Any]) -> list[Step]:
         """The steps, with keyword arguments for the last one's layer."""
-        if not isinstance(self._last, Call | Convolve):
+        if not isinstance(self._last, CallModule | Convolve):
             raise TypeError(f"the model's last layer takes no argument {min(options)!r}")
         return [_WithOptions(s, options) if s is self._last else s for s in self._steps]
 
@@ -106,7 +115,9 @@ def _last_dense_step(steps: list[Step]) -> int:
     last, values = 0, 1
     for index, step in enumerate(steps):
         merge = step.add if isinstance(step, Normalize | Convolve) else step
-        values += isinstance(step, Keep) - (merge.count - 1 if isinstance(merge, Add | Join) else 0)
+        values += isinstance(step, Keep) - (
+            merge.count - 1 if isinstance(merge, AddValues | JoinValues) else 0
+        )
         if values == 1 and getattr(step.layer, "gives", None) in ("vector", "grid"):
             last = index
     return last

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sparselight.ops.geometry import MAX_DIM, PerAxis, per_axis, whole_number
+from sparselight.ops.common.geometry import MAX_DIM, PerAxis, per_axis, whole_number
 
 from .. import nn
 from ..utils.spelling import unknown

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from torch.nn import Module
 
-from sparselight.ops.geometry import Size
+from sparselight.ops.common.geometry import Size
 
 from ..nn.layer import Kind
 from ..nn.windows import Window, output_size, stride_of

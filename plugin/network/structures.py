@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sparselight.ops.geometry import format_size, whole_number
+from sparselight.ops.common.geometry import format_size, whole_number
 
 from .. import nn
 from .context import Built, Context, TensorInfo

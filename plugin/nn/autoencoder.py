@@ -9,9 +9,9 @@ from torch.nn import functional
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
-from sparselight.ops.dispatch import eager
+from sparselight.ops.core.tensor import unpack
+from sparselight.ops.runtime.dispatch import eager
 from sparselight.ops.selection import gather_rows, rows_of_sites
-from sparselight.ops.tensor import unpack
 
 from .containers import Sequential
 from .pointwise import Linear

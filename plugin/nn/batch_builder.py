@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from sparselight.ops import SparseTensor
-from sparselight.ops.coordinates import as_coords, first_row, group, measure
-from sparselight.ops.geometry import MAX_DIM, PerAxis, format_size, per_axis, whole_number
+from sparselight.ops.common.geometry import MAX_DIM, PerAxis, format_size, per_axis, whole_number
+from sparselight.ops.core.coordinates import as_coords, first_row, group, measure
 
 
 class BatchBuilder:

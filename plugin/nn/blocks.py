@@ -4,16 +4,16 @@ from torch import Tensor, nn
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
-from sparselight.ops.geometry import whole_number
+from sparselight.ops.common.geometry import whole_number
 
 from .containers import Sequential
 from .convolution import SubmanifoldConv
+from .execution.lowering import Lowering
+from .execution.running import run_container
 from .layer import Layer, SparseLayer, Value
-from .lowering import Lowering
 from .normalization import BatchNorm, BatchNormReLU
 from .pointwise import AffineReLULinear, Linear
 from .pooling import GlobalAvgPool
-from .running import run_container
 
 
 class DenseNetBlock(SparseLayer):

@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
-from sparselight.ops.geometry import PerAxis, Size, per_axis, whole_number
+from sparselight.ops.common.geometry import PerAxis, Size, per_axis, whole_number
 
 from .convolution import Convolution
 from .dense import DenseLayer
+from .execution.lowering import Lowering
+from .execution.merging import add_values, join_values
+from .execution.running import run_container
 from .layer import Layer, Role
-from .lowering import Lowering
-from .merging import add_values, join_values
-from .running import run_container
 from .windows import Window, input_size, windows_of
 
 

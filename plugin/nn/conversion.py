@@ -5,8 +5,8 @@ import math
 from torch import Tensor
 
 from sparselight.ops import SparseTensor
-from sparselight.ops.geometry import PerAxis, Size, per_axis
-from sparselight.ops.tensor import unpack
+from sparselight.ops.common.geometry import PerAxis, Size, per_axis
+from sparselight.ops.core.tensor import unpack
 
 from .layer import Layer, features_of
 

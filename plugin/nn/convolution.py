@@ -7,10 +7,10 @@ import torch
 from torch import nn
 
 from sparselight.ops import SparseTensor
+from sparselight.ops.common.geometry import Geometry, PerAxis, whole_number
 from sparselight.ops.convolution import convolve, grid_growth
-from sparselight.ops.dispatch import eager_unless_planned
-from sparselight.ops.geometry import Geometry, PerAxis, whole_number
-from sparselight.ops.resampling import Route, route_down, route_in_place, route_up
+from sparselight.ops.core.routes import Route, route_down, route_in_place, route_up
+from sparselight.ops.runtime.dispatch import eager_unless_planned
 
 from .layer import SparseLayer
 from .windows import Window

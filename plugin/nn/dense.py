@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from sparselight.ops.geometry import Geometry, PerAxis, per_axis, whole_number
+from sparselight.ops.common.geometry import Geometry, PerAxis, per_axis, whole_number
 from sparselight.ops.pooling import pool_geometry
 
 from .layer import Layer

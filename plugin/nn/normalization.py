@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
-from sparselight.ops.finishing import Running, update_running
-from sparselight.ops.geometry import whole_number
-from sparselight.ops.interface import Norm
+from sparselight.ops.common.finishing import Running, update_running
+from sparselight.ops.common.geometry import whole_number
+from sparselight.ops.common.interface import Norm
+from sparselight.ops.common.precision import wide_type, widen
+from sparselight.ops.core.tensor import sites_of
+from sparselight.ops.core.traced.sites import TracedSites
 from sparselight.ops.local_response import checked_response
 from sparselight.ops.normalization import batch_moments, fixed_moments, tracked_moments
-from sparselight.ops.precision import wide_type, widen
-from sparselight.ops.tensor import sites_of
-from sparselight.ops.traced.sites import TracedSites
 
 from .layer import Layer, Value, check_input, features_of, map_features
 from .torch_batch_norm import count_batch, normalize_with

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparselight.ops.geometry import whole_number
+from sparselight.ops.common.geometry import whole_number
 
 from .layer import Layer, Value, check_input, features_of, map_features
 from .windows import Window, windows_of

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
-from sparselight.ops.geometry import PerAxis
+from sparselight.ops.common.geometry import PerAxis
+from sparselight.ops.core.routes import Route, route_down, route_up
 from sparselight.ops.pooling import pool_geometry
-from sparselight.ops.resampling import Route, route_down, route_up
 
 from .layer import Layer, SparseLayer
 from .windows import Window

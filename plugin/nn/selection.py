@@ -4,8 +4,8 @@ from torch import Tensor
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
-from sparselight.ops.geometry import whole_number
-from sparselight.ops.tensor import unpack
+from sparselight.ops.common.geometry import whole_number
+from sparselight.ops.core.tensor import unpack
 from sparselight.ops.voxels import VoxelSize
 
 from .layer import SparseLayer

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from sparselight.ops.geometry import MAX_DIM
+from sparselight.ops.common.geometry import MAX_DIM
 
 
 def weight_from_spconv(

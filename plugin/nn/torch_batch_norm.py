@@ -6,8 +6,8 @@ from torch import Tensor, distributed, nn
 from torch.nn import functional
 
 from sparselight import ops
-from sparselight.ops.traced.normalization import traced_batch_norm
-from sparselight.ops.transforms import is_exporting
+from sparselight.ops.common.tracers import is_exporting
+from sparselight.ops.core.traced.normalization import traced_batch_norm
 
 from .layer import check_input
 from .torch_modules import has_global_hooks, is_hooked_or_patched

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torch import nn
 
-from sparselight.ops.geometry import Geometry, Size, format_size
+from sparselight.ops.common.geometry import Geometry, Size, format_size
 
 
 class Window(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparselight.datamodules.samples import Array
+from sparselight.datamodules.core.samples import Array
 
 from ..utils.constants import constant_like
 from ..utils.registry import F, Registry

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from sparselight.datamodules.errors import note
-from sparselight.datamodules.files import FileData
+from sparselight.datamodules.core.errors import note
 from sparselight.datamodules.formats.cloud import renamed_fields
-from sparselight.datamodules.inputs import Input
+from sparselight.datamodules.kinds.files import FileData
+from sparselight.datamodules.kinds.inputs import Input
 
 from ..utils.errors import ConfigError
 from ..utils.files import write_csv
 from .decoders import Prediction
-from .places import Outputs, names_a_file, with_progress
+from .destinations import Outputs, names_a_file, with_progress
 from .predictor import Predictor
-from .scan_files import ScanOptions, write_scans
+from .scans.job import ScanOptions, write_scans
 
 
 def predict_files(

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from sparselight.datamodules import DataError, ScanEncoder
-from sparselight.datamodules.samples import CodedSample
+from sparselight.datamodules.core.samples import CodedSample
 from sparselight.datamodules.scans import ScanData
 from sparselight.datamodules.scans.tiles import LEAST_MARGIN
 

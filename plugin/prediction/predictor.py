@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from sparselight.datamodules import DataError, DataKind, FileData, Sample, TargetBatch
+from sparselight.datamodules.core.samples import Array
 from sparselight.datamodules.encoding import restore_data
-from sparselight.datamodules.inputs import Input, shape_of
-from sparselight.datamodules.samples import Array
-from sparselight.datamodules.unseen import unseen_outputs
+from sparselight.datamodules.kinds.inputs import Input, shape_of
+from sparselight.datamodules.reading.unseen import unseen_outputs
 from sparselight.ops import SparseTensor
 
 from ..models.inference import optimize_for_inference

@@ -14,10 +14,10 @@ from torch import nn
 
 from sparselight.datamodules import DataError, DataKind, FileData
 from sparselight.datamodules.encoding import input_differences
-from sparselight.datamodules.inputs import shape_of
+from sparselight.datamodules.kinds.inputs import shape_of
 from sparselight.datamodules.lightning import DataModule, kind_of
 
-from ..callbacks.boards import inputs_of
+from ..callbacks.reporting import inputs_of
 from ..models.origins import mark_start
 from ..models.plain_state import plain
 from ..models.storage import read_model
@@ -28,7 +28,7 @@ from ..prediction.decoders import DECODERS
 from ..recipe import Recipe
 from ..tasks import DataView, Sums, Task
 from ..utils.errors import ConfigError, checking
-from .cluster import Cluster
+from .cluster.ranks import Cluster
 from .config import RunConfig
 from .hydra_adapter import instantiate, prepare
 

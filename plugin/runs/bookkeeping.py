@@ -15,11 +15,11 @@ from sparselight.datamodules import DataKind, FileData
 
 from ..utils.files import write_bytes, write_csv
 from ..utils.ownership import HIDDEN, Claim
-from . import folder as files
 from .config import RunConfig
 from .demands import remember_config
+from .folder import files
+from .folder.provenance import record_data, write_provenance
 from .hydra_adapter import to_yaml
-from .provenance import record_data, write_provenance
 
 
 class Bookkeeping(Callback):

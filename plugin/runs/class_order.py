@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from sparselight.datamodules import TargetBatch
-from sparselight.datamodules.targets import LABEL
+from sparselight.datamodules.core.targets import LABEL
 
 from ..utils.errors import ConfigError
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sparselight.datamodules.encoders import is_auto
+from sparselight.datamodules.core.registries import ENCODERS, KINDS, TRANSFORMS
+from sparselight.datamodules.encoders.grid import is_auto
 from sparselight.datamodules.encoding import fixed_transforms, reads_alike
-from sparselight.datamodules.registries import ENCODERS, KINDS, TRANSFORMS
 
 from ..models.storage import Description, ModelFileError, read_model
 from ..network.registry import LAYERS

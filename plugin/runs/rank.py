@@ -7,8 +7,8 @@ import threading
 
 from ..utils.errors import reporting
 from ..utils.signals import interruptible
+from .cluster.slurm import requeueing
 from .quiet import quieten_lightning
-from .slurm import requeueing
 from .training import train
 
 

@@ -11,13 +11,13 @@ import torch
 from pytorch_lightning import LightningDataModule, LightningModule
 
 from sparselight.datamodules import FileData
-from sparselight.datamodules.encoders import is_auto
+from sparselight.datamodules.encoders.grid import is_auto
+from sparselight.datamodules.encoders.size_feature import with_recorded_size_scale
 from sparselight.datamodules.encoding import input_differences
-from sparselight.datamodules.frames import Frame
-from sparselight.datamodules.layout import SPLITS
 from sparselight.datamodules.lightning import kind_of
+from sparselight.datamodules.reading.frames import Frame
 from sparselight.datamodules.scans import ScanData
-from sparselight.datamodules.size_feature import with_recorded_size_scale
+from sparselight.datamodules.sources.folder_structure import SPLITS
 from sparselight.datamodules.splits.division import for_training
 from sparselight.datamodules.splits.record import SplitRecord
 from sparselight.datamodules.stored_splits import DRAWN_BY, divided_as_then, is_without_record
@@ -25,9 +25,9 @@ from sparselight.datamodules.stored_splits import DRAWN_BY, divided_as_then, is_
 from ..models import checkpoints
 from ..tasks import DataView
 from ..utils.errors import ConfigError
-from . import folder as files
 from .assemble import content_digest, encoding_of
 from .config import RunConfig, value_at
+from .folder import files
 from .hydra_adapter import read_config
 
 _CHOOSE_THE_SPLITS = (*SPLITS, *DRAWN_BY, "table", "together")

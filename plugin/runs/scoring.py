@@ -12,11 +12,11 @@ from pytorch_lightning import LightningDataModule, Trainer
 from torch import nn
 
 from sparselight.datamodules import DataKind, FileData
-from sparselight.datamodules.layout import SPLITS
-from sparselight.datamodules.loading import pinned_for
+from sparselight.datamodules.batching.loading import pinned_for
+from sparselight.datamodules.sources.folder_structure import SPLITS
 from sparselight.datamodules.splits.division import for_scoring
 from sparselight.datamodules.splits.record import SplitRecord
-from sparselight.datamodules.splitting import chosen_samples
+from sparselight.datamodules.splits.splitting import chosen_samples
 from sparselight.datamodules.stored_splits import (
     DRAWN_BY,
     is_without_record,
@@ -36,10 +36,10 @@ from ..utils.errors import ConfigError, checking
 from ..utils.files import check_output, write_bytes
 from ..utils.signatures import accepted
 from ..utils.spelling import unknown
-from . import folder as files
 from .assemble import as_datamodule
 from .class_order import in_models_order
-from .cluster import Cluster
+from .cluster.ranks import Cluster
+from .folder import files
 from .progress import CloseBarsOnError
 from .splits import has_split, has_targets
 

@@ -14,7 +14,7 @@ from sparselight.datamodules.splits.division import for_training
 from sparselight.datamodules.stored_splits import recorded_splits
 from sparselight.ops import SparseTensor
 
-from ..callbacks.boards import inputs_of
+from ..callbacks.reporting import inputs_of
 from ..models.storage import read_model
 from ..tasks import DataView, Supervised, Task
 from ..utils.errors import checking

@@ -15,12 +15,12 @@ from ..callbacks import Confusion, Inspection, Sanitation, ValuePlots
 from ..callbacks.sanitation import describe_run
 from ..models import checkpoints
 from ..nn import BatchNorm
-from . import folder as files
 from .assemble import content_digest
-from .cluster import uses_gpus, with_environment
+from .cluster.ranks import uses_gpus, with_environment
 from .config import RunConfig
+from .folder import files
 from .hydra_adapter import instantiate
-from .length import LengthReport
+from .length_report import LengthReport
 from .progress import CloseBarsOnError
 from .splits import has_split
 

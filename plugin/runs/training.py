@@ -19,21 +19,21 @@ from torch.nn import Module
 from sparselight.datamodules.lightning import kind_of
 
 from ..callbacks import NonFiniteError
-from ..inspection import BackendMismatch
 from ..nn import VAE
 from ..prediction.margins import fit_tiles
+from ..profiling import BackendMismatch
 from ..tasks import Task
 from ..utils.errors import ConfigError, RunError
 from ..utils.ownership import claim
 from ..utils.project import import_user_code
 from ..utils.spelling import unknown
-from . import folder as files
 from .assemble import in_models_class_order, make_data, make_task
 from .bookkeeping import Bookkeeping
-from .cluster import Cluster
+from .cluster.destination import Destination
+from .cluster.ranks import Cluster
 from .config import RunConfig, flatten
-from .destination import Destination
-from .provenance import USUAL_HEADLINE
+from .folder import files
+from .folder.provenance import USUAL_HEADLINE
 from .resumption import Resumption
 from .splits import check_inputs, check_labels, has_split, keep_models_splits
 from .trainer import make_trainer

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sparselight import ops
-from sparselight.ops.dispatch import eager
+from sparselight.ops.runtime.dispatch import eager
 
 from .tensor import SparseConvNetTensor, unwrap, wrap
 

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from sparselight.ops.dispatch import eager
+from sparselight.ops.runtime.dispatch import eager
 
 from .combining import add_feature_planes, concatenate_feature_planes
 from .tensor import Module, SparseConvNetTensor

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from sparselight.ops import SparseTensor, find_rows, take_rows
-from sparselight.ops.coordinates import as_coords, measure
-from sparselight.ops.dispatch import eager
-from sparselight.ops.geometry import per_axis, whole_number
-from sparselight.ops.sites import Sites
-from sparselight.ops.tensor import check_features, on_sites, unpack
+from sparselight.ops.common.geometry import per_axis, whole_number
+from sparselight.ops.core.coordinates import as_coords, measure
+from sparselight.ops.core.sites import Sites
+from sparselight.ops.core.tensor import check_features, on_sites, unpack
+from sparselight.ops.runtime.dispatch import eager
 from sparselight.ops.voxels import reduce_rows
 
 from ..nn import BatchBuilder

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sparselight import ops
-from sparselight.ops.dispatch import eager
-from sparselight.ops.geometry import whole_number
+from sparselight.ops.common.geometry import whole_number
+from sparselight.ops.runtime.dispatch import eager
 
 from ..nn.layer import check_input
 from .averaging import Averaging

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from sparselight import ops
 from sparselight.ops import SparseTensor
+from sparselight.ops.common.geometry import Geometry, format_size, per_axis, whole_number
 from sparselight.ops.convolution import convolve
-from sparselight.ops.dispatch import backend_name, eager
-from sparselight.ops.geometry import Geometry, format_size, per_axis, whole_number
-from sparselight.ops.resampling import Route, route_down, route_in_place, route_up
-from sparselight.ops.tensor import on_sites
+from sparselight.ops.core.routes import Route, route_down, route_in_place, route_up
+from sparselight.ops.core.tensor import on_sites
+from sparselight.ops.runtime.dispatch import backend_name, eager
 
 from .counters import count
 from .tensor import Metadata, Module, SparseConvNetTensor, unwrap, wrap

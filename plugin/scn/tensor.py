@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from sparselight.ops import SparseTensor
-from sparselight.ops.geometry import Size, format_size, per_axis
-from sparselight.ops.sites import Sites
-from sparselight.ops.tensor import on_sites, unpack
+from sparselight.ops.common.geometry import Size, format_size, per_axis
+from sparselight.ops.core.sites import Sites
+from sparselight.ops.core.tensor import on_sites, unpack
 
 from ..nn.layer import Layer
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sparselight.datamodules.layout import SPLITS
+from sparselight.datamodules.sources.folder_structure import SPLITS
 from sparselight.datamodules.stored_splits import DRAWN_BY
 
-from ..runs import folder as files
 from ..runs.config import Monitor, RunConfig, value_at
+from ..runs.folder import files
 from .inputs import Digests, are_different, recorded_data
 
 # For runs whose monitored metrics do not compare: the first of these that does.

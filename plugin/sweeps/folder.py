@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..runs.folder import is_run_config
+from ..runs.folder.files import is_run_config
 from ..utils.ownership import Writer
 
 RECORD = "trial.json"  # in each trial's folder

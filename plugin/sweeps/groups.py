@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sparselight.datamodules.layout import SPLITS
+from sparselight.datamodules.sources.folder_structure import SPLITS
 
 from ..runs.config import Monitor, flatten
 from .results import Run

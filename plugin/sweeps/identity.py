@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..runs import folder as files
 from ..runs.config import RunConfig, value_at
+from ..runs.folder import files
 from ..runs.hydra_adapter import PACKAGED, packaged, read_config, to_yaml
 from .records import read_record
 

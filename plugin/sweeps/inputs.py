@@ -11,11 +11,11 @@ from sparselight.datamodules.lightning import kind_of
 
 from ..models import checkpoints
 from ..models.storage import ModelFileError
-from ..runs import folder as files
 from ..runs.assemble import as_datamodule
 from ..runs.config import RunConfig
+from ..runs.folder import files
+from ..runs.folder.provenance import data_digests, read_provenance
 from ..runs.hydra_adapter import instantiate
-from ..runs.provenance import data_digests, read_provenance
 from ..utils.errors import DataError
 from ..utils.files import digest_of
 from ..utils.project import import_user_code

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..runs import folder as files
 from ..runs.config import Monitor
+from ..runs.folder import files
 from ..utils.errors import ConfigError
 from ..utils.files import write_bytes, write_csv
 from ..utils.ownership import Claim, claim, read_record

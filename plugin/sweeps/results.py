@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..models.storage import check_version
-from ..runs import folder as files
 from ..runs.config import Monitor, RunConfig
+from ..runs.folder import files
+from ..runs.folder.provenance import USUAL_HEADLINE, read_provenance
 from ..runs.hydra_adapter import read_config
-from ..runs.provenance import USUAL_HEADLINE, read_provenance
 from ..utils.errors import ConfigError
 from .comparing import RunData
 from .folder import RECORD

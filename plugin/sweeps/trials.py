@@ -15,11 +15,11 @@ import torch
 import yaml
 from filelock import Timeout
 
-from ..runs import folder as files
-from ..runs.cluster import Cluster, find_cluster, uses_gpus
+from ..runs.cluster.destination import Destination
+from ..runs.cluster.process import cores_each, death_by, run_in_processes
+from ..runs.cluster.ranks import Cluster, find_cluster, uses_gpus
 from ..runs.config import RunConfig
-from ..runs.destination import Destination
-from ..runs.process import cores_each, death_by, run_in_processes
+from ..runs.folder import files
 from ..utils.errors import ConfigError
 from ..utils.ownership import claim, lock_in
 from .folder import RECORD

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torchmetrics import Metric
 
 from sparselight.datamodules import Classes, DataError, Target
-from sparselight.datamodules.targets import IGNORED, LABEL
+from sparselight.datamodules.core.targets import IGNORED, LABEL
 
 from ..prediction.decoders import ClassDecoder, mean_of_votes
 from .data_view import DataView

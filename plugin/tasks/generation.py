@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from sparselight.datamodules import Target, TargetBatch
-from sparselight.datamodules.targets import IGNORED, LABEL
+from sparselight.datamodules.core.targets import IGNORED, LABEL
 from sparselight.ops import SparseTensor
 
 from ..nn import VAE

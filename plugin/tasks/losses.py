@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparselight.datamodules.targets import IGNORED
+from sparselight.datamodules.core.targets import IGNORED
 
 from ..utils.constants import constant_like
 from ..utils.errors import ConfigError, checking

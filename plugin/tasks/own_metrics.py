@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torchmetrics import MeanAbsoluteError, MeanSquaredError, Metric, R2Score
 
-from sparselight.datamodules.targets import IGNORED
+from sparselight.datamodules.core.targets import IGNORED
 
 
 class TakesAllRows(Metric):

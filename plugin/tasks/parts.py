@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sparselight.datamodules import TargetBatch
-from sparselight.datamodules.targets import IGNORED
+from sparselight.datamodules.core.targets import IGNORED
 
 from ..utils.constants import constant_like
 from .scores import Sums

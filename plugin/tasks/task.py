@@ -9,7 +9,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, distributed, nn
 
 from sparselight.datamodules import Target
-from sparselight.datamodules.layout import SPLITS
+from sparselight.datamodules.sources.folder_structure import SPLITS
 
 from ..prediction.decoders import DECODERS, Decoder
 from ..recipe import Recipe, RunLength, forget_length, make_schedule, warm_up

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparselight.ops.transforms import is_exporting
+from sparselight.ops.common.tracers import is_exporting
 
 
 def constant_like(like: Tensor, values: Sequence[float]) -> Tensor:

@@ -7,8 +7,8 @@ from unittest import mock
 import emulator
 import torch
 
-from sparselight.ops import dispatch
 from sparselight.ops.cuda import library
+from sparselight.ops.runtime import dispatch
 
 MODE = os.environ.get("SPARSELIGHT_TEST_CUDA")
 DEVICE = torch.device("cuda", 0) if MODE == "gpu" else torch.device("cpu")

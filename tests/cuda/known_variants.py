@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import torch
 
+from sparselight.ops.common.precision import FLOAT_TYPES
 from sparselight.ops.cuda import tiling, variants
 from sparselight.ops.cuda.tile_table import TABLE
-from sparselight.ops.precision import FLOAT_TYPES
 
 
 @contextmanager

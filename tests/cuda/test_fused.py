@@ -16,8 +16,8 @@ from helpers import assert_close, random_sparse
 from pretending import pretend_gpu
 from sparselight import nn
 from sparselight.configs import compose
-from sparselight.ops import dispatch
 from sparselight.ops.cuda import driver
+from sparselight.ops.runtime import dispatch
 
 pytestmark = needs_kernels
 

@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import CUDA_MODE, engine, grids, random_sparse, run_python
-from sparselight.ops import cuda, dispatch, reference
+from sparselight.ops import cuda, reference
+from sparselight.ops.common.geometry import Geometry
+from sparselight.ops.common.interface import Norm, Response
 from sparselight.ops.cuda import compiler, driver, library, plan
-from sparselight.ops.geometry import Geometry
-from sparselight.ops.interface import Norm, Response
-from sparselight.ops.self_check import windows
+from sparselight.ops.reference.self_check import windows
+from sparselight.ops.runtime import dispatch
 
 pytestmark = pytest.mark.skipif(bool(CUDA_MODE), reason="needs no kernels")
 

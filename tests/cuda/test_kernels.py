@@ -24,10 +24,10 @@ from helpers import (
 )
 from sparselight import ops
 from sparselight.ops import cuda
+from sparselight.ops.common.geometry import Geometry
+from sparselight.ops.common.precision import FLOAT_TYPES
 from sparselight.ops.cuda import driver, library, plan
 from sparselight.ops.cuda.signatures import SIGNATURES
-from sparselight.ops.geometry import Geometry
-from sparselight.ops.precision import FLOAT_TYPES
 
 pytestmark = needs_kernels
 

@@ -11,9 +11,9 @@ from torch.nn import functional
 
 from helpers import assert_close, at_sites, densify, random_sparse
 from sparselight.ops import cuda
+from sparselight.ops.common.geometry import Geometry
 from sparselight.ops.cuda import plan, tiling
 from sparselight.ops.cuda.tile_table import TABLE, Tiles
-from sparselight.ops.geometry import Geometry
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from sparselight.datamodules import Scans, Shapes
-from sparselight.datamodules.formats.clouds import READERS
+from sparselight.datamodules.formats.point_files import READERS
 
 IMPORTS = """
 import functools
@@ -129,7 +129,7 @@ def test_the_digest_of_the_same_code_is_the_same_in_another_process():
         STATE = {"a", "b", "c"}, re.compile("x"), threading.Lock(), logging.getLogger("a"), np.pi
         print(digest_of_code(lambda path: path in {"x", "y", "z"} and np.sum(STATE)))
     """
-    module = importlib.import_module("sparselight.datamodules.cache_key")
+    module = importlib.import_module("sparselight.datamodules.sources.cache_key")
     command = [sys.executable, "-c", textwrap.dedent(script), module.__file__]
     digests = {
         subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"

@@ -14,7 +14,7 @@ from las_files import geo_keys, record
 from sparselight import Predictor
 from sparselight.cli import main
 from sparselight.datamodules import DataError, Scans, Shapes
-from sparselight.datamodules.formats.clouds import read_cloud
+from sparselight.datamodules.formats.point_files import read_cloud
 
 FOOT = 1200 / 3937
 NEW_YORK = (-73.8, 40.7)

@@ -18,7 +18,7 @@ from sparselight.datamodules import (
     collate,
     transforms,
 )
-from sparselight.datamodules.loading import BatchPlanner
+from sparselight.datamodules.batching.loading import BatchPlanner
 
 
 def table(points, labels, **fields):
@@ -198,7 +198,7 @@ def test_a_stray_point_is_named_and_leaves_its_neighbours_as_they_were(write, sc
 
 
 def test_closing_a_gap_changes_no_result():
-    from sparselight.datamodules.gaps import close_gaps
+    from sparselight.datamodules.encoders.gaps import close_gaps
 
     near = np.random.default_rng(0).uniform(-9, 9, (400, 3))
     closed = close_gaps(np.vstack([near, [[-1e9] * 3]]), 1)

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from las_files import saved, terrain
 from sparselight.datamodules import DataError, ScanEncoder, Scans, VoxelEncoder
-from sparselight.datamodules.cache import Entry
 from sparselight.datamodules.encoding import restore_data
-from sparselight.datamodules.scans.boxes import Box
+from sparselight.datamodules.scans.boxes import Rectangle
+from sparselight.datamodules.sources.cache import Entry
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
 
@@ -62,7 +62,7 @@ def test_any_box_gives_exactly_its_points(load):
     def check(row, side):
         low = scan.xyz[row, :2]  # a point on the edge belongs to the box below it
         is_inside = ((scan.xyz[:, :2] > low) & (scan.xyz[:, :2] <= low + side)).all(axis=1)
-        found = stored.rows_in(Box(low, low + side))["row"]
+        found = stored.rows_in(Rectangle(low, low + side))["row"]
         assert sorted(found) == np.flatnonzero(is_inside).tolist()
 
     check()

@@ -34,8 +34,7 @@ from las_files import (
     wkt,
 )
 from sparselight.datamodules import Cloud, DataError
-from sparselight.datamodules.formats import las_points
-from sparselight.datamodules.formats.clouds import read_cloud, write_with_fields
+from sparselight.datamodules.formats.point_files import read_cloud, write_with_fields
 from sparselight.datamodules.formats.remarks import collecting
 from sparselight.utils.errors import ConfigError
 
@@ -103,7 +102,7 @@ def test_a_file_without_points(write, rewrite, name):
 
 @pytest.mark.parametrize("point_format", [6, 9])
 def test_points_pass_in_pieces(write, rewrite, monkeypatch, point_format):
-    monkeypatch.setattr(las_points, "_PIECE_BYTES", 320)
+    monkeypatch.setattr("sparselight.datamodules.formats.las.points._PIECE_BYTES", 320)
     rows = rows_of(point_format, noise=True)
     written = unzipped(rewrite(write("a.laz", compressed(las(rows, point_format)))))
     assert np.array_equal(written[:, :-2], rows)

@@ -20,7 +20,7 @@ from las_files import (
     terrain,
 )
 from sparselight.datamodules import DataError
-from sparselight.datamodules.formats.clouds import read_cloud, write_with_fields
+from sparselight.datamodules.formats.point_files import read_cloud, write_with_fields
 
 
 def packed(scan, compress):

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import torch
 
-from sparselight.datamodules import DataError, Images, Scans, Shapes, parallel, read_cloud
+from sparselight.datamodules import DataError, Images, Scans, Shapes, read_cloud
+from sparselight.datamodules.sources import parallel
 
 POINTS = np.random.default_rng(0).uniform(0, 5, (30, 3)).round(3)
 LABELS = np.arange(30) % 2 + 1

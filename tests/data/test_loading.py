@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from sparselight.datamodules import Pendigits, transforms
-from sparselight.datamodules.loading import BatchPlanner
+from sparselight.datamodules.batching.loading import BatchPlanner
 
 
 def planner(rank, *arguments):

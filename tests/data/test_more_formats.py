@@ -12,9 +12,9 @@ import trimesh
 from pye57 import libe57
 
 from sparselight.datamodules import DataError, read_cloud
-from sparselight.datamodules.formats.binvox import read_binvox_grid
-from sparselight.datamodules.formats.drawings import read_drawings
-from sparselight.datamodules.formats.gltf_file import buffer_files
+from sparselight.datamodules.formats.meshes.binvox import read_binvox_grid
+from sparselight.datamodules.formats.meshes.gltf_file import buffer_files
+from sparselight.datamodules.formats.pens.pen_files import read_drawings
 from sparselight.datamodules.formats.remarks import collecting
 
 SQUARE = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], np.float32)

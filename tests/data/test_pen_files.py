@@ -1,7 +1,7 @@
 import pytest
 
 from sparselight.datamodules import DataError
-from sparselight.datamodules.formats.drawings import read_drawings
+from sparselight.datamodules.formats.pens.pen_files import read_drawings
 
 STROKE = ".PEN_DOWN\n0 0\n1 1\n.PEN_UP\n"
 GROUP = '<traceGroup><annotation type="truth">a</annotation>{}<trace>0 0,1 1</trace></traceGroup>'

@@ -12,8 +12,8 @@ from pypcd4 import Encoding, PointCloud
 
 from sparselight.datamodules import DataError, read_cloud
 from sparselight.datamodules.formats.arrays import read_idx
-from sparselight.datamodules.formats.drawings import read_drawings
 from sparselight.datamodules.formats.guards import reading
+from sparselight.datamodules.formats.pens.pen_files import read_drawings
 
 # Georeferenced, so that float32 would lose the decimals.
 POINTS = np.array(

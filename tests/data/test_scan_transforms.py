@@ -5,7 +5,7 @@ import pytest
 
 from sparselight.datamodules import Collate, DataError, Points, Sample, ScanEncoder, VoxelEncoder
 from sparselight.datamodules import transforms as t
-from sparselight.datamodules.samples import Channel, CodedSample
+from sparselight.datamodules.core.samples import Channel, CodedSample
 
 CHANNELS = [Channel("several_returns", 0), Channel("last_return", 1), Channel("Intensity", 0.25)]
 CHANNELS += [Channel("red", 0.5)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sparselight.datamodules import DataError, Scans, Shapes, Strokes
-from sparselight.datamodules.targets import LABEL
+from sparselight.datamodules.core.targets import LABEL
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import torch
 
 from helpers import by_coordinate
 from sparselight.datamodules import Collate, Pendigits, Sample, StrokeEncoder
-from sparselight.datamodules.splitting import stratified_draw
+from sparselight.datamodules.splits.splitting import stratified_draw
 
 
 def draw(points, strokes=None, **options):

@@ -20,8 +20,8 @@ from sparselight.datamodules import (
     VoxelEncoder,
     read_cloud,
 )
-from sparselight.datamodules.formats import clouds
-from sparselight.datamodules.registries import KINDS
+from sparselight.datamodules.core.registries import KINDS
+from sparselight.datamodules.formats import point_files
 
 POINTS = "x,y,z\n0,0,0\n1,2,3\n"
 ATOMS = "sample,element,x,y,z,charge\nb,C,0,0,0,1\n007,H,0,0,0,\nb,H,1,0,0,3\n9,S,0,0,0,NA\n"
@@ -185,8 +185,8 @@ def test_balanced_crops_find_the_rare_class(write, load):
 
 
 def test_a_users_format_is_read_and_written(write, load, tmp_path, monkeypatch):
-    monkeypatch.setattr(clouds.READERS, "entries", dict(clouds.READERS.entries))
-    monkeypatch.setattr(clouds, "WRITERS", dict(clouds.WRITERS))
+    monkeypatch.setattr(point_files.READERS, "entries", dict(point_files.READERS.entries))
+    monkeypatch.setattr(point_files, "WRITERS", dict(point_files.WRITERS))
 
     def save(file, cloud):
         np.savetxt(file, np.column_stack([cloud.points, *cloud.fields.values()]))
@@ -198,7 +198,9 @@ def test_a_users_format_is_read_and_written(write, load, tmp_path, monkeypatch):
 
     source = write("a.ROWS", "0 0 5\n1 1 6\n")
     assert load(Scans).classes == ["5", "6"]
-    clouds.write_with_fields(tmp_path / "b.rows", source, read(source), {"new": np.array([7, 8])})
+    point_files.write_with_fields(
+        tmp_path / "b.rows", source, read(source), {"new": np.array([7, 8])}
+    )
     assert read_cloud(tmp_path / "b.rows").fields["label"].tolist() == [7, 8]
     with pytest.raises(ValueError, match="already registered"):
         sl.register_format(".ply")(read)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sparselight.datamodules import DataError, read_cloud
-from sparselight.datamodules.formats.drawings import read_drawings
+from sparselight.datamodules.formats.pens.pen_files import read_drawings
 
 
 @pytest.mark.parametrize(

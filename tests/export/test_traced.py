@@ -17,8 +17,8 @@ from exporting import (
 )
 from helpers import FAMILIES, assert_close, grids, random_sparse, widths
 from sparselight import ops
-from sparselight.ops.tensor import sites_of
-from sparselight.ops.traced.sites import TracedSites
+from sparselight.ops.core.tensor import sites_of
+from sparselight.ops.core.traced.sites import TracedSites
 
 
 def assert_traced_alike(function, coords, features, size=None):

@@ -8,7 +8,7 @@ import pytest
 
 import sparselight as sl
 from sparselight.cli import main
-from sparselight.runs.provenance import read_provenance
+from sparselight.runs.folder.provenance import read_provenance
 
 STORED = Path(__file__).parent / "regression-v1"
 

@@ -5,8 +5,8 @@ from torch.utils.flop_counter import FlopCounterMode
 import sparselight as sl
 from helpers import random_sparse
 from sparselight.configs import compose
-from sparselight.inspection import timers
 from sparselight.ops import cpu
+from sparselight.profiling import timers
 
 SPEC = [
     {"submanifold_conv": 4, "name": "stem"},

@@ -13,8 +13,8 @@ from torchvision.transforms import RandomAffine
 
 import sparselight as sl
 from helpers import run_python
-from sparselight.datamodules.images import ImageData
-from sparselight.datamodules.shapes import ShapeData
+from sparselight.datamodules.kinds.images import ImageData
+from sparselight.datamodules.kinds.shapes import ShapeData
 from sparselight.models.storage import write_model
 
 FORMATS = Path(__file__).parents[1] / "formats"

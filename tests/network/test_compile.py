@@ -11,7 +11,7 @@ import sparselight as sl
 from helpers import assert_close, assert_same_function, random_sparse
 from sparselight.configs import compose
 from sparselight.nn.layer import features_of
-from sparselight.ops.dispatch import observing
+from sparselight.ops.runtime.dispatch import observing
 
 PACKAGED = "vgg vgg_plus resnet unet fcn minkunet14 densenet deepcnet dense_vgg dense_lrn".split()  # noqa: SIM905
 # The same kinds of step in fewer layers, since tracing is slow.

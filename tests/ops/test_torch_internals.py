@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 from helpers import Recorder
-from sparselight.ops import torch_internals as internals
+from sparselight.ops.common import torch_internals as internals
 
 pytestmark = pytest.mark.cpu_tensors
 

@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 import sparselight as sl
 from helpers import CUDA_MODE, DEVICE, assert_close, at_sites, densify, random_sparse
 from sparselight import ops
-from sparselight.ops.dispatch import observing
+from sparselight.ops.runtime.dispatch import observing
 
 pytestmark = pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
 each_backend = pytest.mark.usefixtures("each_backend")

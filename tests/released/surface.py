@@ -18,7 +18,7 @@ MODULES = [
     "sparselight.configs",
     "sparselight.datamodules",
     "sparselight.datamodules.transforms",
-    "sparselight.inspection",
+    "sparselight.profiling",
     "sparselight.models",
     "sparselight.network",
     "sparselight.nn",

@@ -11,7 +11,7 @@ import pytest
 
 from forked import Forked
 from sparselight.cli import main
-from sparselight.runs import process as run_processes
+from sparselight.runs.cluster import process as run_processes
 
 SHORT = [
     "trainer.max_epochs=2",

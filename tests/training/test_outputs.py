@@ -13,7 +13,7 @@ from deliveries import MODEL, as_table, predict, tile
 from las_files import saved
 from sparselight import Predictor
 from sparselight.cli import main
-from sparselight.prediction import scan_writer
+from sparselight.prediction.scans import writer
 
 DIGITS = f"model={Path(__file__).parents[1]}/formats/v1/model.safetensors"
 
@@ -99,16 +99,16 @@ def test_no_option_replaces_an_input(fails, words, option):
 
 @pytest.mark.parametrize("option", ["overwrite=false", "overwrite=true", "skip_existing=true"])
 def test_two_commands_at_once_leave_one_whole_file(monkeypatch, fails, option):
-    scan, write = tile(), scan_writer.write_pieces
+    scan, write = tile(), writer.write_pieces
     words = [f"input={saved(scan, Path('a.las'))}", "output=out"]
 
     def interrupted(file, *arguments):
         write(file, *arguments)
         file.flush()
-        monkeypatch.setattr(scan_writer, "write_pieces", write)
+        monkeypatch.setattr(writer, "write_pieces", write)
         predict(*words, "field=user_data")
 
-    monkeypatch.setattr(scan_writer, "write_pieces", interrupted)
+    monkeypatch.setattr(writer, "write_pieces", interrupted)
     if option == "overwrite=false":
         assert "out/a.las exists" in fails("predict", MODEL, *words)
     else:
@@ -143,7 +143,7 @@ def test_a_name_with_another_extension_is_no_folder(fails):
 
 @pytest.mark.usefixtures("scans")
 def test_an_unforeseen_error_costs_only_its_file(fails, monkeypatch):
-    monkeypatch.setattr(scan_writer, "write_pieces", os.getcwdb)  # which takes no arguments
+    monkeypatch.setattr(writer, "write_pieces", os.getcwdb)  # which takes no arguments
     assert "1 of 2 files failed" in fails("predict", MODEL, "input=in", "output=out")
     assert os.listdir("out") == ["b.csv"]
 

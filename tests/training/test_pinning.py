@@ -11,7 +11,7 @@ import sparselight as sl
 from helpers import sparse
 from pretending import CUDA, pretend_gpu
 from sparselight.datamodules import Batch, Classes, Pendigits, PointBatch, TargetBatch, Values
-from sparselight.ops.tensor import unpack
+from sparselight.ops.core.tensor import unpack
 from sparselight.tasks import Classification
 from sparselight.utils import nested
 

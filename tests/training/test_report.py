@@ -11,7 +11,7 @@ import yaml
 
 from run_files import rows
 from sparselight.cli import main
-from sparselight.runs.provenance import write_provenance
+from sparselight.runs.folder.provenance import write_provenance
 
 STORED = Path(__file__).parents[1] / "formats/folders-v1/sweep"
 

@@ -147,7 +147,7 @@ def test_each_of_many_small_files_is_parsed_twice(monkeypatch):
         return parse(data, path, *arguments, **options)
 
     monkeypatch.setattr(ScanFiles, "_parsed_scans", counted)
-    monkeypatch.setattr("sparselight.datamodules.spool._IN_MEMORY", 100)
+    monkeypatch.setattr("sparselight.datamodules.core.spool._IN_MEMORY", 100)
     assert predicted("in").keys() == parts.keys()
     assert max(parses.values()) <= 2
     assert np.ptp(open_files) < 5
@@ -155,7 +155,7 @@ def test_each_of_many_small_files_is_parsed_twice(monkeypatch):
 
 def test_a_full_shelf_costs_a_parse_and_changes_no_result(monkeypatch):
     monkeypatch.setattr("sparselight.datamodules.scans.cells.CELL_POINTS", 50)
-    monkeypatch.setattr("sparselight.datamodules.spool._PAGE_BYTES", 300)
+    monkeypatch.setattr("sparselight.datamodules.core.spool._PAGE_BYTES", 300)
     parts = cut(survey(), "in", 20, 20)
     expected = predicted("in", "data.tile_margin=2")
     monkeypatch.setattr("sparselight.datamodules.scans.survey._MAX_SHELVED_BYTES", 0)

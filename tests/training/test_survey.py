@@ -20,7 +20,7 @@ from sparselight.cli import main
 from sparselight.cli.placement import config_of
 from sparselight.datamodules import read_cloud
 from sparselight.models.storage import read_model
-from sparselight.prediction import scan_writer
+from sparselight.prediction.scans import writer
 from sparselight.runs.hydra_adapter import Command, Composed
 from sparselight.utils.figures import class_colours
 
@@ -137,7 +137,7 @@ def test_a_bad_file_costs_only_itself_and_finished_ones_are_skipped(model, fails
 
 
 def test_a_job_that_is_ended_leaves_no_half_file(model, tmp_path, monkeypatch):
-    pieces = scan_writer.row_pieces
+    pieces = writer.row_pieces
 
     def until_ended(*arguments):
         for number, rows in enumerate(pieces(*arguments)):
@@ -146,7 +146,7 @@ def test_a_job_that_is_ended_leaves_no_half_file(model, tmp_path, monkeypatch):
                 os.kill(os.getpid(), signal.SIGTERM)
             yield rows
 
-    monkeypatch.setattr(scan_writer, "row_pieces", until_ended)
+    monkeypatch.setattr(writer, "row_pieces", until_ended)
     with pytest.raises(SystemExit, match="143"):
         main(["predict", model, f"input={saved(terrain(), tmp_path / 'a.las')}", "output=out"])
     assert os.listdir("out") == []

@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 
 from sparselight.cli import main
 from sparselight.configs import compose
-from sparselight.runs.process import usable_cores
+from sparselight.runs.cluster.process import usable_cores
 from sparselight.sweeps.trials import gpus_for
 
 QUICK = ["trainer.max_epochs=1", "~callbacks.confusion", "hydra.sweep.dir=sweep"]

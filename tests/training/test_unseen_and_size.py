@@ -12,7 +12,7 @@ import sparselight as sl
 from run_files import metrics_of, rows
 from sparselight.cli import main
 from sparselight.datamodules import Sample, ShapeEncoder, StrokeEncoder
-from sparselight.datamodules.datasets import DatasetData
+from sparselight.datamodules.kinds.datasets import DatasetData
 
 BRIEF = [
     *(

@@ -25,8 +25,8 @@ from ...utils.imports import extra_advice
 from ...utils.project import FOLDER_FLAGS, config_folder
 from ...utils.spelling import unknown
 from ...utils.yaml_text import read_yaml
-from .. import folder as files
 from ..config import flatten
+from ..folder import files
 from . import saved_config
 from .limits import within_limits
 from .stored_trust import admit, says_trust

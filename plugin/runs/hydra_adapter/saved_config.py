@@ -14,8 +14,8 @@ from omegaconf import OmegaConf
 
 from ...utils.errors import ConfigError
 from ...utils.yaml_text import read_yaml
-from .. import folder as files
 from ..config import value_at
+from ..folder import files
 from .yaml_files import PACKAGED
 
 NAME = "sparselight_saved_config"

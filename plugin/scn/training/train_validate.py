@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from sparselight.ops.geometry import whole_number
+from sparselight.ops.common.geometry import whole_number
 
 from .batches import Passes
 from .resuming import resume

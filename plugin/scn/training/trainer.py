@@ -9,7 +9,7 @@ from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from ...runs.cluster import Cluster
+from ...runs.cluster.ranks import Cluster
 from ...runs.quiet import quieten_lightning
 
 __all__ = ["fit"]

@@ -1,0 +1,1 @@
+"""Choosing the samples of each batch, and joining them into tensors."""

@@ -1,0 +1,129 @@
+"""Which samples make each batch, on each rank, and with what randomness."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import distributed
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+
+from sparselight.ops import SparseTensor, prune
+
+from ..core.samples import Array
+from .batches import PointBatch, TargetBatch
+from .packing import Packer
+
+
+class Order(NamedTuple):
+    """One batch to make."""
+
+    rows: list[int]
+    seed: int
+    is_filler: bool  # keeps its rank in step with the others, and counts for nothing
+
+
+class BatchPlanner(DistributedSampler[Order]):
+    """Deals an epoch's batches to the ranks: each sample once, and equally many batches to each.
+
+    All that is random follows from the run's seed, the epoch and the batch's place, so a resumed
+    run, or one with other workers, sees the same data. Lightning leaves this base class in place.
+
+    Args:
+        samples: how many there are.
+        batch_size: samples in a batch.
+        shuffle: take them in a random order.
+        sites, max_sites: each sample's sites, and how many fill a batch, in place of `batch_size`.
+        chances: draw an epoch's samples with these probabilities, and not each once.
+    """
+
+    def __init__(
+        self,
+        samples: int,
+        batch_size: int,
+        shuffle: bool,
+        sites: Array | None = None,
+        max_sites: int = 0,
+        chances: Array | None = None,
+    ) -> None:
+        in_group = distributed.is_available() and distributed.is_initialized()
+        ranks = (distributed.get_world_size(), distributed.get_rank()) if in_group else (1, 0)
+        rows: Any = range(samples)
+        super().__init__(rows, *ranks, shuffle, int(os.environ.get("PL_GLOBAL_SEED", 0)))
+        self.samples, self.batch_size, self.chances = samples, batch_size, chances
+        self.packer = None if sites is None else Packer(sites, max_sites)
+        self.batches = self.packer.count if self.packer else -(-samples // batch_size)
+
+    def __len__(self) -> int:
+        return -(-self.batches // self.num_replicas)
+
+    def __iter__(self) -> Iterator[Order]:
+        generator = np.random.default_rng([self.seed, self.epoch])
+        self.epoch += 1  # for loops that never call `set_epoch`
+        if self.packer:
+            batches = self.packer.draw(generator)
+        else:
+            rows = self._rows(generator)
+            starts = range(self.batch_size, self.samples, self.batch_size)
+            batches = [batch.tolist() for batch in np.split(rows, starts)]
+        seeds = generator.integers(2**62, size=len(self) * self.num_replicas).tolist()
+        yield from (
+            Order(batches[place], seeds[place], False)
+            if place < len(batches)
+            else Order([0], seeds[place], True)
+            for place in range(self.rank, len(seeds), self.num_replicas)
+        )
+
+    def _rows(self, generator: np.random.Generator) -> Array:
+        if self.chances is not None:
+            return generator.choice(self.samples, self.samples, p=self.chances)
+        return generator.permutation(self.samples) if self.shuffle else np.arange(self.samples)
+
+
+class Batches(Dataset[Any]):
+    """Makes the batch that an `Order` asks for. With several collates, each gives one vote."""
+
+    def __init__(self, samples: Sequence[Any], *collates: Callable[[list[Any]], Any]) -> None:
+        self.samples, self.collates = samples, collates
+
+    def __getitem__(self, order: Order) -> Any:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(order.seed)
+            samples = [self.samples[row] for row in order.rows]
+            votes = [collate(samples) for collate in self.collates]
+        if order.is_filler:
+            votes = [_emptied(batch) for batch in votes]
+        if len(votes) == 1:
+            return votes[0]
+        batch = votes[0]._replace(inputs=[vote.inputs for vote in votes])
+        if getattr(batch, "inverse", None) is not None:
+            batch = batch._replace(inverse=[vote.inverse for vote in votes])
+        return batch
+
+
+def _emptied(batch: Any) -> Any:
+    """No sites, which synchronised batch norm would count, and no labels."""
+    inputs = batch.inputs
+    if isinstance(inputs, SparseTensor):
+        inputs = prune(inputs, torch.zeros(len(inputs.coords), dtype=torch.bool))
+    if isinstance(batch, PointBatch):
+        return PointBatch(inputs, batch.targets[:0], batch.inverse[:0])
+    if isinstance(batch, TargetBatch):
+        targets = {
+            name: replace(target, values=torch.full_like(target.values, target.missing)).select([])
+            for name, target in batch.targets.items()
+        }
+        return TargetBatch(inputs, targets, None if batch.inverse is None else batch.inverse[:0])
+    return batch._replace(inputs=inputs, targets=torch.full_like(batch.targets, -1))
+
+
+def pinned_for(device: torch.device | None, loader: DataLoader[Any]) -> DataLoader[Any]:
+    """Make the loader pin its batches if they go to a CUDA device, whose copies can then overlap.
+
+    Pinning starts CUDA, so a run on the CPU must not ask for it.
+    """
+    if device is not None and device.type == "cuda":
+        loader.pin_memory = True
+    return loader

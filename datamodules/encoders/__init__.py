@@ -1,0 +1,1 @@
+"""Encoders put points on the grid."""

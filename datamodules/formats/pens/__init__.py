@@ -1,0 +1,1 @@
+"""Formats of pen strokes."""

@@ -1,0 +1,61 @@
+"""What a model is asked about: the samples of one file or array, without their targets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from sparselight.ops import SparseTensor
+from sparselight.ops.common.geometry import Size
+
+from ..core.errors import DataError
+from ..core.samples import Array
+from ..formats.cloud import Cloud
+
+
+@dataclass(frozen=True)
+class Input:
+    """The samples of one file or array.
+
+    Attributes:
+        samples: ready for the kind's collate.
+        keys: their names, where the data names them. By default they are numbered.
+        cloud: the points that the samples were made from, if they came from one cloud.
+        rows: for each sample, which points of that cloud it has; -1 for those in a tile's margin.
+    """
+
+    samples: Sequence[Any]
+    keys: Sequence[str] | None = None
+    cloud: Cloud | None = None
+    rows: Sequence[Array] | None = None
+
+
+class InputShape(NamedTuple):
+    """What a network must know of its input to be built."""
+
+    in_channels: int
+    dim: int
+    spatial_size: Size | None
+
+
+def shape_of(inputs: SparseTensor | Tensor) -> InputShape:
+    if isinstance(inputs, SparseTensor):
+        return InputShape(inputs.features.shape[1], inputs.dim, inputs.spatial_size)
+    return InputShape(inputs.shape[1], max(inputs.dim() - 2, 1), tuple(inputs.shape[2:]) or None)
+
+
+def as_array(values: Any) -> Array:
+    return np.asarray(values.detach().cpu() if isinstance(values, Tensor) else values)
+
+
+def as_points(values: Any) -> Array:
+    """`[n, D]` float64 from an array, a tensor or nested lists."""
+    try:
+        points = as_array(values).astype(np.float64)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"expected points of shape [n, axes]: {error}") from error
+    if points.ndim != 2:
+        raise DataError(f"expected points of shape [n, axes], got {list(points.shape)}")
+    return points

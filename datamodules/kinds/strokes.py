@@ -1,0 +1,44 @@
+"""Pen strokes from files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.registries import register_data
+from ..encoders.grid import Encoder, StrokeEncoder
+from ..formats.pens import pen_files
+from ..sources.cache import Parsed, Record
+from .files import FileData
+
+
+@register_data("strokes")
+class StrokeData(FileData):
+    """UNIPEN text, InkML, Quick Draw ndjson, and tables of pen points.
+
+    Args:
+        encoder: by default a `StrokeEncoder`.
+    """
+
+    suffixes = pen_files.SUFFIXES
+
+    def __init__(self, path: Any = None, *, encoder: Encoder | None = None, **options: Any) -> None:
+        super().__init__(path, encoder=encoder or StrokeEncoder(), **options)
+
+    def parse(self, path: Path) -> Parsed:
+        records, writers, dropped = [], [], 0
+        for drawing in pen_files.read_drawings(path):
+            strokes = drawing.strokes
+            points = np.concatenate([np.zeros((0, 2)), *strokes])
+            lengths = np.array([len(stroke) for stroke in strokes], np.int64)
+            numbers = np.repeat(np.arange(len(strokes), dtype=np.int32), lengths)
+            finite = np.isfinite(points).all(axis=1)
+            dropped += int((~finite).sum())
+            arrays = {"points": points[finite], "strokes": numbers[finite]}
+            records.append(Record(arrays, drawing.label, key=drawing.key))
+            writers.append(drawing.writer)
+        return Parsed(records, {"dropped": dropped, "writers": writers if any(writers) else None})
+
+    def _data_among(self, root: Path, files: Sequence[Path]) -> list[Path]:
+        return super()._data_among(root, self._without_indexes(files))

@@ -1,0 +1,1 @@
+"""Where samples come from: a folder's files, their table, and the cache of parsed files."""

@@ -1,0 +1,1 @@
+"""What the operators and the backends both build on. Nothing here knows a particular backend."""

@@ -1,0 +1,1 @@
+"""`SparseTensor`, its sites, and the kernel maps between sets of sites."""

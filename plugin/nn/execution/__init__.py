@@ -1,0 +1,1 @@
+"""Running a tree of layers as a flat list of fused steps."""

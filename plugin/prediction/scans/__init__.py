@@ -1,0 +1,1 @@
+"""Writing scans again with their predictions, as `sparselight predict` does."""

@@ -1,0 +1,255 @@
+"""Predicting a folder of scans: which process takes which file, and what a failure costs."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from sparselight.datamodules import DataError
+from sparselight.datamodules.core.errors import note
+
+from ...utils.errors import (
+    ConfigError,
+    RunError,
+    checking,
+    describe,
+    is_fault_in_users_code,
+    is_mistake,
+)
+from ...utils.files import OutputExistsError
+from ..destinations import Outputs, with_progress
+from ..predictor import Predictor
+from .delivery import Delivery
+from .output_paths import OutputPath, scan_targets
+from .picture_files import PictureFiles
+from .tally import Tally
+from .writer import ScanWriter
+
+_MOST_NAMED = 10  # files that failed, in the last message
+
+
+class Ranks(Protocol):
+    """The processes that share a folder."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def rank(self) -> int: ...
+
+    def gather(self, value: Any) -> list[Any]: ...
+
+    def together(self) -> AbstractContextManager[None]: ...
+
+
+class _Alone:
+    size, rank = 1, 0
+
+    def gather(self, value: Any) -> list[Any]:
+        return [value]
+
+    def together(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+@dataclass(frozen=True)
+class ScanOptions:
+    """How scans are written.
+
+    Attributes:
+        delivery: codes for a field of the user's choice.
+        picture: a PNG file for all the scans, or a folder for one of each.
+        neighbours: let files lend each other their margins.
+        allow_unlike: deliver a scan that is far outside all that training saw.
+        allow_unchanged: write a delivery that changes no code.
+        ranks: the processes that share the files.
+        on_written: is told of each file as soon as it is whole.
+        on_counted: is given the tally of all the written scans, on the first rank.
+    """
+
+    delivery: Delivery | None = None
+    picture: Path | None = None
+    neighbours: bool = True
+    allow_unlike: bool = False
+    allow_unchanged: bool = False
+    ranks: Ranks | None = None
+    on_written: Callable[[Path], object] = lambda path: None
+    on_counted: Callable[[Tally], object] = lambda tally: None
+
+
+class _UnchangedError(DataError):
+    """No code of a scan would change, and so far none of its delivery has."""
+
+
+def write_scans(
+    predictor: Predictor,
+    files: Sequence[Path],
+    output: Path,
+    outputs: Outputs,
+    options: ScanOptions,
+) -> list[Path]:
+    """Write each scan that can be written, and then raise an error for any that could not."""
+    ranks = options.ranks or _Alone()
+    with ranks.together():  # no rank writes while another still looks for existing files
+        job = _Job(predictor, files, output, outputs, options)
+    return job.run()
+
+
+class _Job:
+    """One command's scans. Making it refuses the outputs that may not be written."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        files: Sequence[Path],
+        output: Path,
+        outputs: Outputs,
+        options: ScanOptions,
+    ) -> None:
+        self.options, self.outputs, self.ranks = options, outputs, options.ranks or _Alone()
+        files = list({file.resolve(): file for file in files}.values())
+        self.targets = scan_targets(files, output, outputs)
+        self.pictures = PictureFiles(
+            options.picture, predictor, self.targets, output, outputs, options.on_written
+        )
+        if self.pictures.overview and self.ranks.size > 1:
+            raise ConfigError("picture: several processes need a folder, for one of each scan")
+        self._check_outputs()
+        self.waiting = [not self._is_finished(target) for target in self.targets.values()]
+        neighbours = files if options.neighbours else []
+        self.writer = ScanWriter(
+            predictor, options.delivery, neighbours, outputs.overwrite, options.allow_unlike
+        )
+        self.failures = _Failures(is_only_file=len(files) == 1 and self.ranks.size == 1)
+        self.total, self.written = Tally(), list[Path]()
+
+    def run(self) -> list[Path]:
+        is_waiting = self.ranks.gather(self.waiting)[0]
+        waiting = [file for file, waits in zip(self.targets, is_waiting, strict=True) if waits]
+        skipped = len(self.targets) - len(waiting)
+        if skipped and self.ranks.rank == 0:
+            note(f"Skipping {skipped:,} file(s) whose output exists")
+        own = _share_of(waiting, self.ranks)
+        for file in own:
+            with self.failures.of(file):
+                self.writer.check(file, self.targets[file].path)
+        own = [file for file in own if file not in self.failures.errors]
+        self._write_all(self.writer.plan(own, self.ranks.rank, self.ranks.gather), skipped > 0)
+        if self.pictures.overview:
+            try:
+                self.pictures.finish()
+            except (OSError, OutputExistsError) as error:
+                self.failures.add(self.pictures.overview, error)
+        total = Tally()
+        for counts in self.ranks.gather(vars(self.total)):
+            total.join(counts)
+        if total.points and self.ranks.rank == 0:
+            self.options.on_counted(total)
+        self.failures.raise_if_any(self.ranks, len(self.targets))
+        return self.written
+
+    def _check_outputs(self) -> None:
+        try:
+            for target in self.targets.values():
+                for path in target.paths + target.crs_files:
+                    self.outputs.check(path)
+            self.pictures.check()
+        except OutputExistsError as error:
+            if len(self.targets) == 1:
+                raise
+            raise ConfigError(f"{error}. With skip_existing=true it stays") from error
+
+    def _is_finished(self, target: OutputPath) -> bool:
+        return any(map(self.outputs.skips, target.paths))
+
+    def _write_all(self, files: Sequence[Path], has_begun: bool) -> None:
+        """Write the scans, and last those that came before the first change of a code.
+
+        An unchanged scan, such as a lake, belongs to a delivery only if that changes something.
+        """
+        put_off = {}
+        for file in with_progress(files):
+            with self.failures.of(file):
+                try:
+                    self._write(file, may_be_unchanged=has_begun or bool(self.total.got))
+                except _UnchangedError as error:
+                    put_off[file] = error
+        has_effect = any(self.ranks.gather(bool(self.total.got)))
+        for file, unchanged in put_off.items():
+            with self.failures.of(file):
+                if not has_effect:
+                    raise unchanged
+                self._write(file, may_be_unchanged=True)
+
+    def _write(self, file: Path, may_be_unchanged: bool) -> None:
+        delivery, target = self.options.delivery, self.targets[file]
+
+        def approve(tally: Tally) -> None:
+            if delivery is None or tally.got or self.options.allow_unchanged:
+                return
+            words = f"{file}: {delivery.why_unchanged(tally)}"
+            if delivery.leaves_unclassified(tally):
+                raise DataError(words)
+            if not may_be_unchanged:
+                raise _UnchangedError(words)
+
+        shown = self.pictures.empty_points()
+        try:
+            path, tally = self.writer.write(file, target, shown, approve)
+        except OutputExistsError:  # another command has been faster
+            if not self._is_finished(target):
+                raise
+            note(f"Skipping {file}, whose output exists")
+            return
+        self.written.append(path)
+        self.total.join(vars(tally))
+        self.options.on_written(path)
+        if tally.unlabelled:
+            note(f"{file}: {tally.unlabelled_words()}")
+        self.pictures.add(file, shown)
+
+
+class _Failures:
+    def __init__(self, is_only_file: bool) -> None:
+        self.is_only_file = is_only_file
+        self.errors: dict[Path, tuple[str, bool]] = {}  # the words, and whether it is a mistake
+
+    @contextmanager
+    def of(self, file: Path) -> Iterator[None]:
+        try:
+            with checking(str(file)):
+                yield
+        except Exception as error:
+            self.add(file, error)
+
+    def add(self, file: Path, error: Exception) -> None:
+        """Tell of a failure at once. One that needs its traceback ends the command."""
+        words = describe(error)
+        wants_traceback = is_fault_in_users_code(error) or os.getenv("HYDRA_FULL_ERROR") == "1"
+        if self.is_only_file or (words is None and wants_traceback):
+            raise error
+        words = words or f"{type(error).__name__}: {' '.join(str(error).split())}"
+        words = words if file.name in words else f"{file}: {words}"
+        self.errors[file] = words, is_mistake(error)
+        note(f"Failed: {words}")
+
+    def raise_if_any(self, ranks: Ranks, count: int) -> None:
+        """All ranks wait here, since a launcher stops the others when one ends with an error."""
+        errors = [error for own in ranks.gather(list(self.errors.values())) for error in own]
+        if errors:
+            kind = DataError if all(is_mistake for _, is_mistake in errors) else RunError
+            causes = " | ".join(words for words, _ in errors[:_MOST_NAMED])
+            rest = ", and the rest are done" if len(errors) < count else ""
+            raise kind(f"{len(errors):,} of {count:,} files failed{rest}. {causes}")
+
+
+def _share_of(files: Sequence[Path], ranks: Ranks) -> list[Path]:
+    """Runs of about equal size. Names follow places, so most neighbours have the same rank."""
+    own_sizes = [max(file.stat().st_size, 1) if file.exists() else 1 for file in files]
+    sizes = np.array(ranks.gather(own_sizes)[0])
+    owners = ((sizes.cumsum() - sizes / 2) * ranks.size // max(sizes.sum(), 1)).tolist()
+    return [file for file, owner in zip(files, owners, strict=True) if owner == ranks.rank]

@@ -1,0 +1,228 @@
+"""Writing one scan again, with its predictions."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from sparselight.datamodules import Cloud, DataError, Sample
+from sparselight.datamodules.core.errors import note
+from sparselight.datamodules.core.samples import Array
+from sparselight.datamodules.formats.guards import broken, reading
+from sparselight.datamodules.formats.las.crs import crs_of
+from sparselight.datamodules.formats.las.header import LasFile, open_las
+from sparselight.datamodules.formats.las.reading import cloud_of, row_pieces
+from sparselight.datamodules.formats.las.writing import LAS_SUFFIXES, Piece, write_pieces
+from sparselight.datamodules.formats.point_files import check_cloud, check_target, write_with_fields
+from sparselight.datamodules.formats.remarks import collecting
+from sparselight.datamodules.kinds.cloud_data import CloudData
+from sparselight.datamodules.reading.features import is_same_field
+from sparselight.datamodules.reading.frames import Frame
+from sparselight.datamodules.scans import ScanData
+from sparselight.datamodules.scans.survey import Gather, Survey
+
+from ...utils.errors import ConfigError
+from ...utils.files import check_output, writing
+from ..decoders import ClassDecoder, Decoder, Prediction, ValueDecoder
+from ..predictor import Predictor
+from .delivery import Delivery
+from .output_paths import OutputPath
+from .picture_axes import axis_names
+from .picture_points import ShownPoints
+from .streaming import PointResults
+from .tally import WITHHELD, Tally
+from .truth import true_classes
+
+
+class ScanWriter:
+    """LAS and LAZ go to LAS or LAZ a piece at a time. Any other scan is held whole.
+
+    Args:
+        neighbours: the files that may lend each other their margins.
+        overwrite: replace an output that exists.
+        allow_unlike: deliver a scan that is far outside all that training saw.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        delivery: Delivery | None,
+        neighbours: Sequence[Path],
+        overwrite: bool = False,
+        allow_unlike: bool = False,
+    ) -> None:
+        assert predictor.decoder is not None
+        self.predictor, self.decoder, self.delivery = predictor, predictor.decoder, delivery
+        self.overwrite = overwrite
+        self._legends = delivery.legends if delivery else {}
+        self._names = _added_names(self.decoder) + ([delivery.field] if delivery else [])
+        self._maps: dict[tuple[str | None, bool], Frame] = {}
+        self._survey = None
+        data = predictor.data
+        if isinstance(data, ScanData) and data.drift is not None:
+            data.drift.refuses = delivery is not None and not allow_unlike
+        # A user's own way to make an input must not be passed by.
+        if isinstance(data, ScanData) and type(data).input_from_file is ScanData.input_from_file:
+            self._survey = Survey(data, neighbours)
+
+    def check(self, source: Path, target: Path) -> None:
+        """Refuse what the source's header shows."""
+        check_target(target, source, self._names, self._legends)
+
+    def plan(self, files: Sequence[Path], rank: int, gather: Gather) -> list[Path]:
+        """Find the neighbours, and put the files in the order in which to write them."""
+        return self._survey.plan(files, rank, gather) if self._survey else list(files)
+
+    def write(
+        self,
+        source: Path,
+        target: OutputPath,
+        shown: ShownPoints | None,
+        approve: Callable[[Tally], None],
+    ) -> tuple[Path, Tally]:
+        """Predict and write one scan. Give the file that was written, and its points' counts.
+
+        Args:
+            shown: gets points for a picture.
+            approve: sees the counts before the file appears, and may raise an error.
+        """
+        path, tally = target.path, Tally()
+        check_output(path, self.overwrite)  # another command may have written it meanwhile
+
+        def finish() -> None:
+            if tally.unlabelled.total() == tally.points > tally.unlabelled[WITHHELD]:
+                raise broken(source, tally.unlabelled_words())
+            approve(tally)
+
+        is_las = path.suffix.lower() in LAS_SUFFIXES
+        if is_las and self._survey is not None and self._survey.data.streams(source):
+            self._write_in_pieces(self._survey, source, path, shown, tally, finish)
+            return path, tally
+        given = self.predictor.data.input_from_file(source)
+        cloud = given.cloud or _cloud_of(given.samples)
+        try:
+            check_cloud(path, source, cloud, self._names)
+        except (ConfigError, DataError) as error:
+            if target.table is None:
+                raise
+            note(f"{error}. Writing {target.table}")
+            path = target.table
+        if self.delivery:
+            self.delivery.old_values(source, cloud)  # refuses before the work
+        ((_, prediction),) = self.predictor.stream([given])
+        added = self.decoder.point_fields(prediction)
+        added = self._count_and_deliver(source, lambda: cloud, added, shown, tally)
+        finish()
+        write_with_fields(path, source, cloud, added, self._legends, overwrite=self.overwrite)
+        return path, tally
+
+    def _write_in_pieces(
+        self,
+        survey: Survey,
+        source: Path,
+        target: Path,
+        shown: ShownPoints | None,
+        tally: Tally,
+        finish: Callable[[], None],
+    ) -> None:
+        state = _state_of(source)
+        with reading(source), collecting():  # its remarks are made when its points are read
+            las = open_las(source)
+        results = PointResults(self.predictor, source, las.point_count, *survey.tiles(source))
+
+        def pieces() -> Iterator[Piece]:
+            start = 0
+            for rows in _read_again(las):
+                added = results.fields(start, start + len(rows))
+                start += len(rows)
+                read = partial(_cloud_of_rows, las, rows)
+                yield Piece(rows, self._count_and_deliver(source, read, added, shown, tally))
+            if _state_of(source) != state:
+                raise DataError(f"{source} changed while it was being predicted")
+
+        with writing(target, overwrite=self.overwrite) as file:
+            write_pieces(file, target, las, pieces(), self._legends)
+            finish()
+
+    def _count_and_deliver(
+        self,
+        source: Path,
+        read: Callable[[], Cloud],
+        added: dict[str, Array],
+        shown: ShownPoints | None,
+        tally: Tally,
+    ) -> dict[str, Array]:
+        """Count and show some points, and add the field of class codes. `read` gives the points."""
+        is_blank, data = _blank_points(added), self.predictor.data
+        tally.points += len(is_blank)
+        if not (self.delivery or shown is not None or is_blank.any()):
+            return added
+        cloud = read()
+        if is_blank.any():
+            tally.count_unlabelled(
+                cloud, is_blank, data.coding if isinstance(data, CloudData) else None
+            )
+        if shown is not None:
+            self._show(source, cloud, added["prediction"], shown)
+        if self.delivery is None:
+            return added
+        field = self.delivery.field
+        as_spelled = next((name for name in cloud.fields if is_same_field(name, field)), field)
+        values = self.delivery.new_values(self.delivery.old_values(source, cloud), added, tally)
+        return added | {as_spelled: values}
+
+    def _show(self, source: Path, cloud: Cloud, predicted: Array, shown: ShownPoints) -> None:
+        data, frame = self.predictor.data, Frame(cloud.metres)
+        if isinstance(data, ScanData):
+            frame = data._frame_of(source, cloud)
+        if frame.is_curved:  # all pieces of all files go on one map
+            frame = self._maps.setdefault((frame.crs, frame.is_swapped), frame)
+        shown.axes = axis_names(frame)
+        truth = true_classes(cloud, data, self.decoder.names)
+        shown.add(frame.points(cloud.points), predicted, truth)
+
+
+def _blank_points(added: Mapping[str, Array]) -> Array:
+    """Mark the points without a prediction: their class is -1, or else all their values are NaN."""
+    if "prediction" in added and added["prediction"].dtype.kind == "i":
+        return np.asarray(added["prediction"] == -1)
+    floats = [np.isnan(values) for values in added.values() if values.dtype.kind == "f"]
+    count = max(map(len, added.values()), default=0)
+    return np.asarray(np.all(floats, axis=0)) if floats else np.zeros(count, bool)
+
+
+def _cloud_of_rows(las: LasFile, rows: Array) -> Cloud:
+    with collecting():
+        return cloud_of(las, rows, crs_of(las))
+
+
+def _read_again(las: LasFile) -> Iterator[Array]:
+    pieces = row_pieces(las, "Writing")
+    while True:
+        with reading(las.path), collecting():
+            rows = next(pieces, None)
+        if rows is None:
+            return
+        yield rows
+
+
+def _state_of(path: Path) -> tuple[int, int]:
+    return path.stat().st_size, path.stat().st_mtime_ns
+
+
+def _added_names(decoder: Decoder) -> list[str]:
+    """Empty for a user's decoder, as only the network's outputs tell what that is given."""
+    if type(decoder) not in (ClassDecoder, ValueDecoder):
+        return []
+    decoded = decoder.decode(torch.zeros(1, len(decoder.names)))
+    return list(decoder.point_fields(Prediction({k: rows.numpy() for k, rows in decoded.items()})))
+
+
+def _cloud_of(samples: Sequence[Sample]) -> Cloud:
+    """For a kind of data that reads files into samples, and not into clouds."""
+    numbers = np.repeat(np.arange(len(samples), dtype=np.int32), [len(s.points) for s in samples])
+    points = np.concatenate([sample.points for sample in samples])
+    more_axes = {f"axis{axis}": points[:, axis] for axis in range(3, points.shape[1])}
+    return Cloud(points[:, :3], more_axes | {"sample": numbers})
