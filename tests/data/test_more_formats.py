@@ -147,6 +147,15 @@ def test_a_gltf_scene_reads_as_trimesh_places_it(write, suffix):
     np.testing.assert_allclose(np.sort(ours, axis=0), np.sort(theirs, axis=0), atol=1e-6)
 
 
+@pytest.mark.parametrize("rotation", [[0.1, -0.7, 0.5, 0.5], [1, 2, 3, 4], [0, 0, 0, 0]])
+def test_a_gltf_node_rotates_as_in_trimesh_without_needing_it(read_gltf, monkeypatch, rotation):
+    matrix = trimesh.transformations.quaternion_matrix(np.roll(rotation, 1))[:3, :3]
+    monkeypatch.setitem(sys.modules, "trimesh", None)
+    axes = {"POSITION": np.eye(3, dtype=np.float32)}
+    cloud = read_gltf(gltf(axes, node={"rotation": rotation}))
+    np.testing.assert_allclose(cloud.points, matrix.T, atol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("mode", "indices", "faces"),
     [
@@ -359,11 +368,10 @@ def test_a_file_is_refused_with_its_cause(write, name, content, message):
         read_any(write(name, content))
 
 
-@pytest.mark.parametrize(("name", "library"), [("a.e57", "pye57"), ("a.gltf", "trimesh")])
-def test_a_missing_library_is_named(write, monkeypatch, name, library):
-    monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(DataError, match=f"needs {library}, from the formats extra"):
-        read_cloud(write(name, json.dumps(gltf())))
+def test_a_missing_library_is_named(write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pye57", None)
+    with pytest.raises(DataError, match="needs pye57, from the formats extra"):
+        read_cloud(write("a.e57", b"ASTM-E57"))
 
 
 MUTATED = {

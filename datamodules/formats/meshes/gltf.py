@@ -15,7 +15,7 @@ from ...core.errors import DataError
 from ...core.samples import Array
 from ..cloud import Cloud
 from ..field_names import NORMALS, numbered_columns
-from ..guards import MAX_POINTS, broken, check_claim, optional
+from ..guards import MAX_POINTS, broken, check_claim
 from ..joining import joined
 from ..remarks import passed_over, remark
 from ..rows import Rows, is_whole_below
@@ -82,7 +82,7 @@ def _placements(path: Path, document: Json) -> Iterator[tuple[_Use, Array]]:
             raise broken(path, f"node {index} has two parents, or is its own ancestor")
         seen.add(index)
         node = entry(nodes, index)
-        own = _own_transform(path, node)
+        own = _local_transform(node)
         if not np.isfinite(own).all():
             raise broken(path, f"the transform of node {index} is not finite numbers")
         matrix = matrix @ own
@@ -111,15 +111,27 @@ def _check_size(path: Path, document: Json, uses: list[int]) -> None:
     check_claim(path, corners, "corners of faces", MAX_POINTS)
 
 
-def _own_transform(path: Path, node: Json) -> Array:
+def _local_transform(node: Json) -> Array:
     if "matrix" in node:
         return np.array(node["matrix"], np.float64).reshape(4, 4).T
-    x, y, z, w = node.get("rotation", (0, 0, 0, 1))
-    transformations = optional("trimesh.transformations", path)
-    matrix: Array = transformations.quaternion_matrix([w, x, y, z])
+    matrix = np.eye(4)
+    matrix[:3, :3] = _rotation_matrix(np.array(node.get("rotation", (0, 0, 0, 1)), np.float64))
     matrix[:3, :3] *= np.array(node.get("scale", (1, 1, 1)), np.float64).reshape(3)
     matrix[:3, 3] = np.array(node.get("translation", (0, 0, 0)), np.float64).reshape(3)
     return matrix
+
+
+def _rotation_matrix(quaternion: Array) -> Array:
+    """Convert a quaternion x, y, z, w of any length to a 3 x 3 matrix. Zeros give the identity."""
+    x, y, z, w = quaternion
+    x, y, z, w = quaternion * np.sqrt(2 / (w * w + x * x + y * y + z * z or 1))
+    return np.array(
+        [
+            [1 - y * y - z * z, x * y - z * w, x * z + y * w],
+            [x * y + z * w, 1 - x * x - z * z, y * z - x * w],
+            [x * z - y * w, y * z + x * w, 1 - x * x - y * y],
+        ]
+    )
 
 
 def _primitives(path: Path, mesh: Json, use: _Use, accessors: Accessors) -> Iterator[Cloud]:
