@@ -1,9 +1,11 @@
-"""PCD, as the Point Cloud Library writes it."""
+"""PCD, as the Point Cloud Library writes it.
+
+Read here because pypcd4 scrambles PCL's compressed fields of several values, and checks no counts.
+"""
 
 import re
 import struct
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,177 +20,145 @@ from .remarks import passed_over, remark
 from .rows import read_equal_rows
 from .text import Line, count, decode, number, numbered_lines, open_text
 
-_LZF_MOST_EXPANSION = 90
-_MOST_VALUES_A_POINT = 65_536
-_MOST_HEADER_BYTES = 2**20
+_MAX_LZF_EXPANSION = 90
+_MAX_VALUES_PER_POINT = 65_536
+_MAX_HEADER_BYTES = 2**20
 _PADDING = "_"
 _PACKED_COLOURS = ("rgb", "rgba")
 _COLOUR_SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
 _TYPES = {"f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}
 
-
-class _Entry(NamedTuple):
-    line: int
-    words: list[str]
+_Blocks = list[tuple[str, Array]]  # each field's name and its [points, repeats] values
 
 
 class _Field(NamedTuple):
     name: str
-    kind: str  # f, i or u
-    size: int  # of one value, in bytes
+    code: str  # the type of one value, such as f4
     repeats: int
 
     @property
-    def dtype(self) -> str:
-        return f"<{self.kind}{self.size}"
+    def is_packed_colour(self) -> bool:
+        return self.name in _PACKED_COLOURS and self.repeats == 1
+
+
+class _Header(NamedTuple):
+    words: dict[str, list[str]]  # after each keyword
+    lines: dict[str, int]  # of each keyword
+    fields: list[_Field]
+    points: int
 
 
 def read_pcd(path: Path) -> Cloud:
     check_size(path, path.stat().st_size)
     with path.open("rb") as raw:
-        head = raw.read(_MOST_HEADER_BYTES)
-    binary = re.search(rb"(?im)^[ \t]*DATA[ \t]+binary(_compressed)?[ \t]*\r?\n", head)
-    if binary is None:
-        with open_text(path) as file:
-            reader = LineReader(path, file)
-            header = _header(path, reader)
-            blocks = _text(path, reader, header)
-    else:
-        header = _header(path, numbered_lines(decode(path, head[: binary.end()])))
-        fields, points = _fields(path, header, is_binary=True), _point_count(path, header)
+        head = raw.read(_MAX_HEADER_BYTES)
+    if binary := re.search(rb"(?im)^[ \t]*DATA[ \t]+binary(_compressed)?[ \t]*\r?\n", head):
+        lines = numbered_lines(decode(path, head[: binary.end()]))
+        header = _read_header(path, lines, is_binary=True)
         body = path.read_bytes()[binary.end() :]
         if binary[1]:
-            blocks = _compressed(path, body, fields, points, _is_from_pypcd(head, header))
+            blocks = _read_compressed(path, body, header, _is_from_pypcd(head, header))
         else:
-            blocks = _binary(path, body, fields, points)
-    _remark_on_viewpoint(path, header)
-    named = (pair for name, block in blocks for pair in numbered_columns(name, block))
-    columns = distinct_columns(path, named, header["FIELDS"].line)
-    return Cloud.of(path, _with_unpacked_colours(path, columns, is_text=binary is None))
+            blocks = _read_binary(path, body, header)
+    else:
+        with open_text(path) as file:
+            reader = LineReader(path, file)
+            header = _read_header(path, reader, is_binary=False)
+            blocks = _read_text(path, reader, header)
+    pose = [number(path, w, header.lines["VIEWPOINT"]) for w in header.words.get("VIEWPOINT", [])]
+    if pose and pose != [0, 0, 0, 1, 0, 0, 0]:
+        remark(path, "its VIEWPOINT is not applied: the points are as written, as in PCL")
+    named = (c for name, block in blocks if name != _PADDING for c in numbered_columns(name, block))
+    columns = distinct_columns(path, named, header.lines["FIELDS"])
+    _unpack_colours(path, columns, is_text=binary is None)
+    return Cloud.of(path, columns)
 
 
-def _header(path: Path, lines: Iterable[Line]) -> dict[str, _Entry]:
-    header: dict[str, _Entry] = {}
-    for line, text in lines:
-        keyword, *words = text.split()
+def _read_header(path: Path, source: Iterable[Line], is_binary: bool) -> _Header:
+    words, lines = dict[str, list[str]](), dict[str, int]()
+    for line, text in source:
+        keyword, *rest = text.split()
         keyword = keyword.upper().replace("COLUMNS", "FIELDS")  # its name in the first versions
-        header[keyword] = _Entry(line, words)
-        if keyword == "DATA" and "FIELDS" in header:
-            return header
-    raise broken(path, "a PCD header has the lines FIELDS, SIZE, TYPE, POINTS and DATA")
+        words[keyword], lines[keyword] = rest, line
+        if keyword == "DATA" and "FIELDS" in words:
+            break
+    else:
+        raise broken(path, "a PCD header has the lines FIELDS, SIZE, TYPE, POINTS and DATA")
+    if not is_binary:
+        words.pop("SIZE", None)  # text has no use for it, so a wrong one does no harm
+        if [word.lower() for word in rest[:1]] != ["ascii"]:
+            cause = "expected DATA ascii, or DATA binary or binary_compressed and then bytes"
+            raise broken(path, cause, line)
+    fields = _parse_fields(path, words, lines, is_binary)
+    if not words.keys() & {"POINTS", "WIDTH"}:
+        raise broken(path, "a PCD header needs POINTS or WIDTH", line)
+    points = 1
+    for key in filter(words.__contains__, ["POINTS"] if "POINTS" in words else ["WIDTH", "HEIGHT"]):
+        points *= count(path, "".join(words[key][:1]), lines[key])
+    return _Header(words, lines, fields, points)
 
 
-def _fields(path: Path, header: dict[str, _Entry], is_binary: bool) -> list[_Field]:
-    names_line, names = header["FIELDS"]
-    if not names:
-        raise broken(path, "FIELDS names no fields", names_line)
-    if is_binary and not {"SIZE", "TYPE"} <= header.keys():
-        raise broken(path, "a binary PCD header needs SIZE and TYPE", header["DATA"].line)
-
-    def entry(keyword: str, default: str) -> _Entry:
-        found = header.get(keyword, _Entry(names_line, [default] * len(names)))
-        if len(found.words) != len(names):
-            cause = f"{keyword} has {len(found.words)} entries for {len(names)} fields"
-            raise broken(path, cause, found.line)
-        return found
-
-    kinds, counts = entry("TYPE", "F"), entry("COUNT", "1")
-    sizes = entry("SIZE", "4") if is_binary else _Entry(names_line, ["4"] * len(names))
-    fields = [
-        _Field(name, kind.lower(), count(path, size, sizes.line), count(path, repeats, counts.line))
-        for name, kind, size, repeats in zip(
-            names, kinds.words, sizes.words, counts.words, strict=True
-        )
-    ]
-    check_claim(path, _row_values(fields), "values a point", _MOST_VALUES_A_POINT)
-    for field in fields:
-        if is_binary and f"{field.kind}{field.size}" not in _TYPES:
-            cause = f"{field.name} has the unknown type {field.kind.upper()} of size {field.size}"
-            raise broken(path, cause, kinds.line)
+def _parse_fields(
+    path: Path, words: dict[str, list[str]], lines: dict[str, int], is_binary: bool
+) -> list[_Field]:
+    if not (names := words["FIELDS"]):
+        raise broken(path, "FIELDS names no fields", lines["FIELDS"])
+    if is_binary and not {"SIZE", "TYPE"} <= words.keys():
+        raise broken(path, "a binary PCD header needs SIZE and TYPE", lines["DATA"])
+    for keyword, default in {"TYPE": "F", "COUNT": "1", "SIZE": "4"}.items():
+        if (given := len(words.setdefault(keyword, [default] * len(names)))) != len(names):
+            cause = f"{keyword} has {given} entries for {len(names)} fields"
+            raise broken(path, cause, lines[keyword])
+    sizes, repeats = (
+        [count(path, word, lines.get(key, 0)) for word in words[key]] for key in ("SIZE", "COUNT")
+    )
+    check_claim(path, sum(repeats), "values a point", _MAX_VALUES_PER_POINT)
+    fields = []
+    for name, kind, size, repeat in zip(names, words["TYPE"], sizes, repeats, strict=True):
+        fields.append(_Field(name, f"{kind.lower()}{size}", repeat))
+        if is_binary and fields[-1].code not in _TYPES:
+            cause = f"{name} has the unknown type {kind.upper()} of size {size}"
+            raise broken(path, cause, lines["TYPE"])
     return fields
 
 
-def _point_count(path: Path, header: dict[str, _Entry]) -> int:
-    def value(keyword: str) -> int:
-        line, words = header[keyword]
-        return count(path, words[0] if words else "", line)
-
-    if "POINTS" in header:
-        return value("POINTS")
-    if "WIDTH" in header:
-        return value("WIDTH") * (value("HEIGHT") if "HEIGHT" in header else 1)
-    raise broken(path, "a PCD header needs POINTS or WIDTH", header["DATA"].line)
-
-
-def _remark_on_viewpoint(path: Path, header: dict[str, _Entry]) -> None:
-    line, words = header.get("VIEWPOINT", _Entry(0, []))
-    if words and [number(path, word, line) for word in words] != [0, 0, 0, 1, 0, 0, 0]:
-        remark(path, "its VIEWPOINT is not applied: the points are as written, as in PCL")
-
-
-def _without_padding(fields: Sequence[_Field]) -> list[_Field]:
-    return [field for field in fields if field.name != _PADDING]
-
-
-def _is_packed_colour(field: _Field) -> bool:
-    return field.name in _PACKED_COLOURS and field.repeats == 1
-
-
-def _first_columns(fields: Sequence[_Field]) -> Iterable[tuple[_Field, int]]:
-    return zip(fields, accumulate((field.repeats for field in fields), initial=0), strict=False)
-
-
-def _row_values(fields: Sequence[_Field]) -> int:
-    return sum(field.repeats for field in fields)
-
-
-def _row_bytes(fields: Sequence[_Field]) -> int:
-    return sum(field.size * field.repeats for field in fields)
-
-
-def _text(path: Path, reader: LineReader, header: dict[str, _Entry]) -> list[tuple[str, Array]]:
-    """Each field's name and its `[points, repeats]` values, as `_binary` gives them too."""
-    if [word.lower() for word in header["DATA"].words[:1]] != ["ascii"]:
-        cause = "expected DATA ascii, or DATA binary or binary_compressed and then bytes"
-        raise broken(path, cause, header["DATA"].line)
-    fields = _fields(path, header, is_binary=False)
-    tables: list[Array] = []
-    in_digits = {field.name for field in fields if _is_packed_colour(field)}
-    for lines in reader.blocks(_point_count(path, header), "points"):
-        unpadded = _without_padding(fields)
-        if lines and not tables and len(lines.texts[0].split()) == _row_values(unpadded):
+def _read_text(path: Path, reader: LineReader, header: _Header) -> _Blocks:
+    fields, tables = header.fields, list[Array]()
+    unpadded = [field for field in fields if field.name != _PADDING]
+    in_digits = set(_PACKED_COLOURS)  # those so far written with no point and no exponent
+    for lines in reader.blocks(header.points, "points"):
+        if lines and not tables and len(lines.texts[0].split()) == sum(f.repeats for f in unpadded):
             fields = unpadded  # some writers declare padding, but leave it out of text
-        tables.append(read_equal_rows(path, lines, _row_values(fields)))
-        for field, column in _first_columns(fields):
-            if _is_packed_colour(field) and field.kind != "f":
+        *starts, width = np.cumsum([0, *(field.repeats for field in fields)]).tolist()
+        tables.append(read_equal_rows(path, lines, width))
+        for field, start in zip(fields, starts, strict=True):
+            if field.is_packed_colour and field.code != "f4":
                 cause = f"expected a whole number of 32 bits for {field.name}"
-                lines.require(path, _fits_32_bits(tables[-1][:, column]), cause)
-            elif field.name in in_digits:
-                words = (text.split()[column] for text in lines.texts)
+                lines.require(path, _fits_32_bits(tables[-1][:, start]), cause)
+            elif field.is_packed_colour and field.name in in_digits:
+                words = (text.split()[start] for text in lines.texts)
                 if not all(word.lstrip("-").isdigit() for word in words):
                     in_digits.remove(field.name)
     reader.check_end()
-    table, blocks = np.concatenate(tables), []
-    for field, column in _first_columns(fields):
-        block = table[:, column : column + field.repeats]
-        if _is_packed_colour(field):
-            block = _packed_from_text(path, block, field, field.name in in_digits)
-        if field.name != _PADDING:
-            blocks.append((field.name, block))
+    blocks = []
+    for field, block in zip(fields, np.hsplit(np.concatenate(tables), starts[1:]), strict=True):
+        if field.is_packed_colour:
+            block = _colour_bits(path, block, field, field.name in in_digits)
+        blocks.append((field.name, block))
     return blocks
 
 
-def _packed_from_text(path: Path, values: Array, field: _Field, in_digits: bool) -> Array:
-    """The four bytes of each colour, as a float32 or a uint32."""
-    if field.kind == "f":
+def _colour_bits(path: Path, values: Array, field: _Field, in_digits: bool) -> Array:
+    """Recover the four bytes of each colour that was parsed from text, as float32 or uint32."""
+    if field.code == "f4":
         with np.errstate(over="ignore"):
             floats = values.astype(np.float32)
         if not (in_digits and values.any() and _fits_32_bits(values).all()):
             return floats
         # Some writers declare a float, and print its bits as an integer. True floats are exact,
-        # and have one byte, which is no colour's, in common.
-        spare_bytes = floats.view(np.uint32) >> 24
-        if (floats == values).all() and values.max() < 2**31 and np.ptp(spare_bytes) == 0:
+        # and all have the same top byte, which holds no colour.
+        top_bytes = floats.view(np.uint32) >> 24
+        if (floats == values).all() and values.max() < 2**31 and np.ptp(top_bytes) == 0:
             remark(path, f"its {field.name} is read as the float declared; for integers, declare U")
             return floats
         remark(path, f"its {field.name} is declared a float, but is read as the integers shown")
@@ -200,74 +170,76 @@ def _fits_32_bits(values: Array) -> Array:
     return fits
 
 
-def _binary(path: Path, body: bytes, fields: list[_Field], points: int) -> list[tuple[str, Array]]:
-    check_claim(path, points, "points", len(body) // max(_row_bytes(fields), 1))
-    layout = [(str(index), field.dtype, (field.repeats,)) for index, field in enumerate(fields)]
-    rows = np.frombuffer(body, layout, points)
-    _count_bytes_left(path, body[rows.nbytes :])
-    return [(f.name, rows[str(index)]) for index, f in enumerate(fields) if f.name != _PADDING]
+def _point_dtype(fields: list[_Field]) -> np.dtype[np.void]:
+    """Return the structured type of one point. Its fields are numbered, as names may repeat."""
+    return np.dtype([(str(i), f"<{f.code}", (f.repeats,)) for i, f in enumerate(fields)])
 
 
-def _compressed(
-    path: Path, body: bytes, fields: list[_Field], points: int, by_column: bool
-) -> list[tuple[str, Array]]:
-    """Once unpacked, the values come a field at a time, and not a point at a time."""
+def _read_binary(path: Path, body: bytes, header: _Header) -> _Blocks:
+    """Read values that are stored point by point."""
+    dtype = _point_dtype(header.fields)
+    check_claim(path, header.points, "points", len(body) // max(dtype.itemsize, 1))
+    rows = np.frombuffer(body, dtype, header.points)
+    _count_trailing_bytes(path, body[rows.nbytes :])
+    return [(field.name, rows[str(index)]) for index, field in enumerate(header.fields)]
+
+
+def _read_compressed(path: Path, body: bytes, header: _Header, by_column: bool) -> _Blocks:
+    """Read LZF-compressed values, stored field by field."""
+    fields, points = header.fields, header.points
     if points == 0:
-        return _binary(path, b"", fields, 0)
+        return _read_binary(path, b"", header)
     if len(body) < 8:
         raise broken(path, "the file ends before its compressed points")
     packed, unpacked = struct.unpack_from("<II", body)
     check_claim(path, packed, "compressed bytes", len(body) - 8)
-    if unpacked > packed * _LZF_MOST_EXPANSION:
+    if unpacked > packed * _MAX_LZF_EXPANSION:
         raise broken(path, f"the header claims {unpacked:,} bytes from {packed:,} compressed ones")
-    if unpacked == points * _row_bytes(_without_padding(fields)):
-        fields = _without_padding(fields)  # PCL does not compress it; other writers do
-    check_claim(path, points, "points", unpacked // max(_row_bytes(fields), 1))
-    if unpacked != points * _row_bytes(fields):
+    unpadded = [field for field in fields if field.name != _PADDING]
+    if unpacked == points * _point_dtype(unpadded).itemsize:
+        fields = unpadded  # PCL does not compress padding; other writers do
+    point_bytes = _point_dtype(fields).itemsize
+    check_claim(path, points, "points", unpacked // max(point_bytes, 1))
+    if unpacked != points * point_bytes:
         raise broken(path, f"it holds {unpacked:,} bytes, more than its {points:,} points take")
     data = optional("lzf", path).decompress(body[8 : 8 + packed], unpacked)
     if data is None or len(data) != unpacked:
         raise broken(path, f"its compressed points do not unpack to {unpacked:,} bytes")
-    _count_bytes_left(path, body[8 + packed :])
+    _count_trailing_bytes(path, body[8 + packed :])
     blocks, offset = [], 0
-    for field in fields:
-        values = np.frombuffer(data, field.dtype, points * field.repeats, offset)
+    for name, code, repeats in fields:
+        values = np.frombuffer(data, f"<{code}", points * repeats, offset)
+        blocks.append((name, values.reshape((points, repeats), order="F" if by_column else "C")))
         offset += values.nbytes
-        if field.name == _PADDING:
-            continue
-        if by_column and field.repeats > 1:
-            remark(path, f"the values of {field.name} are taken in pypcd's order, not in PCL's")
-        block = values.reshape((points, field.repeats), order="F" if by_column else "C")
-        blocks.append((field.name, block))
+        if by_column and repeats > 1 and name != _PADDING:
+            remark(path, f"the values of {name} are taken in pypcd's order, not in PCL's")
     return blocks
 
 
-def _is_from_pypcd(data: bytes, header: dict[str, _Entry]) -> bool:
-    """pypcd compresses a field of several values column by column, and PCL point by point.
+def _count_trailing_bytes(path: Path, rest: bytes) -> None:
+    if rest.strip(b"\0\r\n"):  # PCL fills up a page of memory with zeros
+        passed_over(path, len(rest), "byte(s) after the points that the header counts")
+
+
+def _is_from_pypcd(head: bytes, header: _Header) -> bool:
+    """Whether pypcd wrote the file: it compresses a wide field by column, and PCL by point.
 
     Only the header's style tells them apart: pypcd writes no comment, and 0.0 where PCL writes 0.
     """
-    viewpoint = header.get("VIEWPOINT", _Entry(0, [])).words
-    return data.startswith(b"VERSION") and any(word.endswith(".0") for word in viewpoint)
+    viewpoint = header.words.get("VIEWPOINT", [])
+    return head.startswith(b"VERSION") and any(word.endswith(".0") for word in viewpoint)
 
 
-def _count_bytes_left(path: Path, left: bytes) -> None:
-    if left.strip(b"\0\r\n"):  # PCL fills up a page of memory with zeros
-        passed_over(path, len(left), "byte(s) after the points that the header counts")
-
-
-def _with_unpacked_colours(
-    path: Path, columns: dict[str, Array], is_text: bool
-) -> dict[str, Array]:
+def _unpack_colours(path: Path, columns: dict[str, Array], is_text: bool) -> None:
+    """Replace a column `rgb` or `rgba` with one for each channel, unless such a name is taken."""
     for name in _PACKED_COLOURS:
         channels = list(_COLOUR_SHIFTS)[: len(name)]
         if name not in columns or columns[name].itemsize != 4 or columns.keys() & set(channels):
             continue
         packed = np.ascontiguousarray(columns.pop(name))
         # In binary a NaN is a colour like any other. As text it has lost its bits.
-        is_lost = np.isnan(packed) if is_text else np.zeros(len(packed), bool)
+        is_lost = np.isnan(packed) & is_text
         passed_over(path, int(is_lost.sum()), "colour(s) that were written as nan")
         for channel in channels:
             values = (packed.view("<u4") >> _COLOUR_SHIFTS[channel]).astype(np.uint8)
             columns[channel] = np.where(is_lost, np.nan, values) if is_lost.any() else values
-    return columns
