@@ -20,13 +20,13 @@ from .remarks import passed_over
 
 ARRAY_SUFFIXES = (".npy", ".npz", *HDF5_SUFFIXES)
 
-_DEFLATE_MOST_EXPANSION = 1040
+_MAX_DEFLATE_EXPANSION = 1040
 _POINT_KEYS = ("points", "xyz", "coords", "coord", "pos", "positions", "vertices")
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
-    """The arrays of an `.npz` or an HDF5 file by name, or that of an `.npy` under the name ''."""
+    """Read the arrays of an `.npz` or HDF5 file by name. That of an `.npy` is named ''."""
     if path.suffix.lower() in HDF5_SUFFIXES:
         return read_hdf5(path)
     size = path.stat().st_size
@@ -38,7 +38,7 @@ def read_arrays(path: Path) -> dict[str, Array]:
         check_size(path, sum(member.file_size for member in archive.infolist()))
         for member in archive.infolist():
             with archive.open(member) as stream:
-                room = min(member.file_size, size * _DEFLATE_MOST_EXPANSION)
+                room = min(member.file_size, size * _MAX_DEFLATE_EXPANSION)
                 arrays[member.filename.removesuffix(".npy")] = _read_npy(path, stream, room)
     return arrays
 
@@ -52,7 +52,7 @@ def read_array_cloud(path: Path, columns: Sequence[str] | None = None) -> Cloud:
 
 
 def points_key(arrays: Mapping[str, Array]) -> str | None:
-    """The name of the array that holds the points, unless x, y and z each have their own."""
+    """Return the name of the array of points; None if x, y and z each have their own."""
     keys = [key for key in arrays if key.lower() in _POINT_KEYS or len(arrays) == 1]
     if not keys and "x" not in arrays:
         keys = [key for key in arrays if key.lower() == "data"]
@@ -60,13 +60,13 @@ def points_key(arrays: Mapping[str, Array]) -> str | None:
 
 
 def is_stack_of_clouds(array: Array) -> bool:
-    """`[samples, points, columns]`, as opposed to an occupancy grid."""
+    """Whether an array is `[samples, points, columns]`, and not an occupancy grid."""
     is_narrow = array.ndim == 3 and array.shape[2] <= 9 and array.dtype.kind in "biuf"
     return is_narrow and not np.isin(array, (0, 1, 255)).all()
 
 
 def columns_of(name: str, values: Array) -> dict[str, Array]:
-    """`[N]` or `[N, 1]` as the field `name`, and `[N, k]` as `name_0` and so on."""
+    """Split `[N, k]` values into fields `name_0` and so on; `[N]` or `[N, 1]` is `name`."""
     parts = values.T if values.ndim == 2 and len(values) else [values.ravel()]
     return {name if len(parts) == 1 else f"{name}_{i}": part for i, part in enumerate(parts)}
 
@@ -97,7 +97,7 @@ def cloud_of_arrays(path: Path, arrays: dict[str, Array], columns: Sequence[str]
 def _stack_as_cloud(
     path: Path, arrays: dict[str, Array], key: str, columns: Sequence[str] | None
 ) -> Cloud:
-    """All samples end to end. What a whole sample has is repeated at its points."""
+    """Concatenate a stack's samples into one cloud, repeating per-sample values per point."""
     samples, points = arrays[key].shape[:2]
     flat = {"sample": np.arange(samples).repeat(points)}
     for name, values in arrays.items():
@@ -119,7 +119,7 @@ def read_idx(path: Path) -> Array:
             raise broken(path, "it does not start as an IDX file does")
         shape = struct.unpack(f">{axes}I", file.read(4 * axes))
         dtype = np.dtype(_IDX_TYPES[code])
-        room = path.stat().st_size * (_DEFLATE_MOST_EXPANSION if is_packed else 1)
+        room = path.stat().st_size * (_MAX_DEFLATE_EXPANSION if is_packed else 1)
         data = file.read(_claimed_bytes(path, shape, dtype.itemsize, room))
         _claimed_bytes(path, shape, dtype.itemsize, len(data))
     return np.frombuffer(data, dtype).reshape(shape)

@@ -65,12 +65,15 @@ class Cloud:
 
 
 def field_key(name: str) -> str:
-    """`ReturnNumber`, `return_number`, `Return number` and `scalar_Return_Number` are one name."""
+    """Normalise a field's name, so that its spellings compare equal.
+
+    `ReturnNumber`, `return_number`, `Return number` and `scalar_Return_Number` have one key.
+    """
     return column_name(name).removeprefix("scalar_").replace("_", "") or name
 
 
 def column_names(path: Path, width: int, given: Sequence[str] | None) -> list[str]:
-    """Names for a table that has none: x, y, z, column4 and so on."""
+    """Return the given column names, or by default x, y, z, column4 and so on."""
     if given is not None and len(given) != width:
         raise broken(path, f"it has {width} columns, but data.columns names {len(given)}")
     return list(given or [*"xyz", *(f"column{n}" for n in range(4, width + 1))][:width])
@@ -81,7 +84,7 @@ def merged_fields(old: Mapping[str, Array], added: Mapping[str, Array]) -> dict[
 
 
 def renamed_fields(fields: Mapping[str, Array], taken: Collection[str]) -> dict[str, Array]:
-    """A field whose name is taken gets `source_` before it."""
+    """Prefix `source_` to each field whose name is taken."""
 
     def free(name: str) -> str:
         return free(f"source_{name}") if name in taken or name in fields else name

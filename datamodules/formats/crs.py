@@ -39,7 +39,7 @@ class Crs(NamedTuple):
 
     @property
     def metres(self) -> Metres | None:
-        """Without a unit of its own, z has that of x."""
+        """The metres in a unit of x, y and z. Without a unit of its own, z has that of x."""
         return (self.unit, self.unit, self.height_unit or self.unit) if self.unit else None
 
 
@@ -75,7 +75,7 @@ def parse_crs(text: str) -> Crs:
 
 
 def metres_in_crs(text: str | None) -> Metres | None:
-    """The units that a CRS states. None for angles, and if it cannot be understood."""
+    """Return the units that a CRS states; None for angles or if it cannot be parsed."""
     try:
         return parse_crs(text).metres if text else None
     except CrsError:
@@ -111,12 +111,12 @@ def unit_of(cloud: Cloud) -> str | None:
 
 
 def stated_crs(cloud: Cloud) -> str | None:
-    """What an output says of a cloud's coordinates: its CRS, or else its units."""
+    """Return the CRS to write for a cloud: its own, or else a local one with its units."""
     return cloud.crs or (local_wkt(cloud.metres) if cloud.metres else None)
 
 
 def local_wkt(metres: Metres) -> str:
-    """A CRS that states the units, and no place on Earth."""
+    """Build the WKT of a CRS that states units, but no place on Earth."""
     axes = 'AXIS["X",EAST],AXIS["Y",NORTH]'
     wkt = f'LOCAL_CS["unknown",LOCAL_DATUM["unknown",32767],{_unit_wkt(metres[0])},{axes}]'
     if metres[2] == metres[0]:
@@ -141,7 +141,7 @@ def with_heights(horizontal: str | None, vertical: str | float, is_depth: bool =
 
 
 def as_wkt(text: str) -> str:
-    """A CRS on one line, and in WKT 1 if that can say the same, since LAS and `.prj` ask for it."""
+    """Convert a CRS to one line of WKT: WKT 1 if possible, which LAS and `.prj` ask for."""
     if text and not _OLD_WKT.match(text):
         with suppress(CrsError, RuntimeError):
             parse_crs(text)  # refuses what is neither WKT nor a code
@@ -161,7 +161,10 @@ def exact_length(metres: float) -> float:
 
 
 def _unit_length(axis: Any) -> float:
-    """Some writers give every unit the length 1, and only its name is right."""
+    """Return the metres in an axis's unit, going by its name if the stated length is 1.
+
+    Some writers give every unit the length 1.
+    """
     length = exact_length(axis.unit_conversion_factor)
     return (length == 1 and metres_in(axis.unit_name)) or length
 
@@ -193,7 +196,7 @@ def _wkt_parts(text: str) -> list[str]:
 
 
 def _wkt_node(text: str, *keywords: str) -> str | None:
-    """The first node with one of these keywords, up to its closing bracket."""
+    """Return the text of the first WKT node with one of these keywords, or None."""
     start, depth = None, 0
     for token in _WKT_TOKEN.finditer(text):
         if start is None and (token[1] or "").upper() in keywords:
@@ -208,7 +211,7 @@ def _wkt_node(text: str, *keywords: str) -> str | None:
 
 
 def _wkt_children(node: str) -> list[str]:
-    """The keywords of the nodes directly inside one."""
+    """List the keywords of a WKT node's direct children."""
     keywords, depth = [], 0
     for token in _WKT_TOKEN.finditer(node):
         if token[1] and depth == 1:

@@ -11,45 +11,48 @@ from .cloud import Cloud
 from .crs import as_wkt, metres_in_crs, stated_crs
 
 _COMMENT = re.compile(rb"[\r\n]comment[ \t]+crs:?[ \t]([^\r\n]*)")
-_START = re.compile(r"\w+\s*[\[(]|\w+:\d")  # of WKT, or of a code
+_START = re.compile(r"\w+\s*[\[(]|\w+:\d")  # how WKT or a code such as EPSG:2154 begins
 _COMMENT_PIECE = re.compile(r".{1,200}(?:,|$)|.{1,200}")  # PLY readers limit a line's length
-_MOST_BYTES = 2**20  # of a CRS
+_MAX_CRS_BYTES = 2**20
 
 
 def with_crs(cloud: Cloud, text: str) -> Cloud:
-    """Give a cloud a CRS. The units that it has already stay, if that states none."""
+    """Give a cloud a CRS. The cloud keeps its units if the CRS states none."""
     return replace(cloud, crs=text, metres=metres_in_crs(text) or cloud.metres) if text else cloud
 
 
 def crs_comments(cloud: Cloud) -> list[str]:
-    """Lines for a PLY header, whose texts together are the WKT."""
+    """Split a cloud's CRS, as WKT, into comment lines for a PLY header."""
     crs = stated_crs(cloud)
     return [f"comment crs {piece}" for piece in _COMMENT_PIECE.findall(as_wkt(crs or ""))]
 
 
 def crs_in_comments(path: Path) -> str:
-    """The text of a PLY file's `crs_comments`, which may be empty."""
+    """Read the CRS that `crs_comments` put in a PLY header, or return an empty string."""
     with path.open("rb") as file:
-        header = file.read(_MOST_BYTES).partition(b"end_header")[0]
+        header = file.read(_MAX_CRS_BYTES).partition(b"end_header")[0]
     text = b"".join(_COMMENT.findall(header)).decode(errors="replace").strip()
     return text if _START.match(text) else ""
 
 
 def prj_file(path: Path) -> Path:
-    """`a.csv.prj` for `a.csv`. A plain `a.prj` may belong to another file, such as `a.shp`."""
+    """Return the path of a file's CRS: `a.csv.prj` for `a.csv`.
+
+    A plain `a.prj` may belong to another file, such as `a.shp`.
+    """
     return path.with_name(f"{path.name}.prj")
 
 
 def crs_beside(path: Path) -> str:
-    """The text of a file's `prj_file`, which may be missing."""
+    """Read the CRS in a file's `prj_file`, or return an empty string if there is none."""
     if not os.path.isfile(prj_file(path)):
         return ""
     with prj_file(path).open("rb") as file:
-        return file.read(_MOST_BYTES).decode("utf-8-sig", errors="replace").strip()
+        return file.read(_MAX_CRS_BYTES).decode("utf-8-sig", errors="replace").strip()
 
 
 def write_crs_beside(path: Path, cloud: Cloud, overwrite: bool) -> None:
-    """Make the `prj_file` of an output say what the cloud does, so that no older one misleads."""
+    """Write a cloud's CRS to the output's `prj_file`, or delete a stale one if it has none."""
     wkt = as_wkt(stated_crs(cloud) or "")
     if wkt == crs_beside(path):
         return

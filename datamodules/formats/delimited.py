@@ -20,7 +20,7 @@ _ALIASES = {"easting": "x", "northing": "y", "elevation": "z"}
 
 
 def raw_cells(text: str, delimiter: str) -> list[str]:
-    """With their spaces, and with the empty ones at the row's end."""
+    """Split a row into cells, keeping their spaces and any empty cells at the end."""
     if '"' not in text:
         return text.split(None if delimiter == " " else delimiter)
     text = text.strip() if delimiter == " " else text
@@ -40,13 +40,16 @@ def has_values(text: str) -> bool:
 
 
 def column_name(written: str) -> str:
-    """`X (m)`, `x [m]` and ` "x" ` are all `x`."""
+    """Normalise a heading: `X (m)`, `x [m]` and ` "x" ` all become `x`."""
     name = re.sub(r"[\s-]+", "_", re.sub(r"[(\[].*", "", written).strip(" \t\xa0\"'*:").lower())
     return _ALIASES.get(name, name)
 
 
 def distinct_column_names(headings: Sequence[str]) -> list[str]:
-    """Where two would be alike, they keep all their words: `intensity_raw` and `intensity_db`."""
+    """Normalise headings, keeping all the words of those that would collide.
+
+    `Intensity (raw)` and `Intensity (dB)` become `intensity_raw` and `intensity_db`.
+    """
     names = [column_name(heading) for heading in headings]
     return [
         "_".join(re.findall(r"\w+", heading.lower())) if names.count(name) > 1 else name
@@ -55,6 +58,6 @@ def distinct_column_names(headings: Sequence[str]) -> list[str]:
 
 
 def unit_in(heading: str) -> str:
-    """The `ft` of `Z (ft)`, or nothing."""
+    """Return the unit in a heading, such as the `ft` of `Z (ft)`, or an empty string."""
     found = re.search(r"[(\[]([^)\]]*)", heading)
     return found[1] if found else ""

@@ -63,7 +63,7 @@ def read_e57(path: Path) -> Cloud:
 
 
 def _crs(root: Any) -> str | None:
-    """The file's CRS, if that is in metres, as the standard has all coordinates."""
+    """Return the file's CRS if it is in metres, the unit of all E57 coordinates."""
     text = (
         root["coordinateMetadata"].value().strip() if root.isDefined("coordinateMetadata") else ""
     )
@@ -71,7 +71,7 @@ def _crs(root: Any) -> str | None:
 
 
 def _scan(path: Path, pye57: Any, image_file: Any, scan: Any) -> Cloud:
-    columns = _columns(path, pye57.libe57, image_file, scan["points"])
+    columns = _read_columns(path, pye57.libe57, image_file, scan["points"])
     points, is_valid = _take_points(path, pye57, columns)
     passed_over(path, int((~is_valid).sum()), "point(s) marked as invalid")
     for flag, names in _INVALID_FLAGS.items():
@@ -91,8 +91,11 @@ def _scan(path: Path, pye57: Any, image_file: Any, scan: Any) -> Cloud:
     return Cloud(np.ascontiguousarray(world), fields)
 
 
-def _columns(path: Path, libe57: Any, image_file: Any, points: Any) -> dict[str, Array]:
-    """All numeric fields. pye57's `read_scan` knows only a few, and takes colours for bytes."""
+def _read_columns(path: Path, libe57: Any, image_file: Any, points: Any) -> dict[str, Array]:
+    """Read all numeric fields of a scan.
+
+    pye57's `read_scan` knows only a few fields, and takes colours for bytes.
+    """
     claimed = points.childCount()
     check_claim(path, claimed, "points", 8 * path.stat().st_size)  # a point may be a few bits
     prototype = libe57.StructureNode(points.prototype())
@@ -129,7 +132,7 @@ def _columns(path: Path, libe57: Any, image_file: Any, points: Any) -> dict[str,
 
 
 def _take_points(path: Path, pye57: Any, columns: dict[str, Array]) -> tuple[Array, Array]:
-    """Take the coordinates out of `columns`: points about the scanner, and which are valid."""
+    """Pop the coordinates from `columns`; return points in the scanner's frame, and validity."""
     if columns.keys() >= set(_CARTESIAN):
         names, state = _CARTESIAN, "cartesianInvalidState"
     elif columns.keys() >= set(_SPHERICAL):
@@ -145,7 +148,10 @@ def _take_points(path: Path, pye57: Any, columns: dict[str, Array]) -> tuple[Arr
 
 
 def _pose_part(scan: Any, part: str, default: dict[str, float]) -> Array:
-    """By the numbers' names: pye57 goes by their order in the file, which is free."""
+    """Read a pose's rotation or translation, looking up each component by name.
+
+    pye57 goes by their order in the file, which the format leaves open.
+    """
     if not scan.isDefined(f"pose/{part}"):
         return np.array(list(default.values()), np.float64)
     nodes = (scan["pose"][part][name] for name in default)

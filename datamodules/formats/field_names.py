@@ -12,7 +12,7 @@ NORMALS = ("nx", "ny", "nz")
 
 
 def numbered_columns(name: str, values: Array) -> list[tuple[str, Array]]:
-    """`[N, width]` as columns: `name` if there is one, else `name__0000` and so on."""
+    """Split `[N, width]` values into columns `name__0000` and so on, or one column `name`."""
     if values.shape[1] == 1:
         return [(name, values[:, 0])]
     return [(f"{name}__{index:04d}", column) for index, column in enumerate(values.T)]
@@ -21,7 +21,10 @@ def numbered_columns(name: str, values: Array) -> list[tuple[str, Array]]:
 def distinct_columns(
     path: Path, columns: Iterable[tuple[str, Array]], line: int
 ) -> dict[str, Array]:
-    """A second `name` becomes `name_2`. A second x, y or z is refused, at the header's `line`."""
+    """Collect columns by name, renaming a second `name` to `name_2`.
+
+    A second x, y or z is refused, at the header's `line`.
+    """
     columns = list(columns)
     written = [checked_text(path, name, line) for name, _ in columns]
     for axis in "xyz":

@@ -14,7 +14,7 @@ from ..core.errors import DataError
 
 MAX_POINTS = 1_000_000_000  # in one file
 MAX_BYTES = 16 * 2**30  # of a text file, or of an array once it is unpacked
-STRAY_BYTE = re.compile("[\udc80-\udcff]")  # what stands for a byte that the encoding does not fit
+STRAY_BYTE = re.compile("[\udc80-\udcff]")  # an undecodable byte, as `surrogateescape` keeps it
 ENCODING_ADVICE = "name the file's encoding, as in data.text_encoding=cp1252"
 
 _QUOTED_STRAY_BYTE = re.compile(r"\\udc([89a-f][0-9a-f])")
@@ -31,7 +31,7 @@ def broken(path: Path, cause: str, line: int | None = None) -> DataError:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Libraries raise what they like at a broken file; ours is one error that names it."""
+    """Turn any error raised while reading `path` into a `DataError` that names the file."""
     try:
         yield
     except (DataError, WriteError, KeyboardInterrupt, SystemExit):

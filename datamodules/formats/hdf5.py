@@ -14,7 +14,7 @@ HDF5_SUFFIXES = (".h5", ".hdf5")
 
 
 def read_hdf5(path: Path) -> dict[str, Array]:
-    """An array within a group goes by its own name, unless another has that too."""
+    """Read all arrays, each under its own name, or under its full path if names collide."""
     h5py = optional("h5py", path)
     with h5py.File(path, "r", locking=False) as file:
         items: dict[str, Any] = {}

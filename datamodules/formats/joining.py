@@ -10,7 +10,7 @@ from .cloud import Cloud, merged_fields
 
 
 def joined(parts: Sequence[Cloud]) -> Cloud:
-    """The parts in order, in the unit of the first that states one.
+    """Concatenate clouds, converting them to the unit of the first that states one.
 
     A field is missing at the points of a part that lacks it.
     """
@@ -35,7 +35,7 @@ def joined(parts: Sequence[Cloud]) -> Cloud:
 
 
 def joined_scans(scans: Sequence[Cloud]) -> Cloud:
-    """Where there are several, the field `scan` numbers them from 0."""
+    """Concatenate scans. If there are several, add the field `scan`, numbered from 0."""
     cloud = joined(scans)
     if len(scans) == 1:
         return cloud

@@ -17,14 +17,14 @@ _BLOCK_LINES = 2**14
 
 @dataclass(frozen=True)
 class Lines:
-    """Texts and their line numbers. They are kept apart so that no loop has to pair millions."""
+    """Lines of text and their line numbers, in two sequences to avoid millions of pairs."""
 
     texts: list[str]
     numbers: Array
 
     @staticmethod
     def of(text: str, first: int = 1) -> "Lines":
-        """The lines that are not blank, stripped, and counted from `first` as an editor does."""
+        """Split text into stripped, non-blank lines, numbered from `first` as in an editor."""
         stripped = list(map(str.strip, split_lines(text)))
         is_filled = np.fromiter(map(bool, stripped), bool, len(stripped))
         return Lines(list(filter(None, stripped)), np.flatnonzero(is_filled) + first)
@@ -44,7 +44,7 @@ class Lines:
         return list(zip(self.numbers.tolist(), self.texts, strict=True))
 
     def require(self, path: Path, is_right: Array, cause: str) -> None:
-        """Refuse the file at the first line that is not right."""
+        """Raise `cause` at the first line for which `is_right` is false."""
         if not is_right.all():
             raise broken(path, cause, int(self.numbers[is_right.argmin()]))
 
@@ -59,7 +59,7 @@ class LineReader:
         self._path = path
         self._file = file
         self._waiting = Lines.of("")
-        self._used = 0  # of those waiting
+        self._used = 0  # how many of the waiting lines have been taken
         self._next_number = 1
 
     def __iter__(self) -> Iterator[Line]:
@@ -67,7 +67,7 @@ class LineReader:
             yield lines.line(0)
 
     def take(self, count: int) -> Lines:
-        """The next lines that are not blank; fewer at the end of the file."""
+        """Return the next `count` non-blank lines, or fewer at the end of the file."""
         texts: list[str] = []
         numbers = [np.zeros(0, np.int64)]
         while len(texts) < count and self._has_more():
@@ -78,7 +78,7 @@ class LineReader:
         return Lines(texts, np.concatenate(numbers))
 
     def blocks(self, claimed: int, what: str) -> Iterator[Lines]:
-        """The lines that a header claims, in one or more blocks."""
+        """Yield the `claimed` lines in one or more blocks, refusing a file that has fewer."""
         check_claim(self._path, claimed, what, MAX_POINTS)
         for start in range(0, max(claimed, 1), _BLOCK_LINES):
             wanted = min(claimed - start, _BLOCK_LINES)

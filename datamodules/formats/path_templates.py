@@ -19,7 +19,7 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 class PointFile(NamedTuple):
     path: Path
-    named: dict[str, str]  # what its path says of all its points
+    named: dict[str, str]  # fields that its path gives to all its points, such as the label
 
 
 class Members(NamedTuple):
@@ -53,7 +53,7 @@ class Layout:
     only: bool = False
 
     def cloud_of(self, file: Path) -> Path | None:
-        """The folder or the file that stands for the cloud whose points are in this file."""
+        """Return the path, a folder or this file, of the cloud whose points the file holds."""
         for template in self.points:
             if _match(template, file):
                 is_folder = template.startswith("{scan}/")
@@ -61,7 +61,7 @@ class Layout:
         return None
 
     def members(self, cloud: Path, is_folder: bool) -> Members | None:
-        """None unless the cloud has this layout."""
+        """Find the files of a cloud, or return None if it does not have this layout."""
         found: dict[Path, tuple[Path, dict[str, str]]] = {}
         for template in self.points:
             if template.startswith("{scan}/") == is_folder:
@@ -77,7 +77,7 @@ class Layout:
             return None
         if labels := next(self._label_files(top, words), None):
             fields["label"] = labels
-        elif self.labels and not (is_folder or self.only):  # a later layout may find them
+        elif self.labels and not (is_folder or self.only):  # a later layout may find labels
             return None
         points = [
             PointFile(file, {name: own[name] for name in NAMED_FIELDS if name in own})
@@ -116,7 +116,7 @@ USUAL_LAYOUTS = (
 
 
 def layouts_for(setting: Any, usual: Sequence[Layout] = USUAL_LAYOUTS) -> Sequence[Layout]:
-    """The user's layout before the usual ones. With False, each file stands alone."""
+    """Turn `data.layout` into the layouts to try, the user's first. False gives none."""
     if setting is None or setting is False:
         return usual if setting is None else ()
     if not isinstance(setting, Mapping) or not setting.get("points"):
@@ -135,7 +135,7 @@ def layouts_for(setting: Any, usual: Sequence[Layout] = USUAL_LAYOUTS) -> Sequen
 
 
 def members_of(cloud: Path, layouts: Sequence[Layout]) -> Members:
-    """By the first layout that fits. Without one, a file is its own cloud."""
+    """Find a cloud's files by the first layout that fits. If none does, a file stands alone."""
     is_folder = cloud.is_dir()
     for layout in layouts:
         if members := layout.members(cloud, is_folder):
@@ -146,7 +146,7 @@ def members_of(cloud: Path, layouts: Sequence[Layout]) -> Members:
 def clouds_among(
     root: Path, files: Sequence[Path], layouts: Sequence[Layout]
 ) -> dict[Path, Members]:
-    """The clouds under `root` that have one of these layouts, by their file or their folder."""
+    """Find the clouds under `root` that have one of these layouts, keyed by file or folder."""
     clouds: dict[Path, Members] = {}
     for layout in layouts:
         for file in files:
@@ -195,7 +195,7 @@ def _pattern(template: str) -> re.Pattern[str]:
 
 
 def _match(template: str, file: Path) -> dict[str, str] | None:
-    """The text of each placeholder."""
+    """Match the end of a path against a template; return each placeholder's text, or None."""
     depth = template.count("/") + 1
     names = file.parts[-depth:]
     if len(names) < depth or ".." in names:

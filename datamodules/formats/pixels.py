@@ -27,7 +27,7 @@ class Pixels(NamedTuple):
 
     @property
     def depth(self) -> str | None:
-        """`integer` or `float`, or None for bytes."""
+        """The kind of values beyond eight bits: `integer` or `float`, or None for bytes."""
         if self.values.dtype == np.uint8:
             return None
         return "float" if self.values.dtype.kind == "f" else "integer"
@@ -38,7 +38,7 @@ class Pixels(NamedTuple):
         return float(finite.min(initial=0)), float(finite.max(initial=0))
 
     def as_bytes(self, shown: Range | None = None) -> Array:
-        """Scale the range that is `shown` to bytes, and lay what is transparent on paper."""
+        """Scale the range `shown` to bytes, and blend transparency onto white or black."""
         colour = self.values if shown is None else _scaled(self.values, *shown)
         if self.opacity is None:
             return colour
@@ -64,7 +64,7 @@ def read_pixels(path: Path) -> Pixels:
         passed_over(path, getattr(opened, "n_frames", 1) - 1, "frame(s) after an image's first")
         if image.mode == "I" and is_unsigned:  # Pillow takes 32 bits for signed
             return Pixels(np.asarray(image).view(np.uint32)[None, ..., None])
-        if image.mode.startswith(("I", "F")):  # which `convert` would clip
+        if image.mode.startswith(("I", "F")):  # `convert` would clip these modes
             return Pixels(np.asarray(image)[None, ..., None])
         values = np.asarray(image.convert("RGBA"))[None]
     colour, opacity = values[..., :3], values[..., 3:] / np.float32(255)
@@ -80,7 +80,7 @@ def is_deep(path: Path) -> bool:
 
 
 def range_in_use(depth: str, extremes: Iterable[Range]) -> Range:
-    """Find the range of some images: up to the most that their bits hold, or up to 1.
+    """Choose black and white for some images: white is the top of the bits in use, or 1.
 
     >>> range_in_use("integer", [(0, 3000), (0, 70)]), range_in_use("float", [(0, 0.9)])
     ((0, 4095), (0, 1))
@@ -118,14 +118,14 @@ def _tags(image: Image.Image) -> Mapping[int, Any]:
 
 def _scaled(values: Array, black: float, white: float) -> Array:
     levels = np.nan_to_num(values.astype(np.float64) - black).clip(0, white - black)
-    # The first keeps exactly the upper eight bits of whole numbers.
+    # For a wide range, floor division keeps exactly the upper eight bits of whole numbers.
     if white - black >= 255:
         return np.asarray(levels * 256 // (white - black + 1), np.uint8)
     return np.asarray((levels * 255 / (white - black)).round(), np.uint8)
 
 
 def _raw_mode(image: Image.Image) -> str:
-    """How Pillow is going to unpack an image that it has not loaded yet, such as `RGB;16B`."""
+    """Return Pillow's raw mode, such as `RGB;16B`, for an image that is not loaded yet."""
     arguments = image.tile[0].args if getattr(image, "tile", None) else None  # type: ignore[attr-defined]
     return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
 
@@ -135,7 +135,10 @@ def _has_deep_colour(image: Image.Image) -> bool:
 
 
 def _low_bytes(path: Path) -> Array:
-    """Pillow keeps the high byte of 16-bit colours. Told the other byte order, it keeps the low."""
+    """Read the low bytes of 16-bit colours.
+
+    Pillow keeps only the high byte, so it is told the opposite byte order.
+    """
     with Image.open(path) as image:
         mode = _raw_mode(image)
         is_big = mode[-1] == "B" or (mode[-1] == "N" and not np.little_endian)

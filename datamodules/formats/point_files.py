@@ -94,7 +94,7 @@ def has_our_reader(path: Path) -> bool:
 
 
 def files_named_in(path: Path) -> list[Path]:
-    """The other files that its reader opens, such as the buffers of glTF."""
+    """List the other files that reading `path` opens, such as the buffers of glTF."""
     if path.suffix.lower() == ".gltf":
         with suppress(DataError), collecting():  # reading the file will say what is wrong
             return [file for file in buffer_files(path) if file.is_file()]
@@ -102,7 +102,7 @@ def files_named_in(path: Path) -> list[Path]:
 
 
 def _has_crs_beside(path: Path) -> bool:
-    """Whether a format has no place for a CRS."""
+    """Whether the format keeps its CRS in a `.prj` file, having no place for one itself."""
     return bool(path.name) and path.suffix.lower() not in (*LAS_SUFFIXES, ".ply")
 
 
@@ -136,7 +136,7 @@ def read_cloud(
 
 
 def read_members(path: Path, members: Members, **options: Any) -> Cloud:
-    """One cloud from its files. Each reader gets those `options` that it takes."""
+    """Read one cloud from its files, passing each reader the `options` that it accepts."""
     if not members.points:
         raise broken(path, "this folder is not one cloud; data.layout says which files make one up")
     options["labelled_points"] = kitti_label_count(members.fields.values())

@@ -24,14 +24,14 @@ def read_ptx(path: Path) -> Cloud:
     with open_text(path) as file:
         reader = LineReader(path, file)
         while (header := reader.take(_HEADER_LINES)) or not scans:
-            cells, transform = _header(path, header)
+            cells, transform = _parse_header(path, header)
             blocks = reader.blocks(cells, f"points in scan {len(scans)}")
             scans.append(_scan(path, blocks, transform))
     return joined_scans(scans)
 
 
-def _header(path: Path, lines: Lines) -> tuple[int, Array]:
-    """The size of a scan's grid, and the matrix by which its points are multiplied as rows."""
+def _parse_header(path: Path, lines: Lines) -> tuple[int, Array]:
+    """Return a scan's number of grid cells, and the matrix that transforms its row vectors."""
     for line, text in lines[:2].pairs():
         if len(text.split()) > 1:
             cause = f"expected a scan's number of columns or of rows, got {text[:40]!r}"

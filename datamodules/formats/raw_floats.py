@@ -12,15 +12,18 @@ from .remarks import remark
 
 _NAMES = ("x", "y", "z", "intensity", "ring")
 _WIDTHS = range(3, 10)
-_PROBED_VALUES = 50_400  # whole rows at each of those widths
+_PROBED_VALUES = 50_400  # divisible by each of those widths
 # Chance gives an F statistic near 1, and above this in fewer than one file of a thousand.
-_LEAST_EVIDENCE = 8
+_MIN_EVIDENCE = 8
 
 
 def read_raw_floats(
     path: Path, columns: Sequence[str] | None = None, labelled_points: int | None = None
 ) -> Cloud:
-    """`labelled_points` is the number of labels in a file beside this one."""
+    """Read bare float32 points, inferring the number of columns unless they are named.
+
+    `labelled_points` is the number of labels in a file beside this one.
+    """
     size = path.stat().st_size
     check_size(path, size)
     values = np.fromfile(path, "<f4")
@@ -44,7 +47,7 @@ def _width(path: Path, values: Array, labelled_points: int | None) -> int:
     likely = by_labels or _evident_width(values[:_PROBED_VALUES], possible)
     if not likely and 4 in possible and path.absolute().parent.name == "velodyne":
         return 4
-    # Without evidence, rows of 8 are as good as two rows of 4.
+    # Without evidence, drop widths that are multiples of another: a row of 8 may be two of 4.
     likely = likely or [w for w in possible if not any(w % p == 0 for p in possible if p < w)]
     if likely in ([3], [4]):
         return likely[0]
@@ -55,7 +58,7 @@ def _width(path: Path, values: Array, labelled_points: int | None) -> int:
 
 
 def _evident_width(values: Array, possible: Sequence[int]) -> list[int]:
-    """At the true width the columns differ most from each other. Empty if they hardly do at all.
+    """Return the row width whose columns differ most, as a list; empty if none stands out.
 
     Ranks stand in for the values, so that no column counts for more by its units.
     """
@@ -70,7 +73,7 @@ def _evident_width(values: Array, possible: Sequence[int]) -> list[int]:
         if len(values) > width
     }
     best = max(evidence, key=evidence.__getitem__, default=0)
-    return [best] if evidence.get(best, 0) > _LEAST_EVIDENCE else []
+    return [best] if evidence.get(best, 0) > _MIN_EVIDENCE else []
 
 
 def _f_statistic(table: Array) -> float:

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from ..core.errors import note
 
-# The words, and how many things were passed over; 0 if the words are a statement.
+# A message, and the number of things that were passed over; 0 for a message without a count.
 Remark = tuple[str, int]
 
 _collected: ContextVar[list[Remark] | None] = ContextVar("remarks", default=None)
-_MOST_LINES = 20
+_MAX_LINES = 20
 
 
 def passed_over(path: Path, count: int, what: str) -> None:
@@ -25,7 +25,10 @@ def passed_over(path: Path, count: int, what: str) -> None:
 
 
 def remark(path: Path, words: str) -> None:
-    """Say what a reader took. Files with the same words share a line, so leave numbers out."""
+    """Note how a reader interpreted a file.
+
+    Files with the same words share a line of output, so leave numbers out.
+    """
     _add(path, words, 0)
 
 
@@ -46,13 +49,13 @@ def report(files: Iterable[tuple[Path, Sequence[Remark]]]) -> None:
         for words, count in remarks:
             paths.setdefault(words, {})[path] = None
             totals[words] = totals.get(words, 0) + count
-    for words, having in list(paths.items())[:_MOST_LINES]:
+    for words, having in list(paths.items())[:_MAX_LINES]:
         first, others = next(iter(having)), len(having) - 1
         where = f"{first} and {others:,} more file(s)" if others else str(first)
         total = totals[words]
         note(f"Passed over {total:,} {words} in {where}" if total else f"{where}: {words}")
-    if len(paths) > _MOST_LINES:
-        note(f"{len(paths) - _MOST_LINES:,} more remark(s) on the files are not shown")
+    if len(paths) > _MAX_LINES:
+        note(f"{len(paths) - _MAX_LINES:,} more remark(s) on the files are not shown")
 
 
 def _add(path: Path, words: str, count: int) -> None:

@@ -28,25 +28,25 @@ class Rows:
         return starts
 
     def column(self, index: int, among: Array | bool = True) -> Array:
-        """A value from each row. NaN for rows that are too short, or not `among` those wanted."""
+        """Return one value per row; NaN where a row is too short or not `among` those wanted."""
         has_it = (self.lengths > index) & among
         values = np.full(len(self.lengths), np.nan)
         values[has_it] = self.values[self.starts[has_it] + index]
         return values
 
     def parts(self, firsts: Array | int, lengths: Array) -> "Rows":
-        """From each row, `lengths` values from its place `firsts` on."""
+        """Slice each row to `lengths` values, starting at the index `firsts`."""
         return Rows(self.values[ranges(self.starts + firsts, lengths)], lengths)
 
     def all(self, is_right: Array) -> Array:
-        """For each row, whether all of its values are right."""
+        """Reduce a flag per value to a flag per row: whether all of the row's flags are set."""
         right_rows = np.ones(len(self.lengths), bool)
         right_rows[np.searchsorted(self.lengths.cumsum(), np.flatnonzero(~is_right), "right")] = 0
         return right_rows
 
 
 def ranges(starts: Array, lengths: Array, step: int = 1) -> Array:
-    """Several ranges, end to end.
+    """Concatenate the ranges that have these starts and lengths.
 
     >>> ranges(np.array([10, 20]), np.array([2, 3]))
     array([10, 11, 20, 21, 22])
@@ -62,7 +62,7 @@ def is_whole_below(values: Array, limit: Array | int) -> Array:
 
 
 def read_rows(path: Path, lines: Lines) -> Rows:
-    """The numbers of each line, however many it has."""
+    """Parse the numbers on each line, however many it has."""
     if (table := _equal_rows(lines)) is not None:
         return Rows(table.ravel(), np.full(len(table), table.shape[1]))
     lengths = np.fromiter(map(len, map(str.split, lines.texts)), np.int64, len(lines))
@@ -76,7 +76,7 @@ def read_rows(path: Path, lines: Lines) -> Rows:
 
 
 def read_equal_rows(path: Path, lines: Lines, width: int) -> Array:
-    """`[lines, width]`. A line of another length is refused."""
+    """Parse lines into a `[lines, width]` table, refusing a line of another length."""
     table = _equal_rows(lines)
     if table is not None and table.shape[1] == width:
         return table

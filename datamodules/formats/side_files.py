@@ -15,12 +15,12 @@ from .text import checked_text, numbered_lines, open_text
 
 
 def kitti_label_count(paths: Iterable[Path]) -> int | None:
-    """How many points the first `.label` file among these has."""
+    """Count the labels in the first `.label` file among `paths`, if there is one."""
     return next((p.stat().st_size // 4 for p in paths if p.suffix.lower() == ".label"), None)
 
 
 def read_side_file(path: Path, name: str, points: int) -> dict[str, Array]:
-    """The fields of a file that holds the field `name` for so many `points`."""
+    """Read the per-point field `name` from a side file, checking its length against `points`."""
     suffix, size = path.suffix.lower(), path.stat().st_size
     check_size(path, size)
     with reading(path):
@@ -42,7 +42,7 @@ def read_side_file(path: Path, name: str, points: int) -> dict[str, Array]:
 
 
 def _read_lines(path: Path) -> Array:
-    """Numbers, perhaps under a heading, or else a name on each line."""
+    """Read one value per line: numbers, perhaps under a heading, or else names."""
     with open_text(path) as file:
         if any(map(str.strip, file)):  # NumPy warns of an empty file
             file.seek(0)

@@ -51,7 +51,7 @@ def decode(path: Path, data: bytes, default: str = "utf-8") -> str:
 
 
 def open_text(path: Path) -> TextIO:
-    """Open a file that may be too large to hold."""
+    """Open a text file in its encoding, for reading piece by piece."""
     check_size(path, path.stat().st_size)
     with path.open("rb") as file:
         encoding = _encoding(path, file.read(4), "utf-8")
@@ -104,14 +104,14 @@ def split_lines(text: str) -> list[str]:
 
 
 def numbered_lines(text: str) -> Iterator[Line]:
-    """The lines that are not blank, counted as an editor does."""
+    """Yield the non-blank lines with their numbers, counted as in an editor."""
     for number, line in enumerate(split_lines(text), 1):
         if line and not line.isspace():
             yield number, line
 
 
 def number(path: Path, word: str, line: int) -> float:
-    """A number among others that spaces separate, so a comma in it is a decimal one."""
+    """Parse one space-separated word as a float, taking a comma for the decimal mark."""
     try:
         return float(word.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
@@ -119,7 +119,7 @@ def number(path: Path, word: str, line: int) -> float:
 
 
 def number_rows(path: Path, lines: Sequence[Line], width: int, exact: bool = True) -> Array:
-    """`[lines, width]`. Unless `exact`, a line may have more after those."""
+    """Parse lines into a `[lines, width]` table. Unless `exact`, ignore further values."""
     if lines:
         with suppress(ValueError):  # the rows are then looked at one by one, to name the line
             texts, columns = [text for _, text in lines], None if exact else range(width)

@@ -22,14 +22,14 @@ _SPELLINGS = {
 
 
 def metres_in(unit: str) -> float | None:
-    """The length of a unit such as `ft`, or None if it is not one that we know."""
+    """Return the length in metres of a unit such as `ft`, or None if it is unknown."""
     word = "_".join(unit.lower().replace("-", " ").split())
     names = (name for name, others in _SPELLINGS.items() if word in (name, *others.split()))
     return METRES_IN.get(next(names, ""))
 
 
 def length_of(key: str, unit: Any) -> float:
-    """The metres in a unit that the setting `key` gives by its name or by its length."""
+    """Convert the setting `key`, a unit's name or length, to metres."""
     metres = metres_in(unit) if isinstance(unit, str) else unit
     if not isinstance(metres, int | float) or isinstance(metres, bool) or not 0 < metres < math.inf:
         raise DataError(f"{key} must be {', '.join(METRES_IN)} or a length in metres, got {unit!r}")
@@ -37,7 +37,7 @@ def length_of(key: str, unit: Any) -> float:
 
 
 def unit_setting(metres: float) -> str | float:
-    """The inverse of `length_of`."""
+    """Return a unit's name if it has one, or else its length: the inverse of `length_of`."""
     return name if (name := unit_name(metres)) in METRES_IN else metres
 
 

@@ -24,19 +24,19 @@ _USER_DEFINED = 32767
 _WGS84, _WGS84_GEOCENTRIC = 4326, 4978
 # Mercator, polar stereographic and the maps of the world, whose scale may be far from 1.
 _STRETCHING_METHODS = {7, 15, 17, 19, 20, 21, 23, 24, 25, 28}
-_UNKNOWN = "unknown GeoTIFF keys"  # no CRS, so that a scan is refused
+_UNKNOWN = "unknown GeoTIFF keys"  # `parse_crs` fails on this, so the scan is refused
 
 
 def crs_of(las: LasFile) -> str | None:
-    """The text of the file's CRS. `parse_crs` may still refuse it."""
-    wkt = _last(las, WKT_RECORD) or _last(las, _LIBLAS_WKT_RECORD)
+    """Return the text of the file's CRS, which `parse_crs` may still refuse."""
+    wkt = _last_record(las, WKT_RECORD) or _last_record(las, _LIBLAS_WKT_RECORD)
     texts = [
         wkt.partition(b"\0")[0].decode(errors="replace").strip(" \r\n'"),
-        _wkt_of_geo_keys(_last(las, GEO_KEYS), _last(las, _GEO_DOUBLES)),
+        _wkt_of_geo_keys(_last_record(las, GEO_KEYS), _last_record(las, _GEO_DOUBLES)),
     ]
-    if not las.header["global_encoding"] & WKT:  # the bit says which counts, if there are both
+    if not las.header["global_encoding"] & WKT:  # without the WKT bit, GeoTIFF keys come first
         texts.reverse()
-    return _merged(*filter(None, texts))
+    return _merge_crs(*filter(None, texts))
 
 
 def crs_record(text: str) -> VariableRecord:
@@ -44,8 +44,8 @@ def crs_record(text: str) -> VariableRecord:
 
 
 @lru_cache(maxsize=64)
-def _merged(*texts: str) -> str | None:
-    """The first that places x and y. If it has no heights, another may add them."""
+def _merge_crs(*texts: str) -> str | None:
+    """Pick the first CRS with x and y, adding the height unit of another if it has none."""
     understood = {}
     for text in texts:
         try:
@@ -68,7 +68,7 @@ def _wkt_of_geo_keys(directory: bytes, doubles: bytes) -> str | None:
     try:
         keys = _geo_keys(directory, doubles)
         horizontal = _horizontal_wkt(keys)
-        code, unit = keys.get(_VERTICAL_CRS), _unit(keys.get(_VERTICAL_UNIT))
+        code, unit = keys.get(_VERTICAL_CRS), _unit_of(keys.get(_VERTICAL_UNIT))
     except (ImportError, RuntimeError, ValueError, struct.error):  # pyproj's are RuntimeErrors
         return _UNKNOWN
     try:
@@ -87,9 +87,9 @@ def _horizontal_wkt(keys: dict[int, float]) -> str | None:
     code = keys.get(_PROJECTED_CRS)
     # Writers also call the model geographic because the projection's base is.
     if code or model == _PROJECTED_MODEL or (model is None and _PROJECTED_UNIT in keys):
-        unit = _unit(keys.get(_PROJECTED_UNIT), keys.get(_PROJECTED_UNIT_SIZE))
+        unit = _unit_of(keys.get(_PROJECTED_UNIT), keys.get(_PROJECTED_UNIT_SIZE))
         if code not in (None, _USER_DEFINED):
-            return _in_unit(code, unit)
+            return _wkt_in_unit(code, unit)
         if keys.get(_PROJECTION_METHOD) in _STRETCHING_METHODS:
             raise ValueError("a projection of its own")
         return local_wkt((unit, unit, unit)) if unit else None
@@ -97,15 +97,18 @@ def _horizontal_wkt(keys: dict[int, float]) -> str | None:
     code = None if code == _USER_DEFINED else code  # any ellipsoid serves a local frame
     if model == _GEOCENTRIC_MODEL:
         is_geocentric = code and parse_crs(f"EPSG:{code}").horizontal.is_geocentric
-        unit = _unit(keys.get(_GEOCENTRIC_UNIT), keys.get(_GEOCENTRIC_UNIT_SIZE))
-        return _in_unit(code if code and is_geocentric else _WGS84_GEOCENTRIC, unit)
+        unit = _unit_of(keys.get(_GEOCENTRIC_UNIT), keys.get(_GEOCENTRIC_UNIT_SIZE))
+        return _wkt_in_unit(code if code and is_geocentric else _WGS84_GEOCENTRIC, unit)
     if model == _GEOGRAPHIC_MODEL or (model is None and code):
-        return _in_unit(code or _WGS84, _unit(keys.get(_ANGULAR_UNIT), kind="angular"))
+        return _wkt_in_unit(code or _WGS84, _unit_of(keys.get(_ANGULAR_UNIT), kind="angular"))
     return None
 
 
-def _in_unit(code: float, size: float | None) -> str:
-    """A key for the unit wins: surveys in feet often name the code of the same CRS in metres."""
+def _wkt_in_unit(code: float, size: float | None) -> str:
+    """Return the WKT of an EPSG code, with its unit replaced by one of this `size`.
+
+    The unit's key wins, as surveys in feet often name the code of the same CRS in metres.
+    """
     import pyproj
 
     crs = pyproj.CRS.from_epsg(int(code))
@@ -121,7 +124,7 @@ def _in_unit(code: float, size: float | None) -> str:
 
 
 def _geo_keys(directory: bytes, doubles: bytes) -> dict[int, float]:
-    """The keys that hold a number other than 0, which means undefined."""
+    """Parse the numeric GeoTIFF keys, dropping those that are 0, which means undefined."""
     entries = directory[8 : len(directory) // 8 * 8]
     keys = {}
     for key, location, _, value in struct.iter_unpack("<4H", entries):
@@ -133,14 +136,16 @@ def _geo_keys(directory: bytes, doubles: bytes) -> dict[int, float]:
     return {key: value for key, value in keys.items() if value}
 
 
-def _last(las: LasFile, kind: Kind) -> bytes:
-    """A CRS is corrected by appending a record."""
+def _last_record(las: LasFile, kind: Kind) -> bytes:
+    """Return the payload of the last record of a kind, as corrections are appended."""
     records = las.data_of(kind)
     return records[-1] if records else b""
 
 
-def _unit(code: float | None, own_size: float | None = None, kind: str = "linear") -> float | None:
-    """The size of one of EPSG's units, in metres or in radians."""
+def _unit_of(
+    code: float | None, own_size: float | None = None, kind: str = "linear"
+) -> float | None:
+    """Return the size of an EPSG unit in metres or radians, or else that of `own_size`."""
     if code is None or code == _USER_DEFINED:
         return None if own_size is None else exact_length(own_size)
     from pyproj.database import get_units_map

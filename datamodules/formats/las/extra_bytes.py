@@ -36,10 +36,10 @@ _LARGEST_EXACT_FLOAT = 2**53
 
 @dataclass(frozen=True)
 class ExtraField:
-    """One number of each point, or a few under one name.
+    """An extra field of a LAS point: one number, or a few under one name.
 
     Attributes:
-        name: unlike the descriptor's, it is one that no other field has.
+        name: unique among the file's fields, which the descriptor's name may not be.
         descriptor: one item of type `DESCRIPTOR`.
     """
 
@@ -48,7 +48,7 @@ class ExtraField:
 
     @staticmethod
     def of(name: str, dtype: np.dtype[Any]) -> "ExtraField":
-        """A field that holds numbers of this type."""
+        """Describe a new field that holds numbers of this type."""
         stand_ins = {"bool": "u1", "float16": "f4", "float128": "f8"}
         stored = np.dtype(stand_ins.get(dtype.name, dtype)).newbyteorder("<")
         descriptor = np.zeros((), DESCRIPTOR)
@@ -84,7 +84,7 @@ class ExtraField:
         return ExtraField(name, descriptor)
 
     def decode(self, las: LasFile, stored: Array) -> dict[str, Array]:
-        """The columns in `[n, size]` bytes: scaled, and with NaN for no-data."""
+        """Decode `[n, size]` bytes into columns, scaled and with NaN for no-data."""
         is_described = self.descriptor["type"] != _UNDOCUMENTED
         options = int(self.descriptor["options"]) if is_described else 0
         columns = {}
@@ -103,7 +103,7 @@ class ExtraField:
         return columns
 
     def _is_no_data(self, raw: Array, index: int) -> Array:
-        """No-data is a raw value, widened to eight bytes."""
+        """Mark the raw values that equal the no-data value, which is stored in eight bytes."""
         no_data = self.descriptor["no_data"].view(f"<{raw.dtype.kind}8")[index]
         missing: Array = raw == (no_data.astype(raw.dtype) if raw.dtype.kind == "f" else no_data)
         return missing
@@ -114,11 +114,11 @@ def standard_names(las: LasFile) -> set[str]:
 
 
 def extra_fields(las: LasFile) -> list[ExtraField]:
-    """Fields for all the extra bytes of a point, in their order."""
+    """List the fields that cover all the extra bytes of a point, in order."""
     room = las.point_size - las.point_format.size
     records = las.data_of(EXTRA_BYTES)
     # Some writers add a record for each new field; others add one that repeats the old fields.
-    readings = [_described(records), *(_described([record]) for record in records)]
+    readings = [_parse_descriptors(records), *(_parse_descriptors([record]) for record in records)]
     fields = max((r for r in readings if total_size(r) <= room), key=total_size, default=[])
     undocumented = room - total_size(fields)
     if records and undocumented:
@@ -145,21 +145,21 @@ def total_size(fields: Iterable[ExtraField]) -> int:
     return sum(field.size for field in fields)
 
 
-def _described(records: Iterable[bytes]) -> list[ExtraField]:
+def _parse_descriptors(records: Iterable[bytes]) -> list[ExtraField]:
     fields: list[ExtraField] = []
     for record in records:
         descriptors = np.frombuffer(record, DESCRIPTOR, len(record) // DESCRIPTOR.itemsize)
         for index in range(len(descriptors)):
             descriptor = descriptors[index, ...]
-            if descriptor["type"] > 3 * len(_TYPES):  # of unknown size, so nothing after it is sure
+            if descriptor["type"] > 3 * len(_TYPES):  # unknown size, so later offsets are unknown
                 return fields
-            field = ExtraField(_text(descriptor["name"].item()) or "unnamed", descriptor)
+            field = ExtraField(_decode_name(descriptor["name"].item()) or "unnamed", descriptor)
             if field.size:
                 fields.append(field)
     return fields
 
 
-def _text(stored: bytes) -> str:
+def _decode_name(stored: bytes) -> str:
     stored = stored.partition(b"\0")[0]
     try:
         return stored.decode()

@@ -55,11 +55,13 @@ STANDARD_GPS_TIME, EXTERNAL_WAVEFORMS, WKT = 1, 4, 16
 COMPRESSED, FORMAT_NUMBER = 0x80, 0x3F
 
 _EMPTY_LAZ_BYTES = 24  # an empty table of chunks, and its offset before and after it
-_NEAR_STEPS = 2**24  # between two points; other bytes are so near once in two million times
+# Bytes count as a point if their integer coordinates are this close to the previous point's.
+# Random bytes pass once in two million times.
+_NEAR_STEPS = 2**24
 
 
 class Kind(NamedTuple):
-    """Who defined a record, and their number for it."""
+    """The type of a record: the user ID of whoever defined it, and their record ID."""
 
     user: bytes
     number: int
@@ -87,7 +89,7 @@ class VariableRecord:
 
 @dataclass(frozen=True)
 class ExtendedRecord:
-    """Where an EVLR is, with its own header. It stays in the file, as it may hold gigabytes."""
+    """The byte range of an EVLR and its header. Its data may be gigabytes, so is not loaded."""
 
     kind: Kind
     start: int
@@ -102,8 +104,8 @@ class LasFile:
         header: one item of type `HEADER`, with zeros for what its version lacks.
         point_format: laspy's `PointFormat`, without any extra bytes.
         after_header, after_records: bytes that the writer left there.
-        point_count: the true one, also where the header counts too few.
-        compression: that of a LAZ file with points.
+        point_count: the true count, also where the header counts too few.
+        compression: how the points are compressed; None unless it is a LAZ file with points.
     """
 
     path: Path
@@ -125,7 +127,7 @@ class LasFile:
         return int(self.header["point_size"])
 
     def data_of(self, kind: Kind) -> list[bytes]:
-        """What each VLR and EVLR of a kind holds."""
+        """Return the payload of each VLR and EVLR of this kind."""
         found = [record.data for record in self.records if record.kind == kind]
         for record in self.extended_records:
             if record.kind == kind:
@@ -140,7 +142,7 @@ def header_size(minor_version: int) -> int:
 
 
 def blank_header(point_format: Any) -> Any:
-    """That of a LAS 1.4 file without points."""
+    """Make the header of a LAS 1.4 file without points."""
     header = np.zeros((), HEADER)
     header["signature"], header["major_version"], header["minor_version"] = b"LASF", 1, 4
     header["header_size"] = header["points_start"] = header_size(4)
@@ -150,7 +152,7 @@ def blank_header(point_format: Any) -> Any:
 
 
 def open_las(path: Path) -> LasFile:
-    """Read no points yet, and refuse counts for which the file has no room."""
+    """Read a file's header and records, but no points. Refuse counts that it has no room for."""
     laspy = optional("laspy", path)
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -165,7 +167,7 @@ def open_las(path: Path) -> LasFile:
     if las.point_size < point_format.size:
         sizes = f"{point_format.size} bytes or more, got {las.point_size}"
         raise broken(path, f"a point of format {number} has {sizes}")
-    las = _with_chunks(las, size) if las.is_compressed else _with_all_records(las, size)
+    las = _add_compression(las, size) if las.is_compressed else _add_uncounted_points(las, size)
     if las.point_count > count:
         remark(path, "its header counts too few points; all that it holds are read")
     scales, offsets = header["scales"], header["offsets"]
@@ -182,8 +184,8 @@ def miscounted(path: Path, count: int) -> DataError:
     return broken(path, f"{cause}. Its writer may have stopped early; export it again")
 
 
-def _with_chunks(las: LasFile, size: int) -> LasFile:
-    """Add a LAZ file's compression, and take its chunks' count where they have one."""
+def _add_compression(las: LasFile, size: int) -> LasFile:
+    """Add a LAZ file's compression, and use its chunks' point counts if they state any."""
     path, count, start = las.path, las.point_count, int(las.header["points_start"])
     check_claim(path, count, "points", MAX_POINTS)
     end = min((record.start for record in las.extended_records), default=size)
@@ -203,14 +205,14 @@ def _with_chunks(las: LasFile, size: int) -> LasFile:
     return replace(las, point_count=count, compression=compression)
 
 
-def _with_all_records(las: LasFile, size: int) -> LasFile:
-    """Count the points of a plain file that lie beyond its header's count too."""
+def _add_uncounted_points(las: LasFile, size: int) -> LasFile:
+    """Raise an uncompressed file's point count if more points follow the counted ones."""
     path, header, count, step = las.path, las.header, las.point_count, las.point_size
     start = int(header["points_start"])
     end = min((record.start for record in las.extended_records), default=size)
     check_claim(path, count, "points", (end - start) // step)
     counted_end = start + count * step
-    # What the header places after the points is none of them, even if it is damaged.
+    # Waveforms and EVLRs that the header locates are not points, even if they are damaged.
     places = [header["waveforms_start"], header["extended_start"] * bool(header["extended_count"])]
     end = min([end, *(int(place) for place in places if place >= counted_end)])
     more, rest = divmod(end - counted_end, step)
@@ -256,7 +258,7 @@ def _as_header(data: bytes) -> Any:
 
 
 def _point_count(path: Path, header: Any) -> int:
-    """Where LAS 1.4's two counts differ, its specification has the older one win."""
+    """Return the header's point count. The legacy count wins, as LAS 1.4 specifies."""
     legacy, count = int(header["legacy_point_count"]), int(header["point_count"])
     if legacy and count and legacy != count:
         remark(path, "its header has two different counts of points; the legacy count is used")
@@ -300,7 +302,7 @@ def _find_extended_records(
         records.append(record)
         start = record.end
     passed_over(path, count - len(records), "EVLR(s) that are missing or cut short")
-    # LAS 1.3 counts no EVLRs, but may have this one.
+    # LAS 1.3 counts no EVLRs, but may have one with waveforms.
     waveforms = record_at(int(header["waveforms_start"]))
     if waveforms and waveforms.kind.number == _WAVEFORMS_NUMBER and waveforms not in records:
         records.append(waveforms)

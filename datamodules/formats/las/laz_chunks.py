@@ -34,7 +34,7 @@ _POINTS_AT_ONCE = 50_000
 class Chunk(NamedTuple):
     start: int
     size: int  # in bytes
-    points: int  # at most
+    points: int  # an upper bound on its number of points
 
 
 class Compression(NamedTuple):
@@ -52,7 +52,7 @@ class Compression(NamedTuple):
 
 
 def laszip_record(path: Path, point_format: Any, point_size: int) -> bytes:
-    """The usual one for such points. Any other is as long."""
+    """Build the default LASzip record for these points. Any valid one has the same length."""
     lazrs, extra_size = optional("lazrs", path), point_size - point_format.size
     return bytes(lazrs.LazVlr.new_for_compression(point_format.id, extra_size).record_data())
 
@@ -118,7 +118,7 @@ def holds_more(path: Path, compression: Compression, count: int, point_size: int
 
 
 def _without_chunks(record: bytes | bytearray) -> bytes:
-    """The record of one bare stream of points, as the oldest LAZ is, and as each chunk is."""
+    """Change a LASzip record to describe one unchunked stream: the oldest LAZ, or one chunk."""
     changed = bytearray(record)
     settings = np.frombuffer(changed, _SETTINGS, 1)[0]
     # lazrs heeds the size of chunks even where there are none.
@@ -127,7 +127,7 @@ def _without_chunks(record: bytes | bytearray) -> bytes:
 
 
 def _chunk_table(path: Path, file: BinaryIO, start: int, record: bytes) -> list[Chunk]:
-    """Empty if the writer stopped before it wrote the table."""
+    """Read the table of chunks. It is empty if the writer stopped before writing it."""
     lazrs, size = optional("lazrs", path), path.stat().st_size
     check_claim(path, TABLE_OFFSET.size, "bytes of points or more", size - file.seek(start))
     (table_start,) = TABLE_OFFSET.unpack(file.read(TABLE_OFFSET.size))
@@ -153,7 +153,10 @@ def _chunk_table(path: Path, file: BinaryIO, start: int, record: bytes) -> list[
 
 
 def _counted_chunk(path: Path, file: BinaryIO, head: struct.Struct, chunk: Chunk) -> Chunk:
-    """Read a layered chunk's count. lazrs would allocate whatever its layers claim."""
+    """Read a layered chunk's point count, and check the sizes of its layers.
+
+    lazrs would allocate whatever the layers claim.
+    """
     if not chunk.points or chunk.size < head.size:
         return chunk._replace(points=0)
     file.seek(chunk.start)

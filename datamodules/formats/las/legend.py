@@ -16,7 +16,7 @@ from .reading import has_plain_classes
 
 CLASSIFICATION_LOOKUP = Kind(b"LASF_Spec", 0)
 LEGENDS = Kind(b"sparselight", 1)
-CODED_FIELDS = ("classification", "user_data", "point_source_id")  # of the standard ones
+CODED_FIELDS = ("classification", "user_data", "point_source_id")  # standard fields that take codes
 
 _LOOKUP_ENTRY = struct.Struct("<B15s")
 _CLASS_BYTE = 15  # in point formats 0 to 5
@@ -44,7 +44,7 @@ def stored_codes(las: LasFile, rows: Array, name: str) -> Array:
 
 
 def store_codes(las: LasFile, rows: Array, name: str, codes: Array) -> None:
-    """Flags that share their byte with the codes stay as they are."""
+    """Write codes to a standard field of `rows`, keeping the flags that share their byte."""
     if name == "classification" and has_plain_classes(las):
         rows[:, _CLASS_BYTE] = codes
     else:
@@ -53,7 +53,10 @@ def store_codes(las: LasFile, rows: Array, name: str, codes: Array) -> None:
 
 
 def with_legends(las: LasFile, legends: Legends) -> LasFile:
-    """The standard's lookup has 15 bytes for a name, so a record of our own has them whole."""
+    """Add the records that name the codes, in place of any older ones.
+
+    The standard lookup has only 15 bytes for a name, so a record of our own has them whole.
+    """
     if not legends:
         return las
     text = json.dumps(legends, ensure_ascii=False).encode(errors="replace")
@@ -61,7 +64,9 @@ def with_legends(las: LasFile, legends: Legends) -> LasFile:
         [VariableRecord(LEGENDS, text, b"Legends, as JSON")] if len(text) <= _LARGEST_RECORD else []
     )
     if "classification" in legends:
-        new.append(VariableRecord(CLASSIFICATION_LOOKUP, _lookup(las, legends), b"Classification"))
+        new.append(
+            VariableRecord(CLASSIFICATION_LOOKUP, _class_lookup(las, legends), b"Classification")
+        )
     outdated = {LEGENDS, *(record.kind for record in new)}
     return replace(
         las,
@@ -70,8 +75,8 @@ def with_legends(las: LasFile, legends: Legends) -> LasFile:
     )
 
 
-def _lookup(las: LasFile, legends: Legends) -> bytes:
-    """Codes that the model does not give keep the names that the file had for them."""
+def _class_lookup(las: LasFile, legends: Legends) -> bytes:
+    """Build the classification lookup record. Codes outside the legend keep their old names."""
     names: dict[int, bytes] = {}
     for data in las.data_of(CLASSIFICATION_LOOKUP):
         entries = _LOOKUP_ENTRY.iter_unpack(data[: len(data) - len(data) % _LOOKUP_ENTRY.size])

@@ -34,7 +34,7 @@ _COARSEST_STEP = 0.001
 
 
 def new_las(path: Path, cloud: Cloud) -> tuple[LasFile, Array, dict[str, Array]]:
-    """The header, the points as `[N, point_size]` bytes, and the fields that are left over."""
+    """Encode a cloud; return the header, `[N, point_size]` bytes and the leftover fields."""
     laspy = optional("laspy", path)
     others = dict(cloud.fields)
     standard = _take_colours(others, _RGB) | _take_colours(others, ("nir",))
@@ -74,7 +74,7 @@ def new_las(path: Path, cloud: Cloud) -> tuple[LasFile, Array, dict[str, Array]]
 
 
 def choose_steps(path: Path, points: Array) -> tuple[Array, Array]:
-    """The offsets, and the finest decimal scales with which 32 bits span the points."""
+    """Choose offsets, and the finest decimal scales with which 32 bits span the points."""
     offsets = np.floor(points.min(axis=0))
     spans = np.maximum(points.max(axis=0) - offsets, 1)
     scales = 10.0 ** np.ceil(np.log10(spans / 2**31 * 1.01))

@@ -19,13 +19,16 @@ from .header import LASZIP, LasFile, blank_header, header_size, miscounted, open
 from .laz_chunks import TABLE_OFFSET, holds_more
 
 _PIECE_BYTES = 32 * 2**20
-_SURELY_MORE = 1000  # points; the last bytes of a stream may decode to a few that are none
+# So many points beyond the count prove it wrong. A stream's last bytes may decode to a few.
+_SURELY_MORE = 1000
 
 Fill = Callable[[Array], object]
 
 
 def read_pieces(las: LasFile, most: int | None = None) -> Iterator[Array]:
-    """`[n, point_size]` bytes each, so that a LAZ that claims too much fails at its true end.
+    """Yield the points in pieces of `[n, point_size]` bytes.
+
+    A LAZ file that claims too many points then fails at its true end, before memory runs out.
 
     Args:
         most: read only so many of the first points.
@@ -56,7 +59,7 @@ def piece_slices(count: int, point_size: int) -> Iterator[slice]:
 
 
 def standard_part(las: LasFile, rows: Array) -> Any:
-    """A view of the fields that the point format defines, as laspy's `PackedPointRecord`."""
+    """View the fields that the point format defines, as laspy's `PackedPointRecord`."""
     laspy = optional("laspy", las.path)
     array = rows[:, : las.point_format.size].view(las.point_format.dtype())[:, 0]
     return laspy.PackedPointRecord(array, las.point_format)
@@ -104,7 +107,10 @@ def _check_end(las: LasFile, fill: Fill) -> None:
 
 
 def _may_use_threads() -> bool:
-    """A fork would wait for ever on the threads that lazrs has started in its parent."""
+    """Whether lazrs may use threads: only in the main process.
+
+    A forked process would wait for ever on the threads that lazrs started in its parent.
+    """
     return not was_forked() and multiprocessing.parent_process() is None
 
 
@@ -135,7 +141,10 @@ def write_compressed(file: BinaryIO, las: LasFile, pieces: Iterable[Array]) -> b
 
 
 def _write_with_laszip(file: BinaryIO, las: LasFile, pieces: Iterable[Array]) -> bytes:
-    """LASzip writes only whole files, so the points are copied out of one with a bare header."""
+    """Compress the points with LASzip, and return its record.
+
+    LASzip writes only whole files, so the points are copied out of a temporary one.
+    """
     laszip = optional("laszip", las.path)
     header = blank_header(las.point_format)
     header["point_size"], header["point_count"] = las.point_size, las.point_count

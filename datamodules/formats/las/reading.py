@@ -15,23 +15,26 @@ from .extra_bytes import extra_fields
 from .header import LasFile, open_las
 from .points import read_pieces, standard_part
 
-_CLOUD_POINTS = 250_000  # in a piece, whose decoded fields take ten times the room of its bytes
+_CLOUD_POINTS = 250_000  # points decoded at once; as fields they take ten times their stored size
 
 
 class Steps(NamedTuple):
-    """A coordinate is a whole number times its axis's scale, plus its offset."""
+    """The scales and offsets of LAS: a coordinate is an integer times scale, plus offset."""
 
     scales: list[float]
     offsets: list[float]
 
     def counted(self, points: Array) -> Array:
-        """The whole numbers of `[n, 3]` coordinates that were made with these steps."""
+        """Recover the stored integers of `[n, 3]` coordinates that were made with these steps."""
         counted: Array = np.rint((points - self.offsets) / self.scales).astype(np.int32)
         return counted
 
 
 def steps_of(las: LasFile) -> Steps | None:
-    """None if a coordinate would not tell its whole number, as with a huge offset."""
+    """Return the file's scales and offsets, if the stored integers can be recovered exactly.
+
+    A huge offset, for example, loses them to rounding.
+    """
     scales, offsets = las.header["scales"], las.header["offsets"]
     with np.errstate(all="ignore"):
         is_exact = np.isfinite(scales * 2**32) & (np.abs(offsets) < np.abs(scales) * 2**48)
@@ -44,14 +47,14 @@ def read_las(path: Path) -> Cloud:
 
 
 def las_pieces(las: LasFile) -> Iterator[Cloud]:
-    """The file as clouds of bounded size, with a progress bar. There is always one."""
+    """Yield the file as one or more clouds of bounded size, with a progress bar."""
     crs = crs_of(las)
     for rows in row_pieces(las, "Reading"):
         yield cloud_of(las, rows, crs)
 
 
 def row_pieces(las: LasFile, doing: str) -> Iterator[Array]:
-    """`[n, point_size]` bytes each, and always one. `doing` is what the progress bar says."""
+    """Yield one or more pieces of `[n, point_size]` bytes. `doing` labels the progress bar."""
     if las.point_count == 0:
         yield read_rows(las)
     with point_progress(f"{doing} {las.path.name}", las.point_count) as progress:
@@ -70,18 +73,18 @@ def cloud_of(las: LasFile, rows: Array, crs: str | None) -> Cloud:
 
 
 def first_points(las: LasFile, count: int) -> Cloud:
-    """Up to `count` points with the file's CRS, for a small part of the work of reading all."""
+    """Read only the first `count` points, with the file's CRS."""
     rows = next(read_pieces(las, count), np.zeros((0, las.point_size), np.uint8))
     return cloud_of(las, rows, crs_of(las))
 
 
 def read_rows(las: LasFile) -> Array:
-    """All the points, as `[N, point_size]` bytes."""
+    """Read all the points, as `[N, point_size]` bytes."""
     return np.concatenate([np.zeros((0, las.point_size), np.uint8), *read_pieces(las)])
 
 
 def coordinates_of(las: LasFile, rows: Array) -> Array:
-    """`[n, 3]` for all the rows, or for one of `read_pieces`."""
+    """Decode the `[n, 3]` coordinates of `[n, point_size]` bytes."""
     points = standard_part(las, rows)
     steps = np.column_stack([points[axis] for axis in "XYZ"])
     coordinates: Array = steps * las.header["scales"] + las.header["offsets"]
@@ -89,12 +92,12 @@ def coordinates_of(las: LasFile, rows: Array) -> Array:
 
 
 def has_plain_classes(las: LasFile) -> bool:
-    """LAS 1.0 has no flags yet: the whole byte is the class."""
+    """Whether the class takes its whole byte, as in LAS 1.0, which has no flags there."""
     return bool(las.header["minor_version"] == 0 and las.point_format.id < 2)
 
 
 def fields_of(las: LasFile, rows: Array) -> dict[str, Array]:
-    """`[n]` for each name, for all the rows or for one of `read_pieces`."""
+    """Decode the standard and extra fields of `[n, point_size]` bytes, as `[n]` columns."""
     points = standard_part(las, rows)
     fields = {name: np.array(points[name]) for name in list(las.point_format.dimension_names)[3:]}
     if has_plain_classes(las):

@@ -22,7 +22,7 @@ def is_las(path: Path) -> bool:
 
 
 def stored_points(path: Path, source: Path, points: Array) -> tuple[LasFile, Array] | None:
-    """The header and the `[N, point_size]` bytes of these points, if `source` has them as LAS.
+    """Return the header and `[N, point_size]` bytes of these points, if `source` is LAS.
 
     Args:
         path: the output, for remarks.
@@ -45,7 +45,7 @@ def stored_points(path: Path, source: Path, points: Array) -> tuple[LasFile, Arr
 
 
 def _are_alike(parts: list[LasFile]) -> bool:
-    """Whether the same bytes mean the same in each, but for the coordinates."""
+    """Whether the files encode points in the same way, apart from scales and offsets."""
 
     def meaning(las: LasFile) -> Any:
         records = [las.data_of(kind) for kind in (EXTRA_BYTES, *CRS_KINDS)]
@@ -53,7 +53,7 @@ def _are_alike(parts: list[LasFile]) -> bool:
         return las.point_format.id, las.point_size, header, records
 
     if len(parts) > 1 and parts[0].point_format.has_waveform_packet:
-        return False  # a wave packet is a place in its own file
+        return False  # a wave packet holds an offset into its own file
     return all(meaning(part) == meaning(parts[0]) for part in parts[1:])
 
 

@@ -51,8 +51,8 @@ from .reading import fields_of
 from .sources import LAS_SUFFIXES as LAS_SUFFIXES
 from .sources import is_las, stored_points
 
-_LARGEST_SIZE = 2**16 - 1  # of a point, and of a record
-_MOST_EXTRA_FIELDS = _LARGEST_SIZE // DESCRIPTOR.itemsize
+_LARGEST_SIZE = 2**16 - 1  # in bytes, of a point and of a VLR
+_MAX_EXTRA_FIELDS = _LARGEST_SIZE // DESCRIPTOR.itemsize
 _COPY_BYTES = 2**24
 
 
@@ -79,15 +79,15 @@ def check_las_target(path: Path, source: Path, added: Collection[str], legends: 
 
 
 def check_las_cloud(path: Path, source: Path, cloud: Cloud, added: Collection[str]) -> None:
-    """Refuse what shows only once the source has been read."""
+    """Refuse a cloud that LAS cannot hold, for reasons that its header does not show."""
     check_numeric(path, cloud)
     if not np.isfinite(cloud.points).all() and not is_las(source):
         raise ConfigError(f"{path}: LAS cannot hold non-finite points; write a .ply file instead")
     if len(cloud.points) and not (is_las(source) or source.is_dir()):
         choose_steps(path, cloud.points[:, :3])
-    if len(cloud.fields) + len(added) > _MOST_EXTRA_FIELDS:  # some may be standard fields
+    if len(cloud.fields) + len(added) > _MAX_EXTRA_FIELDS:  # some may be standard fields
         with collecting():
-            las, _, others = _start_from(path, source, cloud)
+            las, _, others = _base_points(path, source, cloud)
             old = extra_fields(las)
         _check_field_count(path, len(old) + len(others) + len(added))
 
@@ -106,7 +106,7 @@ def write_las(
     check_numeric(path, cloud)
     cloud = replace(cloud, fields=dict(source_fields))
     check_las_cloud(path, source, cloud, added)
-    las, rows, others = _start_from(path, source, cloud)
+    las, rows, others = _base_points(path, source, cloud)
     coded = {field_key(name): name for name in legends or ()}  # the source may spell it otherwise
     columns = merged_fields(others, {coded.get(field_key(n), n): v for n, v in added.items()})
     size = las.point_size + sum(values.itemsize for values in columns.values())
@@ -123,7 +123,7 @@ def write_pieces(
     A standard field that has a legend takes its new values, and `source_NAME` keeps the old ones.
     """
     check_codes(path, las, legends)
-    pieces = (_with_codes(las, piece, legends) for piece in pieces)
+    pieces = (_apply_codes(las, piece, legends) for piece in pieces)
     first = next(pieces)
     with collecting():
         old = extra_fields(las)
@@ -135,11 +135,11 @@ def write_pieces(
         remark(path, "it is plain LAZ, though some programs will take it for COPC by its name")
     output = with_legends(_output_header(path, las, fields), legends)
     filled = (piece for piece in itertools.chain([first], pieces) if len(piece.rows))
-    rows = (_widened(piece, fields[len(old) :]) for piece in filled)
+    rows = (_append_fields(piece, fields[len(old) :]) for piece in filled)
     _write(file, output, rows, compress=_is_laz(path))
 
 
-def _with_codes(las: LasFile, piece: Piece, legends: Legends) -> Piece:
+def _apply_codes(las: LasFile, piece: Piece, legends: Legends) -> Piece:
     rows, added = piece.rows, dict(piece.added)
     for name in filter(legends.__contains__, CODED_FIELDS):
         rows, codes = rows.copy(), added.pop(name)
@@ -153,15 +153,15 @@ def _is_laz(path: Path) -> bool:
 
 
 def _check_field_count(path: Path, count: int) -> None:
-    if count > _MOST_EXTRA_FIELDS:
+    if count > _MAX_EXTRA_FIELDS:
         raise ConfigError(
-            f"{path}: LAS holds {_MOST_EXTRA_FIELDS} extra fields at most, got {count}; "
+            f"{path}: LAS holds {_MAX_EXTRA_FIELDS} extra fields at most, got {count}; "
             "write a .ply file instead"
         )
 
 
-def _start_from(path: Path, source: Path, cloud: Cloud) -> tuple[LasFile, Array, dict[str, Array]]:
-    """A header and its points; and the cloud's fields that those lack."""
+def _base_points(path: Path, source: Path, cloud: Cloud) -> tuple[LasFile, Array, dict[str, Array]]:
+    """Return a header, its points as bytes, and the cloud's fields that those bytes lack."""
     found = stored_points(path, source, cloud.points)
     if found is None:
         las, rows, others = new_las(path, cloud)
@@ -182,7 +182,7 @@ def _start_from(path: Path, source: Path, cloud: Cloud) -> tuple[LasFile, Array,
 def _named_fields(
     path: Path, las: LasFile, old: Sequence[ExtraField], columns: Mapping[str, Array]
 ) -> list[ExtraField]:
-    """The old fields and then the new, under names that fit and that differ."""
+    """List the old extra fields and then the new, with unique names that fit LAS's limit."""
     standard = standard_names(las)
     taken = standard | set(columns)
     taken.update(name for field in old for name in [field.name, *field.column_names])
@@ -216,7 +216,7 @@ def _shortened(name: str, size: int) -> str:
 
 
 def _output_header(path: Path, las: LasFile, fields: Sequence[ExtraField]) -> LasFile:
-    """The source's, with longer points, and without the records that would no longer be true."""
+    """Adapt the source's header to the longer points, and replace its outdated records."""
     header = las.header.copy()
     size = las.point_format.size + total_size(fields)
     if size > _LARGEST_SIZE:
@@ -225,7 +225,7 @@ def _output_header(path: Path, las: LasFile, fields: Sequence[ExtraField]) -> La
     number = las.point_format.id
     first_version = 4 if number >= 6 else 3 if number >= 4 else 2 if number >= 2 else 0
     header["minor_version"] = max(int(header["minor_version"]), first_version)
-    # These formats must have the bit, but it would disown a CRS that is only in GeoTIFF keys.
+    # Formats from 6 on must set the WKT bit, but that would hide a CRS held only in GeoTIFF keys.
     if number >= 6 and (las.data_of(WKT_RECORD) or not las.data_of(GEO_KEYS)):
         header["global_encoding"] |= WKT
 
@@ -243,21 +243,24 @@ def _output_header(path: Path, las: LasFile, fields: Sequence[ExtraField]) -> La
 
 
 def _is_stale(kind: Kind) -> bool:
-    """COPC's records index the source's compressed chunks, which the output does not have."""
+    """Whether a source's record must not be copied to the output.
+
+    The LASzip and extra-bytes records are written anew, and COPC's index only the source's chunks.
+    """
     return kind in (LASZIP, EXTRA_BYTES) or kind.user == b"copc"
 
 
-def _widened(piece: Piece, fields: Sequence[ExtraField]) -> Array:
+def _append_fields(piece: Piece, fields: Sequence[ExtraField]) -> Array:
     pairs = zip(fields, piece.added.values(), strict=True)
     columns = [values.astype(field.dtype)[:, None] for field, values in pairs]
     return np.hstack([piece.rows, *(column.view(np.uint8) for column in columns)])
 
 
 def _write(file: BinaryIO, las: LasFile, pieces: Iterable[Array], compress: bool) -> None:
-    """The header is written again at the end, when its counts and offsets are known."""
+    """Write header, points and EVLRs, then rewrite the header with its counts and offsets."""
     header = las.header
     header["point_format"] = las.point_format.id | (COMPRESSED if compress else 0)
-    pieces = _tallied(las, pieces)
+    pieces = _tally_points(las, pieces)
     file.write(_before_points(las, laszip_record(las) if compress else None))
     compression = None
     if compress:
@@ -282,8 +285,8 @@ def _before_points(las: LasFile, compression: bytes | None) -> bytes:
     return bytes(header.tobytes()[:size]) + las.after_header + after_header
 
 
-def _tallied(las: LasFile, pieces: Iterable[Array]) -> Iterator[Array]:
-    """Pass the pieces on, and then put their counts and their bounds in the header."""
+def _tally_points(las: LasFile, pieces: Iterable[Array]) -> Iterator[Array]:
+    """Yield the pieces, and then store their point counts and bounds in the header."""
     header, by_return, corners = las.header, np.zeros(16, np.int64), []
     for piece in pieces:
         points = standard_part(las, piece)

@@ -13,23 +13,23 @@ from ..guards import broken, check_size, reading
 from ..remarks import passed_over
 from ..text import count, decode, number, numbered_lines
 
-_MOST_CELLS = 1024**3
+_MAX_CELLS = 1024**3
 
 
 class _Voxels(NamedTuple):
     values: Array  # [x, y, z] uint8, which is 0 where a cell is empty
     corner: list[float]
-    side: float  # of the whole grid, along its longest axis
+    side: float  # the length of the whole grid along its longest axis
 
 
 def read_binvox_grid(path: Path) -> Array:
-    """Which cells are occupied, as `[x, y, z]` bool."""
+    """Read which cells are occupied, as `[x, y, z]` bool."""
     with reading(path):
         return _read(path).values.astype(bool)
 
 
 def read_binvox(path: Path) -> Cloud:
-    """The centres of the occupied cells, in the coordinates of the model that was voxelised."""
+    """Read the centres of the occupied cells, in the coordinates of the voxelised model."""
     values, corner, side = _read(path)
     cells = np.argwhere(values)
     occupied = values[tuple(cells.T)]
@@ -63,15 +63,15 @@ def _read(path: Path) -> _Voxels:
             raise broken(path, f"{text[:60]!r} leaves the grid without a size or a place", line)
     if not shape:
         raise broken(path, "the header has no line dim")
-    if math.prod(shape) > _MOST_CELLS:
+    if math.prod(shape) > _MAX_CELLS:
         raise broken(path, f"the header claims {math.prod(shape):,} cells, but the limit is 1024³")
-    values = _unpacked(path, data[end.end() :], math.prod(shape))
+    values = _decode_runs(path, data[end.end() :], math.prod(shape))
     # In the file y runs fastest, then z, then x.
     return _Voxels(values.reshape(shape).transpose(0, 2, 1), corner, side)
 
 
-def _unpacked(path: Path, body: bytes, cells: int) -> Array:
-    """The body is pairs of bytes: a value, and how many cells in a row have it."""
+def _decode_runs(path: Path, body: bytes, cells: int) -> Array:
+    """Expand run-length pairs of bytes: a value, and how many cells in a row have it."""
     values, lengths = np.frombuffer(body, np.uint8, len(body) // 2 * 2).reshape(-1, 2).T
     ends = lengths.cumsum(dtype=np.int64)
     held = int(ends[-1]) if len(ends) else 0

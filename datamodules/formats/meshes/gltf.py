@@ -25,7 +25,7 @@ from .polygons import fan_triangles, strip_triangles
 
 _POINTS, _TRIANGLES, _STRIP, _FAN = 0, 4, 5, 6  # modes of a primitive; 1 to 3 are lines
 _COMPRESSIONS = ("draco", "meshopt", "spz")
-_MOST_PRIMITIVES = 1_000_000
+_MAX_PRIMITIVES = 1_000_000
 
 
 class _Use(NamedTuple):
@@ -37,7 +37,7 @@ class _Use(NamedTuple):
 
 def read_gltf(path: Path) -> Cloud:
     document, own_buffer = read_document(path)
-    # Where a compression is not required, the file has plain data beside it.
+    # A file that only uses a compression, without requiring it, also has the plain data.
     for extension in document.get("extensionsRequired", []):
         if any(word in extension.lower() for word in _COMPRESSIONS):
             cause = f"it is compressed with {extension}; unpack it first:"
@@ -63,12 +63,12 @@ def read_gltf(path: Path) -> Cloud:
         raise broken(path, "its scene has no triangles and no points")
     if len({part.faces is None for part, _ in placed}) > 1:
         remark(path, "it has both triangles and loose points; as a shape, only the triangles count")
-    cloud = joined([_moved(part, matrix) for part, matrix in placed])
+    cloud = joined([_transform_part(part, matrix) for part, matrix in placed])
     return replace(cloud, metres=(1.0, 1.0, 1.0))
 
 
 def _placements(path: Path, document: Json) -> Iterator[tuple[_Use, Array]]:
-    """Each use of a mesh in the scene, with its transform to the scene's coordinates."""
+    """Yield each use of a mesh in the scene, with its transform to scene coordinates."""
     nodes = document.get("nodes") or [{"mesh": i} for i in range(len(document.get("meshes", [])))]
     if document.get("scenes"):
         roots = entry(document["scenes"], document.get("scene", 0)).get("nodes", [])
@@ -97,7 +97,10 @@ def _placements(path: Path, document: Json) -> Iterator[tuple[_Use, Array]]:
 
 
 def _check_size(path: Path, document: Json, uses: list[int]) -> None:
-    """A small file can show one array many times over, so count before decoding."""
+    """Refuse a scene with too many primitives, vertices or corners, before decoding any.
+
+    A small file can use one array many times over.
+    """
     parts = vertices = corners = 0
     for mesh, times in Counter(uses).items():
         for primitive in entry(document["meshes"], mesh)["primitives"]:
@@ -106,7 +109,7 @@ def _check_size(path: Path, document: Json, uses: list[int]) -> None:
                 vertices += times * entry(document["accessors"], positions)["count"]
             if "indices" in primitive:
                 corners += times * entry(document["accessors"], primitive["indices"])["count"]
-    check_claim(path, parts, "primitives in the scene", _MOST_PRIMITIVES)
+    check_claim(path, parts, "primitives in the scene", _MAX_PRIMITIVES)
     check_claim(path, vertices, "vertices", MAX_POINTS)
     check_claim(path, corners, "corners of faces", MAX_POINTS)
 
@@ -167,7 +170,7 @@ def _columns(path: Path, attributes: dict[str, int], accessors: Accessors) -> di
             named = _colours(accessors.read_as_stored(index, name))
         elif name == "NORMAL":
             named = dict(zip(NORMALS, accessors.read(index, name).T, strict=True))
-        elif name.startswith("_"):  # the writer's own, such as _CLASSIFICATION
+        elif name.startswith("_"):  # a custom attribute, such as _CLASSIFICATION
             plain = name.removeprefix("_").lower()
             field = name if plain in (*columns, *NORMALS) else plain
             named = dict(numbered_columns(field, accessors.read(index, name)))
@@ -200,7 +203,7 @@ def _morph(
 
 
 def _colours(values: Array) -> dict[str, Array]:
-    """From 0 to 255, since one file may have bytes, 16-bit numbers and floats from 0 to 1."""
+    """Split colours into channels from 0 to 255, as one file may mix integers and floats."""
     if values.dtype != np.uint8:
         full = 1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max
         values = values.astype(np.float64) * 255 / full
@@ -215,12 +218,12 @@ def _triangles(path: Path, corners: Array, mode: int) -> Array:
     return cut_up(path, Rows(corners, np.array([len(corners)])))
 
 
-def _moved(part: Cloud, matrix: Array) -> Cloud:
+def _transform_part(part: Cloud, matrix: Array) -> Cloud:
     linear, faces, fields = matrix[:3, :3], part.faces, part.fields
     if faces is not None and np.linalg.det(linear) < 0:
         faces = faces[:, ::-1]  # a mirror image winds the other way
     if "nx" in fields:
-        # The inverse's transpose keeps normals square to a surface that is stretched.
+        # The inverse's transpose keeps normals perpendicular to a stretched surface.
         normals = np.column_stack([fields[name] for name in NORMALS]) @ np.linalg.pinv(linear)
         lengths = np.linalg.norm(normals, axis=1)
         fields = fields | dict(zip(NORMALS, normals.T / np.where(lengths, lengths, 1), strict=True))

@@ -11,7 +11,7 @@ from .gltf_file import Json, entry, read_buffer
 _COMPONENT_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _COMPONENTS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
 # A sparse array may be zeros but for a few values, so the file's size does not bound it.
-_MOST_IMPLIED_ZEROS = 2**24
+_MAX_IMPLIED_ZEROS = 2**24
 
 
 class Accessors:
@@ -21,7 +21,7 @@ class Accessors:
         self._buffers = [read_buffer(path, b, own_buffer) for b in document.get("buffers", [])]
 
     def read(self, index: int, name: str) -> Array:
-        """`[count, components]`. Integers that the file marks as normalized become fractions."""
+        """Read `[count, components]` values, scaling normalised integers to fractions."""
         values = self.read_as_stored(index, name)
         if values.dtype.kind != "f" and self._document["accessors"][index].get("normalized"):
             return np.maximum(values / np.iinfo(values.dtype).max, -1)
@@ -38,7 +38,7 @@ class Accessors:
         if "bufferView" in accessor:
             values = self._decode(accessor, name)
         else:
-            check_claim(self._path, accessor["count"], f"{name} values", _MOST_IMPLIED_ZEROS)
+            check_claim(self._path, accessor["count"], f"{name} values", _MAX_IMPLIED_ZEROS)
             values = np.zeros((accessor["count"], replacements.shape[1]), replacements.dtype)
         values[rows[:, 0]] = replacements
         return values

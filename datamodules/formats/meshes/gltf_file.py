@@ -14,7 +14,7 @@ Json = dict[str, Any]
 
 
 def read_document(path: Path) -> tuple[Json, bytes | None]:
-    """The JSON, and the buffer that a GLB file holds after it."""
+    """Read a file's JSON, and the buffer that follows it in a GLB file."""
     check_size(path, path.stat().st_size)
     data, own = path.read_bytes(), None
     if data.startswith(b"glTF"):
@@ -23,7 +23,7 @@ def read_document(path: Path) -> tuple[Json, bytes | None]:
     elif path.suffix.lower() == ".glb" and not data.lstrip().startswith(b"{"):
         raise broken(path, "a GLB file starts with glTF")
     try:
-        document = json.loads(decode(path, data).lstrip("\ufeff"), parse_float=_number)
+        document = json.loads(decode(path, data).lstrip("\ufeff"), parse_float=_parse_number)
     except json.JSONDecodeError as error:
         raise broken(path, f"expected JSON: {error.msg}", error.lineno) from None
     asset = document.get("asset") if isinstance(document, dict) else None
@@ -33,7 +33,7 @@ def read_document(path: Path) -> tuple[Json, bytes | None]:
 
 
 def read_buffer(path: Path, buffer: Json, own: bytes | None) -> bytes:
-    """The bytes of one of the document's buffers. `own` is the one within a GLB file."""
+    """Read one of the document's buffers. `own` is the one within a GLB file."""
     uri = buffer.get("uri")
     if uri is None:
         if own is None:
@@ -49,21 +49,21 @@ def read_buffer(path: Path, buffer: Json, own: bytes | None) -> bytes:
 
 
 def buffer_files(path: Path) -> list[Path]:
-    """The other files that hold the geometry of a glTF file, such as `scene.bin`."""
+    """List the other files that hold the geometry of a glTF file, such as `scene.bin`."""
     with reading(path):
         uris = [buffer.get("uri") for buffer in read_document(path)[0].get("buffers", [])]
         return [_local_file(path, uri) for uri in uris if uri and not uri.startswith("data:")]
 
 
 def entry(entries: list[Any], index: int) -> Any:
-    """A negative number is a fault of the file, and must not count from the end."""
+    """Return `entries[index]`, refusing a negative index, which is a fault of the file."""
     if not 0 <= index < len(entries):
         raise IndexError(f"number {index} of {len(entries)}")
     return entries[index]
 
 
-def _number(text: str) -> float:
-    """The format lets an index or a count be written as 3.0."""
+def _parse_number(text: str) -> float:
+    """Parse a JSON float, as an int if it is whole: glTF allows 3.0 for an index or a count."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 

@@ -24,7 +24,8 @@ _COUNTED = {
     **dict.fromkeys(["curv", "curv2", "surf"], "free-form curve(s) or surface(s)"),
     **dict.fromkeys(["call", "csh"], "statement(s) that call on other files"),
 }
-# Names, looks, and parts of what is counted above. `p` marks vertices, and all of those are kept.
+# Statements skipped in silence: names, materials, and details of what is counted above.
+# `p` marks vertices as points, and all vertices are kept anyway.
 _WITHOUT_GEOMETRY = {
     *("p", "o", "g", "s", "mg", "usemtl", "mtllib", "usemap", "maplib", "bevel", "lod"),
     *("c_interp", "d_interp", "shadow_obj", "trace_obj", "ctech", "stech", "vp", "cstype"),
@@ -35,7 +36,7 @@ _NONE = Lines.of("")
 
 
 def read_obj(path: Path) -> Cloud:
-    statements = _statements(_continued(Lines.of(without_comments(read_text(path)))))
+    statements = _statements(_join_continued_lines(Lines.of(without_comments(read_text(path)))))
     vertices, faces = statements.pop("v", _NONE), statements.pop("f", _NONE)
     unknown = [lines for keyword, lines in statements.items() if keyword not in _KEYWORDS]
     if unknown and not vertices:
@@ -52,7 +53,7 @@ def read_obj(path: Path) -> Cloud:
     return mesh_of(path, columns, polygons)
 
 
-def _continued(lines: Lines) -> Lines:
+def _join_continued_lines(lines: Lines) -> Lines:
     """Join each line that ends in a backslash with the next."""
     open_rows = [row for row, text in enumerate(lines.texts) if text[-1] == "\\"]
     if not open_rows:
@@ -70,7 +71,7 @@ def _continued(lines: Lines) -> Lines:
 
 
 def _statements(lines: Lines) -> dict[str, Lines]:
-    """For each keyword, what follows it on its lines."""
+    """Group lines by their keyword, keeping the text that follows it."""
     rows: dict[str, list[int]] = defaultdict(list)
     arguments = []
     for row, text in enumerate(lines.texts):

@@ -78,7 +78,7 @@ def _vertex_columns(path: Path, lines: Lines, header: _Header) -> dict[str, Arra
         lines.require(path, weights != 0, "the vertex is at infinity: its last coordinate is 0")
         columns = {axis: values / weights for axis, values in columns.items()}
     unnamed = rows.lengths - coordinates
-    for names in _layouts(header):
+    for names in _vertex_layouts(header):
         fits = rows.lengths == coordinates + len(names)
         unnamed[fits] = 0
         for index, name in enumerate(names if fits.any() else [], coordinates):
@@ -87,8 +87,8 @@ def _vertex_columns(path: Path, lines: Lines, header: _Header) -> dict[str, Arra
     return columns
 
 
-def _layouts(header: _Header) -> list[list[str]]:
-    """The names that the values after a vertex's coordinates can have."""
+def _vertex_layouts(header: _Header) -> list[list[str]]:
+    """List the possible sequences of names for the values after a vertex's coordinates."""
     if not re.fullmatch("(ST)?C?N?", header.letters):
         return []  # writers that reorder the letters do not agree on the order of the values
     normal = list(NORMALS[: header.dimensions]) if "N" in header.letters else []

@@ -60,7 +60,7 @@ def write_ply(file: BinaryIO, cloud: Cloud, *, path: Path, legends: Legends | No
 
 
 def _vertex_element(path: Path, elements: list[Element]) -> Element:
-    """The element named vertex, or else the only one with coordinates."""
+    """Find the element named vertex, or else the only one with coordinates."""
     placed = [e for e in elements if {"x", "y"} <= {p.name.lower() for p in e.properties}]
     filled = [element for element in placed if element.rows] or placed[:1]
     candidates = [element for element in filled if element.name.lower() == "vertex"] or filled

@@ -21,7 +21,7 @@ TYPE_CODES = {"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i"
 TYPE_CODES |= {"float": "f", "double": "d"}
 _TYPES = TYPE_CODES | {np.dtype(code).name: code for code in (*TYPE_CODES.values(), "q", "Q")}
 _BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
-_MOST_HEADER_BYTES = 2**20
+_MAX_HEADER_BYTES = 2**20
 
 
 class Property(NamedTuple):
@@ -34,21 +34,21 @@ class Property(NamedTuple):
 class Element:
     name: str
     rows: int
-    line: int  # of the header
+    line: int  # the header line that declares it
     properties: list[Property] = field(default_factory=list)
     columns: list[Array | Rows] = field(default_factory=list)  # one for each property
-    lines: Lines | None = None  # of its rows, if they are text and have lists
+    lines: Lines | None = None  # its rows as text, kept only if they have lists
 
 
 def read_elements(path: Path) -> list[Element]:
     check_size(path, path.stat().st_size)
     with path.open("rb") as raw:
-        head = raw.read(_MOST_HEADER_BYTES)
+        head = raw.read(_MAX_HEADER_BYTES)
     end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r)", head)
     if end is None or not re.search(rb"[\r\n][ \t]*format\s+binary", head[: end.start()]):
         with open_text(path) as file:
             return _read_text(path, LineReader(path, file))
-    order, elements = _header(path, numbered_lines(decode(path, head[: end.end()])))
+    order, elements = _parse_header(path, numbered_lines(decode(path, head[: end.end()])))
     data = path.read_bytes()
     offset = end.end()
     for element in elements:
@@ -58,8 +58,8 @@ def read_elements(path: Path) -> list[Element]:
     return elements
 
 
-def _header(path: Path, lines: Iterable[Line]) -> tuple[str, list[Element]]:
-    """The byte order, which is empty for text, and the elements with no columns yet."""
+def _parse_header(path: Path, lines: Iterable[Line]) -> tuple[str, list[Element]]:
+    """Return the byte order, which is empty for text, and the elements without their columns."""
     order, elements = "", list[Element]()
     lines = iter(lines)
     if next((text for _, text in lines if not text.startswith("#")), "").strip().lower() != "ply":
@@ -86,7 +86,7 @@ def _header(path: Path, lines: Iterable[Line]) -> tuple[str, list[Element]]:
 
 
 def _read_text(path: Path, reader: LineReader) -> list[Element]:
-    order, elements = _header(path, reader)
+    order, elements = _parse_header(path, reader)
     if order:
         raise broken(path, "its header says binary, but it was saved as text")
     for element in elements:
@@ -99,7 +99,7 @@ def _read_text(path: Path, reader: LineReader) -> list[Element]:
             blocks = reader.blocks(element.rows, what)
             table = np.concatenate([read_equal_rows(path, lines, width) for lines in blocks])
             pairs = zip(table.T, element.properties, strict=True)
-            element.columns = [_narrowed(values, declared.code) for values, declared in pairs]
+            element.columns = [_as_declared(values, declared.code) for values, declared in pairs]
     reader.check_end()
     return elements
 
@@ -113,12 +113,12 @@ def _text_with_lists(path: Path, lines: Lines, element: Element) -> list[Array |
         values = rows.values[rows.starts + taken]
         taken += 1
         if declared.length_code is None:
-            columns.append(_narrowed(values, declared.code))
+            columns.append(_as_declared(values, declared.code))
             continue
         cause = f"the {element.name} row ends early, or the length of {declared.name} is no count"
         lines.require(path, is_whole_below(values, rows.lengths - taken + 1), cause)
         lists = rows.parts(taken, values.astype(np.int64))
-        columns.append(Rows(_narrowed(lists.values, declared.code), lists.lengths))
+        columns.append(Rows(_as_declared(lists.values, declared.code), lists.lengths))
         taken += lists.lengths
     if not any(declared.name.lower() == "x" for declared in element.properties):
         # MeshLab and others write more after a face's corners than they declare. Among the
@@ -131,8 +131,8 @@ def _text_with_lists(path: Path, lines: Lines, element: Element) -> list[Array |
     return columns
 
 
-def _narrowed(values: Array, code: str) -> Array:
-    """Whole numbers take their declared type, if it holds them."""
+def _as_declared(values: Array, code: str) -> Array:
+    """Cast parsed values to their declared integer type, if it holds them exactly."""
     if code in "fd":
         return values
     with np.errstate(all="ignore"):
@@ -151,7 +151,7 @@ def _read_binary(path: Path, data: bytes, offset: int, order: str, element: Elem
         return offset
     # Lists nearly always have the first row's lengths, and then the rows are one array.
     first_row = _row_offsets(path, data, offset, order, element, rows=1)
-    first_values = _gathered(data, first_row[:1], order, element)
+    first_values = _columns_at(data, first_row[:1], order, element)
     layout: list[tuple[Any, ...]] = []
     for index, (declared, value) in enumerate(zip(element.properties, first_values, strict=True)):
         if isinstance(value, Rows):
@@ -170,14 +170,14 @@ def _read_binary(path: Path, data: bytes, offset: int, order: str, element: Elem
             ]
             return end
     offsets = _row_offsets(path, data, offset, order, element, element.rows)
-    element.columns = _gathered(data, offsets[:-1], order, element)
+    element.columns = _columns_at(data, offsets[:-1], order, element)
     return int(offsets[-1])
 
 
 def _row_offsets(
     path: Path, data: bytes, offset: int, order: str, element: Element, rows: int
 ) -> Array:
-    """Where each row starts, and the last one ends. Only the lengths of lists are looked at."""
+    """Return the offset of each row and of the last one's end, reading only list lengths."""
     sizes = [
         (struct.calcsize(order + p.code), p.length_code and struct.Struct(order + p.length_code))
         for p in element.properties
@@ -199,8 +199,8 @@ def _row_offsets(
     return np.array(offsets)
 
 
-def _gathered(data: bytes, offsets: Array, order: str, element: Element) -> list[Array | Rows]:
-    """The columns of the rows that start at `offsets`."""
+def _columns_at(data: bytes, offsets: Array, order: str, element: Element) -> list[Array | Rows]:
+    """Read the columns of the rows that start at `offsets`."""
 
     def values_at(places: Array, code: str) -> Array:
         kind = np.dtype(order + code)

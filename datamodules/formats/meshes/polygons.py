@@ -12,11 +12,11 @@ from ..lines import Lines
 from ..remarks import passed_over, remark
 from ..rows import Rows, is_whole_below, ranges
 
-_MOST_CONCAVE_CORNERS = 500  # cutting one up takes time by their square or more
+_MAX_CONCAVE_CORNERS = 500  # ear clipping takes quadratic time or more
 
 
 def mesh_of(path: Path, columns: dict[str, Array], polygons: Rows) -> Cloud:
-    """A cloud whose faces are the polygons, whose corners have been checked, as triangles."""
+    """Build a mesh by triangulating polygons, whose corners the caller has checked."""
     cloud = Cloud.of(path, columns)
     triangles = polygon_triangles(path, cloud.points, polygons)
     return replace(cloud, faces=triangles if len(triangles) else None)
@@ -34,7 +34,7 @@ def check_corners(path: Path, polygons: Rows, vertices: int, lines: Lines | None
 
 
 def polygon_triangles(path: Path, points: Array, polygons: Rows) -> Array:
-    """`[F, 3]`: fans, except where a polygon is concave and its fan would reach outside it."""
+    """Cut polygons into `[F, 3]` triangles: as fans, or by ear clipping if a fan would not fit."""
     triangles = fan_triangles(path, polygons)
     if polygons.lengths.max(initial=0) <= 3:
         return triangles
@@ -51,7 +51,7 @@ def polygon_triangles(path: Path, points: Array, polygons: Rows) -> Array:
         is_turned = (facings * normals[owners]).sum(1) < -1e-6 * (normals**2).sum(1)[owners]
         for row in np.unique(owners[is_turned]):
             corners = polygons.values[starts[row] :][: polygons.lengths[row]].astype(np.int64)
-            ears = _ears(points[corners], normals[row])
+            ears = _clip_ears(points[corners], normals[row])
             if ears is None:
                 remark(
                     path, "faces that cross themselves, or are concave and huge, are cut as fans"
@@ -62,7 +62,7 @@ def polygon_triangles(path: Path, points: Array, polygons: Rows) -> Array:
 
 
 def fan_triangles(path: Path, polygons: Rows) -> Array:
-    """`[F, 3]`, with each polygon cut up from its first corner.
+    """Cut each polygon into `[F, 3]` triangles that fan out from its first corner.
 
     >>> fan_triangles(Path("a"), Rows(np.array([4, 5, 6, 7]), np.array([4]))).tolist()
     [[4, 5, 6], [4, 6, 7]]
@@ -74,7 +74,7 @@ def fan_triangles(path: Path, polygons: Rows) -> Array:
 
 
 def strip_triangles(path: Path, strips: Rows) -> Array:
-    """`[F, 3]`, from every three corners in a row.
+    """Cut strips into `[F, 3]` triangles, one from every three consecutive corners.
 
     >>> strip_triangles(Path("a"), Rows(np.array([4, 5, 6, 7]), np.array([4]))).tolist()
     [[4, 5, 6], [6, 5, 7]]
@@ -87,9 +87,9 @@ def strip_triangles(path: Path, strips: Rows) -> Array:
     return triangles.astype(np.int64)
 
 
-def _ears(points: Array, normal: Array) -> Array | None:
-    """Triangles of a polygon's corners, by cutting off one convex corner after another."""
-    if len(points) > _MOST_CONCAVE_CORNERS:
+def _clip_ears(points: Array, normal: Array) -> Array | None:
+    """Triangulate a polygon by ear clipping. Return None if it is too large or crosses itself."""
+    if len(points) > _MAX_CONCAVE_CORNERS:
         return None
     along = int(np.abs(normal).argmax())
     flat = points[:, (along + 1) % 3] + 1j * np.sign(normal[along]) * points[:, (along + 2) % 3]
@@ -107,7 +107,7 @@ def _ears(points: Array, normal: Array) -> Array | None:
 
 
 def _is_ear(triangle: Array, others: Array) -> bool:
-    """Whether it turns left and holds no other corner. The points are complex numbers."""
+    """Whether a triangle turns left and holds no other corner. Points are complex numbers."""
     edges = triangle[[1, 2, 0]] - triangle
     if (edges[0].conj() * edges[1]).imag < 0:
         return False

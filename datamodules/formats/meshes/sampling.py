@@ -7,7 +7,7 @@ from ..cloud import Cloud
 
 
 def sample_surface(cloud: Cloud, points: int) -> Array:
-    """Points spread evenly by area, the same ones each time. Faces with no area give vertices."""
+    """Sample a mesh evenly by area, the same way each time. With no area, return its vertices."""
     assert cloud.faces is not None
     corners = cloud.points[cloud.faces]
     corners = corners[np.isfinite(corners).all(axis=(1, 2))]

@@ -25,7 +25,7 @@ def read_stl(path: Path) -> Cloud:
     data = path.read_bytes()
     claimed = struct.unpack_from("<I", data, 80)[0] if len(data) >= _HEADER_BYTES else 0
     room = (len(data) - _HEADER_BYTES) // _FACET.itemsize
-    # Binary files may start with "solid" too. But text, taken for a count, is far too large.
+    # Binary files may start with "solid" too. But text, read as a facet count, is far too large.
     has_keywords = re.search(rb"vertex|endsolid", data[:65_536].replace(b"\0", b"").lower())
     if claimed > room and has_keywords:
         vertices, faces = _text(path, Lines.of(decode(path, data).lower()))

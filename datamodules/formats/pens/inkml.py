@@ -31,7 +31,7 @@ _SHOW_STRAYS = {hidden: stray for stray, hidden in _HIDE_STRAYS.items()}
 
 
 def read_inkml(path: Path) -> list[Drawing]:
-    """The finest groups of traces that have a label. With none, all of the ink is one drawing."""
+    """Read each innermost labelled group of traces as a drawing, or else all the ink as one."""
     return _Document(path).drawings()
 
 
@@ -43,7 +43,7 @@ class _Document:
         for element in self.root.iter():
             if name := element.get("id"):
                 self.named.setdefault(name, []).append(element)
-        self.points: dict[Element, Array] = {}  # of each trace with the pen down
+        self.points: dict[Element, Array] = {}  # the points of each pen-down trace
         self.pen_up_traces = self.other_values = 0
         self._read_traces(self.root, Channels(), None)
 
@@ -66,7 +66,7 @@ class _Document:
         return drawings
 
     def _whole_ink(self) -> list[tuple[Element, Array]]:
-        """Each trace once, however many views show it. Those only defined need a view."""
+        """List each trace once, with its points. Skip those in `definitions` that no view shows."""
         defined = set(self.root.findall("definitions//trace"))
         for view in self.root.iter("traceView"):
             defined -= {trace for trace, _ in self._strokes(view, set())}
@@ -83,13 +83,13 @@ class _Document:
         raise broken(self.path, cause, self.lines[element])
 
     def _target(self, element: Element, attribute: str, tags: tuple[str, ...]) -> Element | None:
-        """What an attribute refers to, always within this file."""
+        """Resolve the reference in an attribute to an element of this file with one of `tags`."""
         reference = element.get(attribute)
         if reference is None:
             return None
         name = reference.removeprefix("#")
         found = [other for other in self.named.get(name, []) if other.tag in tags]
-        # CROHME numbers its traces and its groups apart, and means the traces.
+        # In CROHME a trace and a group may share an id, and a reference means the trace.
         found = [other for other in found if other.tag == "trace"] or found
         if not found and name in _DEFAULTS:
             return Element(name)
@@ -99,7 +99,7 @@ class _Document:
         return found[0]
 
     def _read_traces(self, parent: Element, channels: Channels, transform: Element | None) -> None:
-        """A context or a format among the ink holds for the traces that follow it."""
+        """Read the traces under `parent`, each in the context or format that last precedes it."""
         for element in parent:
             if element.tag in ("context", "traceFormat", "inkSource"):
                 if parent.tag != "definitions":
@@ -121,7 +121,7 @@ class _Document:
                 self.other_values += others
 
     def _transform(self, element: Element, current: Element | None) -> Element | None:
-        """The `canvasTransform` of an element's context, or else the current one."""
+        """Return the `canvasTransform` of an element's context, or else the current one."""
         context: Element | None = element
         seen = set()
         while context is not None and context not in seen:
@@ -136,7 +136,7 @@ class _Document:
         return current
 
     def _channels(self, element: Element, current: Channels) -> Channels:
-        """The channels that an element declares or refers to, or else the current ones."""
+        """Return the channels that an element declares or refers to, or else the current ones."""
         seen = set()
         while element.tag != "traceFormat":
             if element.tag in _DEFAULTS:
@@ -155,7 +155,7 @@ class _Document:
         return Channels(names, len(regular), frozenset(against))
 
     def _sources(self, element: Element) -> Iterator[Element | None]:
-        """Where an element's format may come from, by precedence."""
+        """Yield the elements that may define an element's trace format, by precedence."""
         if element.tag in ("context", "inkSource"):
             for tag in ("traceFormat", "inkSource"):
                 yield element.find(tag)
@@ -163,7 +163,7 @@ class _Document:
         yield self._target(element, "contextRef", ("context",))
 
     def _strokes(self, element: Element, seen: set[Element]) -> list[tuple[Element, Array]]:
-        """The traces that an element holds or shows, each with the points that it shows."""
+        """List the traces that an element holds or refers to, each with its selected points."""
         if element.tag == "trace":
             return [(element, self.points[element])] if element in self.points else []
         if element in seen:
@@ -181,7 +181,10 @@ class _Document:
         return [stroke for part in parts for stroke in self._strokes(part, seen)]
 
     def _span(self, view: Element, shown: Element) -> slice | None:
-        """`from` and `to` count a trace's points or a group's members from 1, and are inclusive."""
+        """Convert a view's `from` and `to` into a slice of a trace's points or a group's members.
+
+        Both count from 1 and are inclusive. None selects everything.
+        """
         ends = view.get("from", ""), view.get("to", "")
         if not any(ends) or shown.get("type") == "penUp":
             return None
@@ -197,7 +200,7 @@ class _Document:
 
 
 def _parse(path: Path) -> tuple[Element, dict[Element, int]]:
-    """The tree, with names that have no prefixes, and the line of each element."""
+    """Parse the XML; return its root, without namespace prefixes, and each element's line."""
     parser, builder, lines = expat.ParserCreate(), TreeBuilder(), dict[Element, int]()
 
     def start(tag: str, attributes: dict[str, str]) -> None:

@@ -19,8 +19,8 @@ def on_canvas(
     """Apply a `canvasTransform` to `[n, 2]` points with y upwards. Only an affine one is read.
 
     Args:
-        channels: the trace's, which are the matrix's columns unless the mapping binds others.
-        line: of the transform, for an error.
+        channels: the trace's channels. Unless the mapping binds others, one per matrix column.
+        line: the transform's line number, for errors.
     """
     mapping = transform.find("mapping")  # a second one is the inverse
     kind = "unknown" if mapping is None else mapping.get("type", "unknown")
@@ -28,8 +28,8 @@ def on_canvas(
         return points
     text = mapping.findtext("affine") or mapping.findtext("matrix") or ""
     rows = [[number(path, word, line) for word in row.split()] for row in text.split(",")]
-    sources = _bound(mapping, "source") or channels
-    row_of = dict(zip(_bound(mapping, "target") or channels, filter(None, rows), strict=False))
+    sources = _bindings(mapping, "source") or channels
+    row_of = dict(zip(_bindings(mapping, "target") or channels, filter(None, rows), strict=False))
     # Each of the canvas's X and Y, as factors of the source's channels and of 1.
     terms = [
         dict(zip([*sources[: len(row) - 1], "1"], row, strict=False)) if row else {}
@@ -45,8 +45,8 @@ def on_canvas(
     return mapped
 
 
-def _bound(mapping: Element, side: str) -> list[str]:
-    """The channels that a mapping binds on one side, in the order of its columns or rows."""
+def _bindings(mapping: Element, side: str) -> list[str]:
+    """List the channels that a mapping binds on one side, in the order of its columns or rows."""
     binds = [bind for bind in mapping.findall("bind") if side in bind.attrib]
     binds.sort(key=lambda bind: bind.get("column", "").zfill(9))
     return [bind.attrib[side].upper() for bind in binds]

@@ -31,7 +31,7 @@ class _Value(NamedTuple):
 
 
 def trace_points(path: Path, text: str, line: int, channels: Channels) -> tuple[Array, int]:
-    """`[n, 2]` with y upwards, and how many values belong to other channels."""
+    """Parse a trace; return `[n, 2]` points with y upwards, and a count of the other values."""
     if not {"X", "Y"} <= set(channels.names[: channels.regular]):
         got = ", ".join(channels.names)[:200] or "none"
         raise broken(path, f"expected the channels X and Y, got {got}", line)
@@ -47,12 +47,12 @@ def trace_points(path: Path, text: str, line: int, channels: Channels) -> tuple[
     points = [list(_values(path, *pair)) for pair in zip(texts, lines, strict=True)]
     widths = [len(point) for point in points]
     _check_widths(path, widths, lines, channels)
-    columns = [list(_absolute(path, [point[axis] for point in points])) for axis in axes]
+    columns = [list(_absolute_positions(path, [point[axis] for point in points])) for axis in axes]
     return np.array(columns).T * signs + 0.0, sum(widths) - 2 * len(points)
 
 
 def _plain_numbers(texts: list[str]) -> Array | None:
-    """Most traces have no prefixes, and are read in one call."""
+    """Parse a trace of plain numbers, the usual kind, in one call. Return None for any other."""
     rows = [" ".join(text.split()) for text in texts]
     if all(rows):
         with suppress(ValueError):
@@ -90,8 +90,11 @@ def _check_widths(
             raise broken(path, f"expected {names} between commas, got {width} value(s)", line)
 
 
-def _absolute(path: Path, values: Sequence[_Value]) -> Iterator[float]:
-    """One channel's positions. A prefix holds until the next, and * repeats the last value."""
+def _absolute_positions(path: Path, values: Sequence[_Value]) -> Iterator[float]:
+    """Yield one channel's positions, summing the values that are written as differences.
+
+    A prefix holds until the next one, and * repeats the last value.
+    """
     order, position, velocity, acceleration = 0, 0.0, 0.0, 0.0
     for index, (prefix, word, line) in enumerate(values):
         order = _ORDERS.get(prefix, order)

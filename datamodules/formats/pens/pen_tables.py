@@ -27,7 +27,7 @@ _TEXT_ROLES = ("sample", "stroke", "label", "writer")
 
 
 class _Name(NamedTuple):
-    """What the rows of one drawing have in common."""
+    """The sample, label and writer that the rows of one drawing share."""
 
     sample: str | None
     label: str | None
@@ -106,11 +106,11 @@ def _check_samples(table: Table, rows_of: dict[_Name, list[int]]) -> None:
             may_adjoin = is_in_order or pair[0].writer != pair[1].writer
             may_adjoin = may_adjoin and min(len(first), len(second)) > 1
             if not all(map(is_block, pair)) or (first[-1] + 1 == second[0] and not may_adjoin):
-                raise _changed(table, *((name, rows_of[name]) for name in pair))
+                raise _conflict_error(table, *((name, rows_of[name]) for name in pair))
 
 
-def _changed(table: Table, *both: tuple[_Name, list[int]]) -> DataError:
-    """Make the error for two names of one sample, at the first line of the rarer one."""
+def _conflict_error(table: Table, *both: tuple[_Name, list[int]]) -> DataError:
+    """Make the error for a sample with two labels or writers, at the rarer one's first line."""
     (usual, usual_rows), (odd, odd_rows) = sorted(both, key=lambda named: -len(named[1]))
     what = "label" if usual.label != odd.label else "writer"
     subject = "one drawing" if usual.sample is None else f"sample {usual.sample}"

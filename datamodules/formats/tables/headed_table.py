@@ -26,7 +26,7 @@ _PROBED_ROWS = 200
 
 
 def read_headed_table(path: Path) -> Table:
-    """Titles and comments are passed over."""
+    """Read a table with a header as columns of text, skipping titles and comments."""
     lines = [line for line in numbered_lines(read_text(path)) if has_values(line[1])]
     probes = [text for _, text in lines if not COMMENT.match(text)][:_PROBED_ROWS]
 
@@ -39,7 +39,7 @@ def read_headed_table(path: Path) -> Table:
         raise broken(path, "expected a header and rows of two or more columns")
     width = usual_width(delimiter)
     body = [line for line in lines if not _is_comment(line[1], delimiter, width)]
-    rows = [(n, split_cells(text, delimiter)) for n, text in _whole_rows(path, body, delimiter)]
+    rows = [(n, split_cells(text, delimiter)) for n, text in _join_quoted(path, body, delimiter)]
     least = _commonest([len(cells) for _, cells in rows[:_PROBED_ROWS] if len(cells) > 1]) or 2
     first = next((i for i, (_, cells) in enumerate(rows) if len(cells) >= least), len(rows))
     if first >= len(rows) - 1:
@@ -56,7 +56,7 @@ def read_headed_table(path: Path) -> Table:
 
 
 def rows_above_numbers(table: Table) -> int:
-    """Count the rows under the header that have no number yet, as a row of units has none."""
+    """Count the rows between the header and the first numbers, such as a row of units."""
 
     def numbers_in(row: int) -> dict[int, str]:
         cells = (column[row] for column in table.columns)
@@ -66,7 +66,10 @@ def rows_above_numbers(table: Table) -> int:
     first = next((row for row in rows if set(numbers_in(row).values()) - {"1"}), 0)
 
     def is_data(row: int) -> bool:
-        """1 is also the unit of a ratio, but then there are words above other numbers."""
+        """Whether a row has numbers, and no words above the first row of numbers.
+
+        A row of units may hold a 1, as the unit of a ratio; its words give it away.
+        """
         cells = (table.columns[index][row] for index in numbers_in(first))
         has_words = any(not NUMBER.fullmatch(c) and c.lower() not in MISSING for c in cells)
         return bool(numbers_in(row)) and not has_words
@@ -80,7 +83,10 @@ def _commonest(widths: Sequence[int]) -> int:
 
 
 def _is_comment(text: str, delimiter: str, width: int) -> bool:
-    """`#` may also be a cell of its own, as a label or as the heading of the row numbers."""
+    """Whether a line is a comment, and not a row whose first cell is the comment mark.
+
+    `#` may be a label, or the heading of the row numbers.
+    """
     mark = COMMENT.match(text)
     if mark is None or delimiter == " ":
         return mark is not None
@@ -88,8 +94,8 @@ def _is_comment(text: str, delimiter: str, width: int) -> bool:
     return cells[0] != mark[1] or not 1 < len(cells) <= width
 
 
-def _whole_rows(path: Path, lines: Sequence[Line], delimiter: str) -> Iterator[Line]:
-    """A quoted cell, such as a note in a spreadsheet, may run over several lines."""
+def _join_quoted(path: Path, lines: Sequence[Line], delimiter: str) -> Iterator[Line]:
+    """Yield rows, joining the lines that a quoted cell, such as a note, runs over."""
     remaining = iter(lines)
     for number, text in remaining:
         while '"' in text and _ends_in_quotes(text, delimiter):

@@ -32,7 +32,9 @@ def read_point_table(
     target_fields: Collection[str] = (),
     uses_field: Callable[[str], bool] = lambda name: True,
 ) -> Cloud:
-    """`text_fields` stay text even if they look like numbers. `target_fields` may have gaps.
+    """Read a table with a row for each point.
+
+    `text_fields` stay text even if they look like numbers. `target_fields` may have gaps.
 
     No cell is an error in a column for whose name `uses_field` is false.
     """
@@ -54,7 +56,7 @@ def read_point_table(
             fields[name] = table.numbers(index, may_be_missing=True)
         else:
             fields[name] = table.field(index, name, uses_field(name))
-    return replace(Cloud.of(path, fields), metres=_metres(names, table.headings))
+    return replace(Cloud.of(path, fields), metres=_units(names, table.headings))
 
 
 def write_point_table(file: BinaryIO, cloud: Cloud) -> None:
@@ -91,7 +93,7 @@ def _names(table: Table, given: Sequence[str] | None, is_pts: bool) -> list[str]
 
 
 def _starts_with_row_numbers(table: Table) -> bool:
-    """As surveyors' point lists do: 1, 2, 3 and so on, before three columns with decimals."""
+    """Whether the first column counts 1, 2, 3 before three of decimals, as in survey lists."""
     first, *others = (column[:1000] for column in table.columns[:4])
     if len(others) < 3 or len(first) < 2 or any(c.dtype.kind != "f" for c in (first, *others)):
         return False
@@ -99,8 +101,8 @@ def _starts_with_row_numbers(table: Table) -> bool:
     return bool(is_count and all((column != column.round()).any() for column in others))
 
 
-def _metres(names: Sequence[str], headings: Sequence[str]) -> tuple[float, float, float] | None:
-    """From headings such as `X (ft)`."""
+def _units(names: Sequence[str], headings: Sequence[str]) -> tuple[float, float, float] | None:
+    """Return the metres per unit of x, y and z, from headings such as `X (ft)`."""
     units = {name: metres_in(unit_in(text)) for name, text in zip(names, headings, strict=False)}
     x, y, z = (units.get(axis) for axis in "xyz")
     return (x, y, z or x) if x and y else None

@@ -22,7 +22,7 @@ from ..remarks import passed_over, remark
 from ..text import Line, checked_text, open_text, with_plain_nan
 from .table_form import NOT_ROWS, Form, check_quotes, find_form
 
-_HEAD_LINES = 300  # from which the form is found, not counting comments
+_HEAD_LINES = 300  # lines from which the form is inferred, not counting comments
 _BLOCK_CHARACTERS = 2**18
 _CONTROL_BYTE = re.compile(r"[\x00-\x08\x0e-\x19]")
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -33,11 +33,11 @@ class Table:
     path: Path
     header: list[str] | None  # the names of the columns
     columns: list[Array]  # float64, or text
-    lines: Sequence[int]  # of each row
+    lines: Sequence[int]  # the line number of each row
     delimiter: str
     has_decimal_commas: bool = False
     headings: Sequence[str] = ()  # the header as it is written
-    claimed_rows: int = 0  # by lines that hold only a count
+    claimed_rows: int = 0  # the sum of the lines that hold only a row count
     header_line: int | None = None
 
     def texts(self, index: int) -> Array:
@@ -67,7 +67,7 @@ class Table:
         return self.texts(index) if is_used else cells
 
     def numbers(self, index: int, may_be_missing: bool = False) -> Array:
-        """With `may_be_missing`, an empty cell or one such as NA gives NaN."""
+        """Parse a column as numbers. With `may_be_missing`, an empty cell or NA gives NaN."""
         if self.columns[index].dtype.kind == "f":
             return self.columns[index]
         cells = list(map(with_plain_nan, self.columns[index].tolist()))
@@ -84,7 +84,10 @@ class Table:
         return values
 
     def _check_marks(self, cells: Sequence[str]) -> None:
-        """987 beside 1,234 may count thousands; among decimal commas, so may 1.234."""
+        """Refuse a column in which a comma or a point may mark either decimals or thousands.
+
+        Examples are 1,234 beside 987, and 1.234 in a table with decimal commas.
+        """
         comma, point = (
             next((row for row, cell in enumerate(cells) if mark in cell), None) for mark in ",."
         )
@@ -113,11 +116,10 @@ def read_table(
     is_named: bool = False,
     has_counts: bool = False,
 ) -> Table:
-    """Titles, comments and rows with no values are passed over.
+    """Read a table of numbers, skipping titles, comments and rows with no values.
 
     Args:
-        path: the file.
-        text_columns: gives those that stay text even if they look like numbers.
+        text_columns: returns the columns that stay text even if they look like numbers.
         is_named: the user has named the columns, so a header need not fit them.
         has_counts: a line with one whole number says how many rows follow, as in PTS.
     """
@@ -170,7 +172,7 @@ class _Rows:
 
     def __init__(self, path: Path, form: Form, texts: Collection[int], has_counts: bool) -> None:
         self.path, self.form, self.has_counts = path, form, has_counts
-        # These grow in place, where pieces that are joined at the end would take twice the room.
+        # These arrays grow in place; joining pieces at the end would take twice the memory.
         self.numbers = {i: array.array("d") for i in range(form.width) if i not in texts}
         self.lines = array.array("I")
         self.texts: dict[int, list[Array]] = {i: [] for i in range(form.width) if i in texts}
@@ -200,7 +202,7 @@ class _Rows:
         ]
 
     def _add_in_bulk(self, block: list[str]) -> bool:
-        """False, with nothing added, unless each line is a plain row."""
+        """Parse a block with NumPy. Return False, adding nothing, unless all rows are plain."""
         form = self.form
         if not has_values(block[0]):  # NumPy warns of a block without rows
             return False
@@ -213,17 +215,17 @@ class _Rows:
             rows = np.loadtxt(block, layout, None, delimiter, ndmin=1, quotechar='"')
         except ValueError:
             return False
-        texts = {i: self._tidied(rows[str(i)]) for i in cells if i not in self.numbers}
+        texts = {i: self._clean_cells(rows[str(i)]) for i in cells if i not in self.numbers}
         if len(rows) != len(block) or not all(self._is_plain(i, t) for i, t in texts.items()):
             return False
         for index, column in self.numbers.items():
             column.frombytes(rows[str(index)].tobytes())
         for index, pieces in self.texts.items():
-            pieces.append(np.array(list(texts[index].values()), str)[_places(rows[str(index)])])
+            pieces.append(np.array(list(texts[index].values()), str)[_cell_codes(rows[str(index)])])
         return True
 
-    def _tidied(self, cells: Array) -> dict[str, str]:
-        """What each distinct cell stands for."""
+    def _clean_cells(self, cells: Array) -> dict[str, str]:
+        """Map each distinct cell to its text, unpadded and with its original decimal marks."""
         marks = _SWAP_MARKS if self.form.has_decimal_commas else {}
         return {
             cell: cell.rstrip("\0").strip().translate(marks)
@@ -231,7 +233,10 @@ class _Rows:
         }
 
     def _is_plain(self, index: int, cells: dict[str, str]) -> bool:
-        """NumPy does not know comments, empty rows, or a quote that follows a space."""
+        """Whether NumPy parsed a column of text correctly.
+
+        NumPy does not know comments, empty rows, or a quote that follows a space.
+        """
         if index >= self.form.width:
             return not any(cells.values())
         if index == 0 and not all(cell and not COMMENT.match(cell) for cell in cells.values()):
@@ -260,7 +265,7 @@ class _Rows:
         for line, text in block:
             check_quotes(self.path, text, line)
             cells = split_cells(text, form.delimiter)
-            # S3DIS was published with such rows. One stays, so that labels beside it still fit.
+            # S3DIS has rows with a control byte. Keep the row, so that label files stay aligned.
             if all(form.is_number) and len(_CONTROL_BYTE.findall(text)) == 1:
                 remark(self.path, f"line {line} has a damaged byte, so its values are missing")
                 cells = ["nan"] * form.width
@@ -278,8 +283,8 @@ class _Rows:
                 self.not_numbers.add(index)
 
 
-def _places(cells: Array) -> Array:
-    """Each cell's place among the distinct ones, in the order in which they first come."""
+def _cell_codes(cells: Array) -> Array:
+    """Return each cell's index among the distinct cells, in order of first appearance."""
     texts = cells.tolist()
     places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
     return np.fromiter(map(places.__getitem__, texts), np.intp, len(texts))

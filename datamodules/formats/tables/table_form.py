@@ -40,9 +40,9 @@ class Form:
     delimiter: str  # a space stands for any run of spaces and tabs
     has_decimal_commas: bool
     headings: list[str] | None  # as written
-    is_number: Shape  # of the usual row
-    spare_cells: int  # the empty ones that end the usual row
-    first_line: int  # of the rows
+    is_number: Shape  # which cells of the usual row are numbers
+    spare_cells: int  # how many empty cells end the usual row
+    first_line: int  # the line number of the first row of data
     header_line: int | None
 
     @property
@@ -54,7 +54,10 @@ class Form:
         return None if self.headings is None else distinct_column_names(self.headings)
 
     def is_comment(self, text: str, first_cells: Collection[str] = ()) -> bool:
-        """A label may start with `#` or `%` too. `first_cells` are those of the unmarked rows."""
+        """Whether a line is a comment, and not a row whose label starts with `#` or `%`.
+
+        `first_cells` are the first cells of the rows that have no such mark.
+        """
         mark = COMMENT.match(text)
         if mark is None:
             return False
@@ -67,10 +70,13 @@ class Form:
 
 
 def find_form(path: Path, lines: Sequence[Line], is_named: bool) -> Form:
-    """`is_named` says that the user has named the columns, so a header need not fit them."""
+    """Infer a table's delimiter, decimal mark and header from its first lines.
+
+    `is_named` says that the user has named the columns, so a header need not fit them.
+    """
     body = [line for line in lines if not COMMENT.match(line[1]) or _MARK_AS_CELL.match(line[1])]
     probes = [text for _, text in body[-_PROBED_ROWS:]]
-    delimiter = _delimiter(probes)
+    delimiter = _find_delimiter(probes)
     rows = [split_cells(text, delimiter) for text in reversed(probes)]
     shapes = Counter(map(_shape, rows))
     shape = next((shape for shape, _ in shapes.most_common() if sum(shape) >= 2), None)
@@ -80,7 +86,7 @@ def find_form(path: Path, lines: Sequence[Line], is_named: bool) -> Form:
     first = next(line for line, text in body if _is_data(split_cells(text, delimiter), shape))
     widths = Counter(len(raw_cells(text, delimiter)) for line, text in body if line >= first)
     above = [line for line in lines if line[0] < first]
-    header_line, headings = _header(path, above, len(shape), max(widths), delimiter, is_named)
+    header_line, headings = _find_header(path, above, len(shape), max(widths), delimiter, is_named)
     width = max(len(shape), len(headings or ()))
     form = Form(
         delimiter,
@@ -94,7 +100,7 @@ def find_form(path: Path, lines: Sequence[Line], is_named: bool) -> Form:
     # The first rows may have been taken for comments, since their label is `#`.
     marked = [n for n, text in above if n > header_line > 0 and COMMENT.match(text)]
     first = next((n for n, text in above if n in marked and not form.is_comment(text)), first)
-    for line, text in above:  # or a first row that a quoted cell breaks would pass for a title
+    for line, text in above:  # a first row with an open quote must not pass for a title
         if 0 < header_line < line < first and line not in marked:
             check_quotes(path, text, line)
     passed_over(path, sum(header_line != line < first for line, _ in above), NOT_ROWS)
@@ -107,8 +113,11 @@ def check_quotes(path: Path, text: str, line: int) -> None:
         raise broken(path, "a quoted cell must end on the line where it starts", line)
 
 
-def _delimiter(probes: Sequence[str]) -> str:
-    """The first that gives rows of numbers. A comma comes last, since it may be decimal."""
+def _find_delimiter(probes: Sequence[str]) -> str:
+    """Return the first delimiter that gives rows of numbers.
+
+    The comma is tried last, since it may be a decimal mark.
+    """
 
     def gives_rows(delimiter: str) -> bool:
         rows = [split_cells(text, delimiter) for text in probes]
@@ -126,7 +135,10 @@ def _delimiter(probes: Sequence[str]) -> str:
 
 
 def _has_decimal_commas(rows: Sequence[list[str]], delimiter: str) -> bool:
-    """Without semicolons to vouch for them, the comma of 1,234 may count thousands."""
+    """Whether the commas in these rows' numbers mark decimals.
+
+    The comma of 1,234 may separate thousands, so it counts only if the delimiter is a semicolon.
+    """
     cells = (cell for row in rows for cell in row if cell.count(",") == 1 and "." not in cell)
     numbers = filter(NUMBER.fullmatch, cells)
     return any(delimiter == ";" or not THOUSANDS.fullmatch(number) for number in numbers)
@@ -137,7 +149,7 @@ def _shape(cells: Sequence[str]) -> Shape:
 
 
 def _fits(cells: Sequence[str], shape: Shape) -> bool:
-    """Whether all but the first cell are as in the usual row."""
+    """Whether a row has the usual width and, after its first cell, the usual numbers."""
     return len(cells) == len(shape) and all(
         NUMBER.fullmatch(cell) or not is_number
         for cell, is_number in zip(cells[1:], shape[1:], strict=True)
@@ -145,7 +157,7 @@ def _fits(cells: Sequence[str], shape: Shape) -> bool:
 
 
 def _is_data(cells: Sequence[str], shape: Shape) -> bool:
-    """Even a damaged first row counts, so that it is reported and not taken for a title."""
+    """Whether a row is data. A damaged one counts, to be reported and not taken for a title."""
     own = [bool(NUMBER.fullmatch(cell) or (cell and cell.lower() in MISSING)) for cell in cells]
     matches = sum(mine and usual for mine, usual in zip(own, shape, strict=False))
     starts_alike = bool(own) and (own[0] or not shape[0] or len(own) == len(shape))
@@ -153,10 +165,13 @@ def _is_data(cells: Sequence[str], shape: Shape) -> bool:
     return _shape(cells) == shape or is_damaged
 
 
-def _header(
+def _find_header(
     path: Path, above: Sequence[Line], width: int, widest: int, delimiter: str, is_named: bool
 ) -> tuple[int, list[str] | None]:
-    """Its line and headings, or 0 and None. `widest` counts a row's empty last cells too."""
+    """Find the header among the lines above the data: its line and headings, or 0 and None.
+
+    `widest` is the greatest width of a row, with any empty cells at its end.
+    """
     candidates = [(line, _headings(text, delimiter)) for line, text in reversed(above)]
     named = [(line, cells, list(map(column_name, cells))) for line, cells in candidates]
     for line, cells, names in named:
@@ -173,7 +188,7 @@ def _header(
                 line,
             )
     for line, cells, names in named:
-        # Among spaces, any title of the right length would pass for a header.
+        # With spaces as delimiters, any title of the right length would pass for a header.
         is_title = delimiter == " " and len(list(filter(_COLUMN_WORDS.fullmatch, names))) < 2
         if len(cells) == width and not is_title:
             return line, cells
@@ -182,6 +197,6 @@ def _header(
 
 def _headings(text: str, delimiter: str) -> list[str]:
     text = COMMENT.sub("", text, 1) if COMMENT.match(text) else text
-    if delimiter == " ":  # a unit stands apart from its name there
+    if delimiter == " ":  # keep a unit such as (m) in one cell with its name
         text = re.sub(r"\s+([(\[][^)\]]*[)\]])", lambda unit: "_".join(unit[1].split()), text)
     return split_cells(text, delimiter)
