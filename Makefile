@@ -10,7 +10,7 @@ CLANG_FORMATTED := $(shell find ops tests -name '*.cpp' -o -name '*.h' -o -name 
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 IN_TYPES = PYTHONPATH="build/types:$(SITE)" $(BIN)/python -S -c
 
-.PHONY: setup train test test-exports test-javascript test-launchers test-sanitized test-spconv test-wheel lint typecheck format bench
+.PHONY: setup train test test-exports test-javascript test-slow test-sanitized test-spconv test-wheel lint typecheck format bench
 .DELETE_ON_ERROR:
 
 setup: .venv/installed
@@ -31,14 +31,14 @@ train: setup
 	$(BIN)/python train.py $(or $(ARGS),experiment=pendigits_quick)
 
 # Test workers share the cores, so threads must sleep while they wait instead of spinning.
-test test-exports test-launchers test-sanitized: export OMP_WAIT_POLICY = PASSIVE
+test test-exports test-slow test-sanitized: export OMP_WAIT_POLICY = PASSIVE
 
 test: setup
-	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not launcher' $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not slow' $(ARGS)
 
-# Jobs of many processes are slow, since each imports Lightning anew. So is torch's tracing.
-test-launchers: setup
-	$(BIN)/python -m pytest -n 2 --dist worksteal -m launcher tests/training tests/network tests/export tests/models tests/scn
+# Whole runs and sweeps, jobs of many processes, torch's tracing, and one test that needs 9 GB.
+test-slow: setup
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m slow $(ARGS)
 
 # The operator tests again, on kernels built with AddressSanitizer. Warnings are errors here.
 test-sanitized: setup
@@ -56,12 +56,10 @@ build/spconv: | $(BIN)/python
 	rm -rf $@.partial/numpy* $@.partial/sympy*
 	mv $@.partial $@
 
+# Where it does not install, pytest reports the skip, and ends with 5 for "no test ran".
 test-spconv: setup
-	@if $(MAKE) --no-print-directory build/spconv; then \
-		PYTHONPATH=build/spconv $(BIN)/python -m pytest tests/compat/test_spconv_oracle.py $(ARGS); \
-	else \
-		echo "spconv 2.3.8 does not install here, so the stand-in is not compared with it"; \
-	fi
+	-$(MAKE) --no-print-directory build/spconv
+	PYTHONPATH=build/spconv $(BIN)/python -m pytest tests/compat/test_spconv_oracle.py $(ARGS) || [ $$? = 5 ]
 
 # Too slow for CI: torch records each packaged network four times.
 test-exports: setup

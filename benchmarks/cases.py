@@ -11,8 +11,6 @@ from torch.nn import functional
 
 import sparselight as sl
 from sparselight.configs import compose
-from sparselight.ops.common.geometry import Geometry
-from sparselight.ops.core.sites import Sites
 
 from . import baseline, contenders
 
@@ -28,6 +26,9 @@ def side_of(coords: Tensor) -> int:
 
 def kernel_map(coords: Tensor) -> Work:
     """The results are the numbers of pairs."""
+    # An earlier commit, which the other cases can time, may have these elsewhere.
+    from sparselight.ops.common.geometry import Geometry
+    from sparselight.ops.core.sites import Sites
 
     def ours() -> list[Tensor]:
         sites = Sites.of(coords)
@@ -89,10 +90,10 @@ def unet_step(coords: Tensor, only: str | None = None) -> Work:
 
 
 def vgg_step() -> Work:
-    from sparselight.datamodules import Pendigits, StrokeEncoder
+    from sparselight.datamodules import Collate, Pendigits, StrokeEncoder
 
-    data = Pendigits(encoder=StrokeEncoder(63, 56))
-    x, targets = data.collate_fn(False)(list(data.splits.train[:100]))
+    batch: Any = Collate(StrokeEncoder(63, 56))(list(Pendigits().splits.train[:100]))
+    x, targets = batch
     # Straight lines would tie in max pooling, where the contenders route gradients differently.
     x = x.with_features(x.features + 0.01 * torch.randn_like(x.features))
 
@@ -142,10 +143,10 @@ def drawings() -> Work:
 
     Its dense twin is optimised too, and gets its images ready-made, in each of two layouts.
     """
-    from sparselight.datamodules import Pendigits, StrokeEncoder
+    from sparselight.datamodules import Collate, Pendigits, StrokeEncoder
 
-    data = Pendigits(encoder=StrokeEncoder(21, 15, stretch=True))
-    digits = [data.collate_fn(False)([sample])[0] for sample in data.splits.train[:2000]]
+    collate: Any = Collate(StrokeEncoder(21, 15, stretch=True))
+    digits = [collate([sample]).inputs for sample in Pendigits().splits.train[:2000]]
     digits = sorted(digits, key=lambda x: abs(len(x.coords) - 61))[:DRAWINGS]
 
     def optimized(name: str, layout: torch.memory_format | None = None) -> torch.nn.Module:

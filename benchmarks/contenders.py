@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import sparselight as sl
-from sparselight.ops.common.precision import uses_tf32
 
 from . import baseline
 
@@ -154,6 +153,9 @@ class Spconv(Rival):
         return spconv()
 
     def start(self, features: Tensor, coords: Tensor, size: int) -> Any:
+        # An earlier commit, which this module also times, may have it elsewhere.
+        from sparselight.ops.common.precision import uses_tf32
+
         shape, samples = [size] * (coords.shape[1] - 1), int(coords[:, 0].max()) + 1
         self.constants.SPCONV_ALLOW_TF32 = features.is_cuda and uses_tf32(features.dtype)
         return self.tensor_type(features, coords.int(), shape, samples)

@@ -109,9 +109,7 @@ def _cases(paths: list[Path]) -> dict[str, dict[str, Any]]:
     digits = Pendigits(encoder=StrokeEncoder(21, 15, stretch=True))
     batches = {"1 drawing": digits.splits.test[:1], "100 drawings": digits.splits.test[:100]}
     return {
-        "vgg": {
-            name: digits.collate_fn(False)(list(batch)).inputs for name, batch in batches.items()
-        },
+        "vgg": {name: digits.batch_maker()(list(batch)).inputs for name, batch in batches.items()},
         "unet": {name: SparseTensor(torch.randn(len(c), 3), c) for name, c in coords.items()},
     }
 

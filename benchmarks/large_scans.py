@@ -72,17 +72,19 @@ def parse(model: Path, scan: Path) -> None:
 def time_steps(model: Path, scan: Path) -> tuple[float, float, float]:
     """Seconds in a step: to read its crops, to transform and voxelize them, and in the network."""
     data, network = data_of(model, scan), sl.load_model(model).train()
-    optimizer, collate = torch.optim.AdamW(network.parameters()), data.collate_fn(True)
+    optimizer, collate = torch.optim.AdamW(network.parameters()), data.batch_maker(augment=True)
     torch.manual_seed(0)
     laps = []
     for _ in range(5 * _STEPS):
         times = [time.perf_counter()]
         crops = [data.splits.train[0] for _ in range(data.batch_size)]
         times.append(time.perf_counter())
-        inputs, targets, inverse = collate(crops)
+        inputs, targets, inverse, _ = collate(crops)
         times.append(time.perf_counter())
         logits = network(inputs).features[inverse]
-        torch.nn.functional.cross_entropy(logits, targets, ignore_index=-1).backward()
+        torch.nn.functional.cross_entropy(
+            logits, targets["label"].values, ignore_index=-1
+        ).backward()
         optimizer.step()
         optimizer.zero_grad()
         laps.append(np.diff([*times, time.perf_counter()]))

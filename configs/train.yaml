@@ -13,7 +13,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-format_version: 1
+format_version: 2
 seed: 0
 test: true  # turn off while choosing a recipe
 compile: false  # run the network through torch.compile

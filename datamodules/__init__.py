@@ -7,12 +7,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import scans  # noqa: F401 (it registers its kind)
-from .batching.batches import Batch, Collate, PointBatch, TargetBatch, collate
+from .batching.batches import Batch, PointBatch, TargetBatch
+from .batching.collating import Collate, collate
+from .core.affine import Affine
 from .core.errors import DataError
 from .core.noise import sample_noise
 from .core.registries import register_data, register_encoder, register_transform
 from .core.samples import Points, Sample
-from .core.targets import Classes, Target, Values
+from .core.targets import Classes, Instances, Target, Values, Vectors
 from .encoders.grid import Encoder, ShapeEncoder, SplatEncoder, StrokeEncoder, VoxelEncoder
 from .encoders.scans import ScanEncoder
 from .formats.cloud import Cloud
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from .lightning import DataModule, Datasets, Images, Pendigits, Scans, Shapes, Strokes
 
 __all__ = [
+    "Affine",
     "Batch",
     "Classes",
     "Cloud",
@@ -37,6 +40,7 @@ __all__ = [
     "Encoder",
     "FileData",
     "Images",
+    "Instances",
     "Pendigits",
     "PointBatch",
     "Points",
@@ -52,6 +56,7 @@ __all__ = [
     "Target",
     "TargetBatch",
     "Values",
+    "Vectors",
     "VoxelEncoder",
     "collate",
     "read_cloud",

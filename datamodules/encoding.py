@@ -20,7 +20,16 @@ Encoding = Mapping[str, Any]  # what `DataKind.encoding` gives
 # These say where things are in the files, and may differ between data sets that one model reads.
 READING_SETTINGS = frozenset(
     ("train", "val", "test", "columns", "group", "label", "label_map", "table", "key", "targets")
-) | {"layout", "exclude", "published_splits", "text_encoding", "file_units", "crs"}
+) | {
+    "layout",
+    "exclude",
+    "published_splits",
+    "text_encoding",
+    "file_units",
+    "crs",
+    "vectors",
+    "instance",
+}
 _NEVER_FROM_A_MODEL = ("path", "cache_dir")
 
 

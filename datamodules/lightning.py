@@ -25,7 +25,7 @@ class DataModule(LightningDataModule):
     def __init__(self, kind: DataKind | None = None) -> None:
         super().__init__()
         self._kind = kind
-        self._resumed_epoch = 0
+        self._resumed_epoch, self._counts_by_size = 0, False
 
     @property
     def kind(self) -> DataKind:
@@ -47,7 +47,7 @@ class DataModule(LightningDataModule):
         # Workers start on the first batches before Lightning says which epoch it resumes.
         epoch = max(self._resumed_epoch, self.state_dict()["epoch"])
         self._resumed_epoch = 0
-        return self._pinned(self.kind.training_loader(epoch))
+        return self._pinned(self.kind.training_loader(epoch, self._counts_by_size))
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
         samples = self.kind.splits.val
@@ -61,10 +61,11 @@ class DataModule(LightningDataModule):
 
     def state_dict(self) -> dict[str, Any]:
         progress: Any = self.trainer and self.trainer.fit_loop.epoch_progress.current
-        return {"epoch": progress.processed if progress else 0}
+        return {"epoch": progress.processed if progress else 0, "by_size": self._counts_by_size}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._resumed_epoch = state_dict["epoch"]
+        self._counts_by_size = state_dict.get("by_size", True)  # older checkpoints always did
 
     def _pinned(self, loader: DataLoader[Any]) -> DataLoader[Any]:
         return pinned_for(self.trainer.strategy.root_device if self.trainer else None, loader)

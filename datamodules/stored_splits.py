@@ -8,6 +8,8 @@ from typing import Any
 
 from .kinds.files import FileData
 from .sources.folder_structure import SPLITS, listed_patterns
+from .sources.splitter import Splitter
+from .sources.target_columns import TargetColumns
 from .splits.record import SplitRecord
 from .splits.version_1 import as_drawn_then
 
@@ -28,7 +30,7 @@ def recorded_splits(
     if encoding and encoding.get("samples"):
         return SplitRecord.from_plain(encoding["samples"])
     own = divided_as_then(data, encoding, classes)
-    return own.split_record if own else None
+    return own.splitter.record if own else None
 
 
 def divided_as_then(
@@ -36,7 +38,7 @@ def divided_as_then(
 ) -> FileData | None:
     """Load a copy of `data` as a model without a record did. None if these are not its files."""
     saved = (encoding or {}).get("split") or {}
-    if not is_without_record(encoding) or saved["fingerprint"] != data.fingerprint:
+    if not is_without_record(encoding) or saved["fingerprint"] != data.folder.fingerprint:
         return None
     then = copy.copy(data)
     vars(then).update({key: saved.get(key) for key in DRAWN_BY})
@@ -44,9 +46,10 @@ def divided_as_then(
     then.published_splits = dict(saved.get("published_splits") or {})
     if not data.labels_points:  # the draw kept these classes in proportion, in their order
         settings = (encoding or {})["settings"]
-        then.label, then.targets = settings.get("label"), settings.get("targets") or []
+        then.label = settings.get("label")
+        then.targets = TargetColumns.given(settings.get("targets"), None)
         then.given_classes = list(classes) if classes else None
-    then.divide_by(as_drawn_then)
+    then.splitter = Splitter(as_drawn_then)
     with _without_notes():
         if any(then.patterns.values()):
             _name_by_patterns_alone(then)
@@ -62,18 +65,20 @@ def named_splits(encoding: Mapping[str, Any] | None) -> dict[str, list[str]]:
 
 
 def _name_by_patterns_alone(data: FileData) -> None:
-    """Any pattern replaced all splits of the layout, the table and the publishers."""
-    sources = [source._replace(split=source.named) for source in data.arranged_sources()]
-    data._sources = [source for source in sources if source.split or not data.patterns["train"]]
-    data.items = [
+    """Name splits as a model without a record did: any pattern replaced all other sources."""
+    sources = [source._replace(split=source.named) for source in data.folder.arranged()]
+    data.folder.sources = [
+        source for source in sources if source.split or not data.patterns["train"]
+    ]
+    data.index.items = [
         item._replace(split=item.source.split or item.entry.splits[item.row])
-        for item in data._joined_items()
+        for item in data.index.joined_with_table()
     ]
 
 
 @contextmanager
 def _without_notes() -> Iterator[None]:
-    """The data itself will make them."""
+    """Hide the notes of a copy, since the data itself will make them."""
 
     def drop(record: logging.LogRecord) -> bool:
         return False

@@ -37,7 +37,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: needs about 9 GB of memory")
     config.addinivalue_line(
-        "markers", "launcher: slow, since it starts several new Python interpreters or a compiler"
+        "markers", "slow: makes whole runs, starts interpreters or a compiler, or is large"
     )
     config.addinivalue_line("markers", "cpu_tensors: its tensors stay on the CPU beside a GPU")
     if folder := config.getoption("--kernels"):

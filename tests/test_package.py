@@ -55,12 +55,8 @@ for words in [["--help"], ["--version"], *helps]:
     assert main(words) == 0
     assert not {"torch", "numpy"} & set(sys.modules), words
 
-packages = ["utils", "ops", "nn", "network", "models", "inspection"]
-assert {*sl.__all__, *packages} <= set(dir(sl))
+assert set(sl.__all__) <= set(dir(sl))
 assert not hasattr(sl, "no_such_name") and "torch" not in sys.modules
-assert sl.utils.nested.__all__
-for name in packages:
-    assert getattr(sl, name) is sys.modules[f"sparselight.{name}"]
 assert sl.SparseTensor is sl.ops.SparseTensor
 """,
         cwd=ROOT,

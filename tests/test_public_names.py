@@ -3,25 +3,39 @@
 import importlib
 import inspect
 import re
-import runpy
-from pathlib import Path
 
 import pytest
 
 from sparselight.utils.signatures import named_parameters
 
-RELEASED = runpy.run_path(str(Path(__file__).parent / "released/surface.py"))["MODULES"]
-NEWER = [
-    f"sparselight.{name}"
-    for name in (
-        "prediction",
-        "export",
-        "compat",
-        "compat.minkowski",
-        "compat.minkowski.utils",
-        "compat.minkowski.modules.resnet_block",
-        "compat.minkowski.modules.senet_block",
-    )
+PACKAGES = [
+    "sparselight",
+    *(
+        f"sparselight.{name}"
+        for name in (
+            "callbacks",
+            "cli",
+            "compat",
+            "compat.minkowski",
+            "compat.minkowski.modules.resnet_block",
+            "compat.minkowski.modules.senet_block",
+            "compat.minkowski.utils",
+            "configs",
+            "datamodules",
+            "datamodules.transforms",
+            "export",
+            "models",
+            "network",
+            "nn",
+            "ops",
+            "prediction",
+            "profiling",
+            "scn",
+            "tasks",
+            "utils.nested",
+            "utils.pictures",
+        )
+    ),
 ]
 
 
@@ -71,7 +85,7 @@ def test_the_check_notices_a_gap():
     assert list(gaps("half", half)) == ["half(second)"]
 
 
-@pytest.mark.parametrize("package", [*RELEASED, *NEWER])
+@pytest.mark.parametrize("package", PACKAGES)
 def test_each_argument_is_documented(package):
     module = importlib.import_module(package)
     values = {name: getattr(module, name) for name in module.__all__}

@@ -13,6 +13,7 @@ table: null  # a CSV file with a row for each file or sample
 key: null  # its column that names them
 label: null  # the column or field of the classes
 targets: null  # columns or fields of real values, for task=regression
+vectors: null  # targets that turn with the points, such as {offset: [dx, dy, dz]}
 published_splits: null  # a preset's patterns, each replaced by that of its name above
 exclude: null  # patterns for the files that are no data
 text_encoding: null  # of text without a byte-order mark, such as cp1252; by default UTF-8

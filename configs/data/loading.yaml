@@ -7,5 +7,5 @@ val_fraction: 0.1
 split_seed: 0
 folds: null  # cross-validate in so many parts
 fold: null  # the part that validates, from 0
-balance: null  # true draws each class equally often
+balance: false  # true draws each class equally often
 transforms: {}

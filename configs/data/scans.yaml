@@ -8,11 +8,12 @@ feature_mean: null
 feature_std: null
 categories: null
 group: null  # the field that tells the scans of one file apart
+instance: null  # the field that numbers the objects, for the target `instance`
 crop_size: auto  # the side of a training crop; null trains on whole scans
 crops_per_scan: auto
-tile_points: null  # larger scans are scored and predicted in tiles; by default 1000000
+tile_points: 1000000  # larger scans are scored and predicted in tiles
 tile_margin: null  # the voxels that a tile sees beyond its own points; by default from the network
-any_sensor: null  # true takes intensity and colours by their rank in each scan
+any_sensor: false  # true takes intensity and colours by their rank in each scan
 columns: null
 layout: null  # such as {points: 'scans/{name}.ply', labels: 'truth/{name}.txt'}
 units: null  # of voxels and crops; by default metre, to which files are converted

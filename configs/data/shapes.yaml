@@ -6,7 +6,7 @@ surface_points: 16384
 columns: null
 layout: null  # such as {points: '{name}/models/model_normalized.obj'}
 group: null  # the field that tells the samples of one file apart
-features: null
+features: []
 feature_mean: null
 feature_std: null
 categories: null

@@ -1,8 +1,7 @@
 """Which samples make each batch, on each rank, and with what randomness."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +9,9 @@ import torch
 from torch import distributed
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from sparselight.ops import SparseTensor, prune
-
 from ..core.samples import Array
-from .batches import PointBatch, TargetBatch
+from .batches import for_task
+from .collating import BatchMaker
 from .packing import Packer
 
 
@@ -35,7 +33,7 @@ class BatchPlanner(DistributedSampler[Order]):
         samples: how many there are.
         batch_size: samples in a batch.
         shuffle: take them in a random order.
-        sites, max_sites: each sample's sites, and how many fill a batch, in place of `batch_size`.
+        packer: fills batches up to a number of sites, in place of `batch_size`.
         chances: draw an epoch's samples with these probabilities, and not each once.
     """
 
@@ -44,8 +42,7 @@ class BatchPlanner(DistributedSampler[Order]):
         samples: int,
         batch_size: int,
         shuffle: bool,
-        sites: Array | None = None,
-        max_sites: int = 0,
+        packer: Packer | None = None,
         chances: Array | None = None,
     ) -> None:
         in_group = distributed.is_available() and distributed.is_initialized()
@@ -53,7 +50,7 @@ class BatchPlanner(DistributedSampler[Order]):
         rows: Any = range(samples)
         super().__init__(rows, *ranks, shuffle, int(os.environ.get("PL_GLOBAL_SEED", 0)))
         self.samples, self.batch_size, self.chances = samples, batch_size, chances
-        self.packer = None if sites is None else Packer(sites, max_sites)
+        self.packer = packer
         self.batches = self.packer.count if self.packer else -(-samples // batch_size)
 
     def __len__(self) -> int:
@@ -83,40 +80,17 @@ class BatchPlanner(DistributedSampler[Order]):
 
 
 class Batches(Dataset[Any]):
-    """Makes the batch that an `Order` asks for. With several collates, each gives one vote."""
+    """Makes the batch that an `Order` asks for. With several makers, each gives one vote."""
 
-    def __init__(self, samples: Sequence[Any], *collates: Callable[[list[Any]], Any]) -> None:
-        self.samples, self.collates = samples, collates
+    def __init__(self, samples: Sequence[Any], *makers: BatchMaker) -> None:
+        self.samples, self.makers = samples, makers
 
     def __getitem__(self, order: Order) -> Any:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(order.seed)
             samples = [self.samples[row] for row in order.rows]
-            votes = [collate(samples) for collate in self.collates]
-        if order.is_filler:
-            votes = [_emptied(batch) for batch in votes]
-        if len(votes) == 1:
-            return votes[0]
-        batch = votes[0]._replace(inputs=[vote.inputs for vote in votes])
-        if getattr(batch, "inverse", None) is not None:
-            batch = batch._replace(inverse=[vote.inverse for vote in votes])
-        return batch
-
-
-def _emptied(batch: Any) -> Any:
-    """No sites, which synchronised batch norm would count, and no labels."""
-    inputs = batch.inputs
-    if isinstance(inputs, SparseTensor):
-        inputs = prune(inputs, torch.zeros(len(inputs.coords), dtype=torch.bool))
-    if isinstance(batch, PointBatch):
-        return PointBatch(inputs, batch.targets[:0], batch.inverse[:0])
-    if isinstance(batch, TargetBatch):
-        targets = {
-            name: replace(target, values=torch.full_like(target.values, target.missing)).select([])
-            for name, target in batch.targets.items()
-        }
-        return TargetBatch(inputs, targets, None if batch.inverse is None else batch.inverse[:0])
-    return batch._replace(inputs=inputs, targets=torch.full_like(batch.targets, -1))
+            votes = [make(samples) for make in self.makers]
+        return for_task([vote.emptied() for vote in votes] if order.is_filler else votes)
 
 
 def pinned_for(device: torch.device | None, loader: DataLoader[Any]) -> DataLoader[Any]:

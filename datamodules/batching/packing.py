@@ -16,14 +16,16 @@ _ATTEMPTS = 20
 class Packer:
     """Gives fresh random groups each time, and always equally many, as a schedule needs.
 
-    A sample with more than `max_sites` makes a group by itself.
+    A sample with more than `max_sites` makes a group by itself. `counts_by_size` is for a run that
+    resumes from a checkpoint which was made with at least `_count_by_size` groups. With fewer, its
+    schedule would end before the run does.
     """
 
-    def __init__(self, sites: Array, max_sites: int) -> None:
+    def __init__(self, sites: Array, max_sites: int, counts_by_size: bool = False) -> None:
         self.sites, self.max_sites = sites.tolist(), max_sites
         probes = [self._best_fit(np.random.default_rng(seed)) for seed in range(_PROBES)]
         self._known = max(probes, key=len)
-        self.count = max(len(self._known), self._count_by_size())
+        self.count = max(len(self._known), self._count_by_size() if counts_by_size else 0)
 
     def draw(self, generator: np.random.Generator) -> Groups:
         attempts = (self._best_fit(generator) for _ in range(_ATTEMPTS))
@@ -52,11 +54,7 @@ class Packer:
         return groups
 
     def _count_by_size(self) -> int:
-        """The number of groups if each takes the largest sample left, and then the smallest ones.
-
-        Version 1 checkpoints may have taken this many steps an epoch. With fewer, the schedule of
-        such a run would end before the run does.
-        """
+        """Count the groups if each takes the largest sample left, and then the smallest ones."""
         sizes = sorted(self.sites)
         count = smallest = 0
         while smallest < len(sizes):

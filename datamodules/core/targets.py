@@ -1,14 +1,19 @@
-"""What a network is trained to give: classes or real values, for a sample or for each point."""
+"""What a network is trained to give, for a sample or for each point."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from .affine import Affine
 from .errors import DataError
+
+T = TypeVar("T", bound="Target")
 
 LABEL = "label"  # the name under which a sample's `label` is among its targets
 IGNORED = -1
@@ -17,6 +22,9 @@ IGNORED = -1
 @dataclass(frozen=True)
 class Target:
     """The base of the types of target. A subclass defines `missing`, `as_rows` and `known`.
+
+    A target looks after itself on its way to a batch. Override `transformed` if it moves with the
+    points, and `joined` if the samples of a batch affect each other.
 
     Attributes:
         values: in a `Sample`, its one value or a value for each point. In a batch, a tensor with
@@ -38,7 +46,7 @@ class Target:
         """In the shape of `values`, whether each is there to learn from."""
         raise NotImplementedError
 
-    def select(self, rows: Any) -> "Target":
+    def select(self: T, rows: Any) -> T:
         """The target of some of the points.
 
         Args:
@@ -46,7 +54,55 @@ class Target:
         """
         return replace(self, values=self.values[rows]) if self.per_point else self
 
-    def to(self, device: torch.device | str) -> "Target":
+    def blanked(self: T, rows: Any) -> T:
+        """The target with `missing` in some rows.
+
+        Args:
+            rows: a mask, a list or a slice of the rows of `values`.
+        """
+        values = self.values.clone() if isinstance(self.values, Tensor) else self.values.copy()
+        values[rows] = self.missing
+        return replace(self, values=values)
+
+    def transformed(self: T, affine: Affine) -> T:
+        """The target after its points were placed on the grid, turned, scaled or shifted.
+
+        Args:
+            affine: does the same to `positions` or `vectors` that have a row for each of ours.
+        """
+        return self
+
+    def joined(self: T, parts: Sequence[NDArray[Any]]) -> T:
+        """The target of a batch.
+
+        Args:
+            parts: the rows of each of its samples, of which this is the first.
+        """
+        return replace(self, values=np.concatenate(parts))
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """What the cache keeps of one sample's target. Its other fields must be plain values."""
+        others = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        values = np.asarray(others.pop("values"))
+        try:
+            described = json.dumps([values.shape, others]).encode()
+        except TypeError as error:
+            raise DataError(f"{type(self).__name__} needs its own to_arrays: {error}") from error
+        if values.dtype.kind not in "biuf":
+            raise DataError(f"the cache keeps targets of numbers, got {values.dtype} values")
+        return {"values": values.ravel(), "fields": np.frombuffer(described, np.uint8)}
+
+    @classmethod
+    def from_arrays(cls: type[T], arrays: Mapping[str, NDArray[Any]]) -> T:
+        """The inverse of `to_arrays`.
+
+        Args:
+            arrays: from the cache.
+        """
+        shape, others = json.loads(arrays["fields"].tobytes())
+        return cls(arrays["values"].reshape(shape), **others)
+
+    def to(self: T, device: torch.device | str) -> T:
         """As a tensor. Its type stays, so half-precision training does not round it.
 
         A copy from pinned memory to a CUDA device does not block.
@@ -54,13 +110,9 @@ class Target:
         Args:
             device: where to put it.
         """
-        values = torch.as_tensor(self.values)
-        kind = torch.device(device).type
-        if kind == "mps" and values.dtype == torch.float64:
-            values = values.float()
-        return replace(self, values=values.to(device, non_blocking=kind == "cuda"))
+        return replace(self, values=_moved(torch.as_tensor(self.values), device))
 
-    def pin_memory(self) -> "Target":
+    def pin_memory(self: T) -> T:
         """As a tensor in pinned memory. A DataLoader that pins calls this."""
         return replace(self, values=torch.as_tensor(self.values).contiguous().pin_memory())
 
@@ -88,7 +140,9 @@ class Classes(Target):
 
 @dataclass(frozen=True)
 class Values(Target):
-    """A real number or a vector of them; NaN for one that is missing. In a batch, `[rows, width]`.
+    """A real number or a list of them; NaN for one that is missing. In a batch, `[rows, width]`.
+
+    They stay as they are when the points move. Those that must not are `Vectors`.
 
     >>> Values(7.5).as_rows()
     array([[7.5]])
@@ -113,6 +167,102 @@ class Values(Target):
     def known(self) -> Any:
         return self.values == self.values
 
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        # As floats, also if the values were given as whole numbers or with None among them.
+        return Target.to_arrays(replace(self, values=np.asarray(self.values, np.float64)))
+
+
+@dataclass(frozen=True)
+class Vectors(Values):
+    """Arrows that turn, flip and scale with the points, such as the offset to an object's centre.
+
+    A sample gives them in the units of its points: `[D]`, or `[points, D]` for one at each point.
+    A batch has them in voxels. A vector with a NaN is missing as a whole.
+
+    Attributes:
+        from_grid: in a batch, `[votes, samples, D, D]` matrices that take vectors back into the
+            data's own axes and units. `values` belong to the first vote.
+
+    >>> from sparselight.datamodules import Points, Sample
+    >>> points = Points.of([Sample(np.zeros((1, 2)), targets={"wind": Vectors([3.0, 1.0])})])
+    >>> points.transformed(np.array([[[0, -2], [2, 0]]])).targets["wind"].values
+    array([[-2.,  6.]])
+    """
+
+    per_point: Any = None
+    from_grid: Tensor | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.per_point is None:
+            object.__setattr__(self, "per_point", np.ndim(self.values) > 1)
+
+    def as_rows(self) -> NDArray[Any]:
+        rows = super().as_rows()
+        return np.where(np.isnan(rows).any(axis=1, keepdims=True), np.nan, rows)
+
+    def transformed(self, affine: Affine) -> "Vectors":
+        if self.values.shape[1] != affine.dim:
+            raise DataError(
+                f"Vectors need a number for each of the points' {affine.dim} axes, got "
+                f"{self.values.shape[1]}"
+            )
+        return replace(self, values=affine.vectors(self.values))
+
+    def to(self, device: torch.device | str) -> "Vectors":
+        matrices = None if self.from_grid is None else _moved(self.from_grid, device)
+        return replace(super().to(device), from_grid=matrices)
+
+    def pin_memory(self) -> "Vectors":
+        matrices = None if self.from_grid is None else self.from_grid.pin_memory()
+        return replace(super().pin_memory(), from_grid=matrices)
+
+
+@dataclass(frozen=True)
+class Instances(Target):
+    """The number of each point's object: 0 for none, and negative or NaN for a point not labelled.
+
+    In a batch they are `[points]` of int64. Its objects are numbered anew from 1, so that two
+    samples never share a number, and points that are not labelled have -1.
+
+    >>> first, second = np.array([7, 0, 7, 9]), np.array([7, -1])
+    >>> Instances(first).joined([first, second]).values
+    array([ 1,  0,  1,  2,  3, -1])
+    """
+
+    per_point: bool = True
+
+    missing = IGNORED
+
+    def as_rows(self) -> NDArray[Any]:
+        numbers = np.asarray(self.values)
+        if numbers.ndim != 1 or not self.per_point or numbers.dtype.kind not in "biuf":
+            got = f"{numbers.dtype} of shape {list(numbers.shape)}"
+            raise DataError(f"Instances need a whole number for each point, got {got}")
+        if numbers.dtype.kind == "f":
+            numbers = np.where(np.isfinite(numbers), numbers, IGNORED)
+            if len(wrong := numbers[numbers != np.floor(numbers)]):
+                raise DataError(f"the number of an object must be whole, got {wrong[0]:g}")
+        rows: NDArray[Any] = np.maximum(numbers.astype(np.int64), IGNORED)
+        return rows
+
+    def known(self) -> Any:
+        return self.values >= 0
+
+    def joined(self, parts: Sequence[NDArray[Any]]) -> "Instances":
+        renumbered, taken = [], 0
+        for part in parts:
+            objects = np.unique(part[part > 0])
+            renumbered.append(np.where(part > 0, taken + 1 + objects.searchsorted(part), part))
+            taken += len(objects)
+        return super().joined(renumbered)
+
+
+def _moved(values: Tensor, device: torch.device | str) -> Tensor:
+    kind = torch.device(device).type
+    if kind == "mps" and values.dtype == torch.float64:
+        values = values.float()
+    return values.to(device, non_blocking=kind == "cuda")
+
 
 def as_classes(labels: Any) -> NDArray[Any]:
     """Class numbers as int64. A label such as 7.53 is no class, and is not rounded to one."""
@@ -130,7 +280,7 @@ def as_classes(labels: Any) -> NDArray[Any]:
 
 
 def typed(targets: Mapping[str, Any] | None) -> dict[str, Target]:
-    """A plain number or vector stands for `Values` of the whole sample."""
+    """Give each target a type. A plain number or list stands for `Values` of the whole sample."""
     return {
         name: target if isinstance(target, Target) else Values(target)
         for name, target in (targets or {}).items()
@@ -140,7 +290,7 @@ def typed(targets: Mapping[str, Any] | None) -> dict[str, Target]:
 def join_targets(
     samples: Sequence[Mapping[str, Target]], lengths: Sequence[int]
 ) -> dict[str, Target]:
-    """The targets of samples with so many points each, as arrays for their batch."""
+    """Join the targets of samples with so many points each into arrays for their batch."""
     for targets in samples:
         if targets.keys() != samples[0].keys():
             raise DataError(
@@ -158,5 +308,5 @@ def join_targets(
                     f"the target {name} must be {type(first).__name__} of shape {list(wanted)} "
                     f"for a sample of {length} points; got shape {list(part.shape)}"
                 )
-        joined[name] = replace(first, values=np.concatenate(parts))
+        joined[name] = first.joined(parts)
     return joined

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ class Encoder(Protocol):
     """What turns a batch's points into the network's input. Any class with these methods is one."""
 
     def place(self, points: Points) -> Points:
-        """Centre each sample on the origin, in units of voxels.
+        """Centre each sample on the origin, in units of voxels, by `points.placed`.
 
         Args:
             points: in the data's own units.
@@ -62,7 +62,7 @@ class StrokeEncoder(SizeFeature, Encoder):
     def place(self, points: Points) -> Points:
         if points.dim != 2:
             raise DataError(f"strokes have (x, y) points, got {points.dim} axes")
-        return _fit(self._with_size(points), self.extent, self.stretch)
+        return self._with_size(points).placed(*_fit(points, self.extent, self.stretch))
 
     def encode(self, points: Points) -> tuple[SparseTensor, None]:
         positions = np.clip(points.positions, -self.size / 2, self.size / 2)
@@ -108,10 +108,11 @@ class ShapeEncoder(SizeFeature, Encoder):
         _check_fit(self.size, self.extent)
 
     def place(self, points: Points) -> Points:
-        is_framed = points.frames[points.sample, :1] > 0
-        fitted = _fit(points, self.extent, stretch=False).positions
-        placed = np.where(is_framed, _centre_frames(points, self.size), fitted)
-        return self._with_size(points).moved(placed)
+        is_framed = points.frames[:, :1] > 0
+        in_frames, fitted = _centre_frames(points, self.size), _fit(points, self.extent, False)
+        positions = np.where(is_framed[points.sample], in_frames.positions, fitted.positions)
+        scales = np.where(is_framed, in_frames.scales, fitted.scales)
+        return self._with_size(points).placed(positions, scales)
 
     def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:
         return _on_grid(points.positions, _with_one(points), points.sample, points.count, self.size)
@@ -151,7 +152,7 @@ class VoxelEncoder(Encoder):
             centres[sample] = np.median(points.positions[points.sample == sample], axis=0)
         for tile, origin in points.origins.items():
             centres[tile] = origin
-        return points.moved((points.positions - points.each_point(centres)) / size)
+        return points.placed((points.positions - points.each_point(centres)) / size, 1 / size)
 
     def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:
         closed = close_gaps(points.positions, points.count)
@@ -202,7 +203,7 @@ class PixelEncoder:
     dense: bool = False
 
     def place(self, points: Points) -> Points:
-        return points.moved(_centre_frames(points, self.size))
+        return points.placed(*_centre_frames(points, self.size))
 
     def encode(self, points: Points) -> tuple[SparseTensor | Tensor, None]:
         inside = np.abs(points.positions) < self.size / 2
@@ -227,12 +228,17 @@ def _with_one(points: Points) -> Array:
     return np.column_stack([np.ones(len(points.features), np.float32), points.features])
 
 
-def _centre_frames(points: Points, size: int) -> Array:
-    """Cells' centres in a frame that is centred to the nearest cell, and shrunk if too large."""
+class _Placing(NamedTuple):
+    positions: Array
+    scales: Array
+
+
+def _centre_frames(points: Points, size: int) -> _Placing:
+    """Centre each sample's frame to the nearest cell, and shrink it if it is too large."""
     scales = size / np.maximum(points.frames.max(axis=1, keepdims=True), size)
     corners = (size - points.frames * scales) // 2 - size / 2
-    centres: Array = (points.positions + 0.5) * scales[points.sample] + corners[points.sample]
-    return centres
+    centres = (points.positions + 0.5) * scales[points.sample] + corners[points.sample]
+    return _Placing(centres, scales)
 
 
 def _check_fit(size: int, extent: float) -> None:
@@ -241,13 +247,13 @@ def _check_fit(size: int, extent: float) -> None:
         raise DataError(f"extent must be above 0 and at most the size of {size}, got {extent}")
 
 
-def _fit(points: Points, extent: float, stretch: bool) -> Points:
+def _fit(points: Points, extent: float, stretch: bool) -> _Placing:
+    """Centre each sample, and scale it so that its longest side, or each side, is `extent`."""
     low, high = points.bounds()
     sides = high - low if stretch else (high - low).max(axis=1, keepdims=True)
     scales = np.divide(extent, sides, out=np.ones_like(sides), where=sides > 1e-300)
-    return points.moved(
-        (points.positions - (low + (high - low) / 2)[points.sample]) * scales[points.sample]
-    )
+    centred = points.positions - (low + (high - low) / 2)[points.sample]
+    return _Placing(centred * scales[points.sample], scales)
 
 
 def _on_grid(

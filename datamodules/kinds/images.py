@@ -1,7 +1,6 @@
 """Images, thresholded to sparse or kept dense."""
 
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -18,7 +17,8 @@ from sparselight.ops.common.geometry import whole_number
 from sparselight.utils.randomness import OwnGenerator
 from sparselight.utils.registry import users_arguments
 
-from ..batching.batches import Collate
+from ..batching.batches import GridBatch
+from ..batching.collating import BatchMaker, Collate
 from ..core.errors import DataError
 from ..core.registries import register_data
 from ..core.samples import Array, Sample, targets_of
@@ -28,6 +28,7 @@ from ..formats.arrays import read_idx
 from ..formats.guards import broken, reading
 from ..formats.pixels import Pixels, read_pixels
 from ..formats.remarks import collecting
+from ..reading.image_finder import DATASETS, ImageFinder
 from ..sources.cache import Parsed, Record
 from ..splits.splitting import Splits
 from ..transforms.images import CenterCrop, RandomCrop, ValueTransform
@@ -35,9 +36,6 @@ from ..transforms.points import always_applies
 from .files import FileData
 from .inputs import Input, as_array
 from .pixel_ranges import Ranges, checked_ranges, found_ranges, scaled_to_bytes
-
-_IDX_IMAGES = re.compile(r"(.*)images([-._])idx3([-._]ubyte)(\.gz)?", re.IGNORECASE)
-_DATASETS = {"mnist": "MNIST", "fashion_mnist": "FashionMNIST", "emnist": "EMNIST"}
 
 
 @register_data("images")
@@ -57,20 +55,6 @@ class ImageData(FileData):
             up to 65,535 for whole numbers and 255 for floats, whatever they hold.
     """
 
-    suffixes = (
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".bmp",
-        ".gif",
-        ".pgm",
-        ".ppm",
-        ".pbm",
-        ".tif",
-        ".tiff",
-        ".webp",
-    )
-
     def __init__(
         self,
         path: Any = None,
@@ -84,7 +68,7 @@ class ImageData(FileData):
         **options: Any,
     ) -> None:
         super().__init__(path, **options)
-        if dataset is not None and dataset not in _DATASETS and not dataset.startswith("emnist_"):
+        if dataset is not None and dataset not in DATASETS and not dataset.startswith("emnist_"):
             raise DataError(
                 f"expected mnist, fashion_mnist or emnist_SPLIT as dataset, got {dataset!r}"
             )
@@ -96,9 +80,7 @@ class ImageData(FileData):
         size = size and whole_number("size", size, 1, 8192)
         self.given = {"size": size, "channels": channels, "invert": invert}
         self._given_ranges = checked_ranges(pixel_range)
-
-    def accepts(self, path: Path) -> bool:
-        return super().accepts(path) or "ubyte" in path.name.lower()
+        self.finder = ImageFinder(self.suffixes, dataset, any(self.patterns.values()))
 
     def encoding_settings(self) -> dict[str, Any]:
         settings: dict[str, Any] = {"dataset": self.dataset, "threshold": self.threshold}
@@ -110,33 +92,10 @@ class ImageData(FileData):
     def parse_settings(self) -> Any:
         return self._form, self._ranges, users_arguments(self)
 
-    def companions(self, path: Path) -> list[Path]:
-        if not (found := _IDX_IMAGES.fullmatch(path.name)):
-            return []
-        wanted = f"{found[1]}labels{found[2]}idx1{found[3]}".lower()
-        return [
-            p for p in sorted(path.parent.iterdir()) if p.name.lower().removesuffix(".gz") == wanted
-        ]
-
-    def find_files(self, root: Path) -> list[Path]:
-        if self.dataset and not (root.is_file() or any(map(self.accepts, root.rglob("*")))):
-            self._download(root)
-        files = super().find_files(root)
-        # torchvision leaves each file both packed and unpacked.
-        stacks = {str(p).removesuffix(".gz"): p for p in files if _IDX_IMAGES.fullmatch(p.name)}
-        if not stacks:
-            return files
-        variant = (self.dataset or "").partition("emnist_")[2]
-        files = [path for path in stacks.values() if variant in path.name.lower()]
-        sets = {re.sub(r"train|test|t10k|\.gz", "", path.name.lower()) for path in files}
-        if len(sets) != 1 and not any(self.patterns.values()):
-            raise DataError(f"{root} holds {len(sets)} IDX data sets; choose with data.dataset")
-        return files
-
     def parse(self, path: Path) -> Parsed:
         images = self._read(path)
         labels: Sequence[str | None] = [None] * len(images)
-        for companion in self.companions(path)[:1]:
+        for companion in self.finder.companions(path)[:1]:
             with reading(companion):
                 labels = [str(label) for label in read_idx(companion).ravel().tolist()]
             if len(labels) != len(images):
@@ -185,7 +144,7 @@ class ImageData(FileData):
         is_titled = self._class_titles and self.given_classes in (None, self._class_titles)
         return splits._replace(classes=self._class_titles) if is_titled else splits
 
-    def collate_fn(self, augment: bool) -> Callable[[list[Any]], Any]:
+    def batch_maker(self, augment: bool = False, vote: int | None = None) -> BatchMaker:
         reshaping, values, moving = list[Any](), list[Any](), list[Any]()
         for transform in self.transforms:
             if isinstance(transform, ValueTransform):
@@ -194,7 +153,7 @@ class ImageData(FileData):
                 reshaping.append(transform if augment else CenterCrop(transform.side))
             elif augment or always_applies(transform):  # torchvision's are modules
                 (reshaping if isinstance(transform, torch.nn.Module) else moving).append(transform)
-        return _CollateImages(reshaping, self.threshold, values, moving)
+        return _CollateImages(reshaping, self.threshold, values, moving, vote)
 
     @property
     def _class_titles(self) -> list[str]:
@@ -208,7 +167,7 @@ class ImageData(FileData):
     @cached_property
     def _ranges(self) -> Ranges | str | None:
         if self._given_ranges is None and self.path is not None:
-            return found_ranges(self.files, self.cache_dir)
+            return found_ranges(self.folder.files, self.cache_dir)
         return self._given_ranges
 
     def _read(self, path: Path) -> Array:
@@ -219,7 +178,7 @@ class ImageData(FileData):
         """Refuse images of which none has a site, or deep ones of which most have none."""
         if self.threshold is None:
             return
-        peaks = np.array([entry.facts.get("brightest", 255) for _, entry in self.entries])
+        peaks = np.array([entry.facts.get("brightest", 255) for _, entry in self.index.entries])
         is_empty = peaks / np.float32(255) <= self.threshold
         # One saturated pixel, or a mark for missing data, stretches a range that is found.
         is_stretched = self._given_ranges is None and self._ranges and is_empty.mean() > 0.5
@@ -236,9 +195,11 @@ class ImageData(FileData):
     def _form(self) -> dict[str, Any]:
         if None not in self.given.values():
             return self.given
-        paths = self.files
+        paths = self.folder.files
         probes: list[Array] = []
-        for path in paths[:1] if self.companions(paths[0]) else paths[:: len(paths) // 16 + 1]:
+        for path in (
+            paths[:1] if self.finder.companions(paths[0]) else paths[:: len(paths) // 16 + 1]
+        ):
             with reading(path), collecting():  # parsing makes the same remarks
                 probes.extend(self._read(path)[:16])
         edges = [np.concatenate([p[0], p[-1], p[:, 0], p[:, -1]]).mean() for p in probes]
@@ -258,18 +219,6 @@ class ImageData(FileData):
             pixels = np.atleast_3d(np.asarray(image))
         return pixels.transpose(2, 0, 1)
 
-    def _download(self, folder: Path) -> None:
-        from torchvision import datasets
-
-        name, _, variant = str(self.dataset).partition("emnist_")
-        options = {"split": variant} if variant else {}
-        try:
-            getattr(datasets, _DATASETS[name or "emnist"])(str(folder), download=True, **options)
-        except (OSError, RuntimeError) as error:
-            raise DataError(
-                f"cannot download {self.dataset}; put its IDX files in {folder}"
-            ) from error
-
 
 @dataclass(frozen=True)
 class _CollateImages:
@@ -277,12 +226,12 @@ class _CollateImages:
     threshold: float | None
     values: Sequence[Callable[[Tensor], Tensor]]
     moving: Sequence[Any]
-    vote: int | None = None
+    vote: int | None
 
-    def __call__(self, items: list[tuple[Tensor, Any]]) -> Any:
+    def __call__(self, items: Sequence[tuple[Tensor, Any]]) -> GridBatch:
         samples = []
         for item in items:
-            image, targets = self._reshaped(item[0]), targets_of(item) or {}
+            image, targets = self._reshaped(item[0]), targets_of(item)
             active = image.numpy().max(axis=0) > (
                 -np.inf if self.threshold is None else self.threshold
             )
@@ -293,7 +242,7 @@ class _CollateImages:
             label, features = targets.pop(LABEL).values, image.numpy()[:, active].T
             samples.append(Sample(points, label, features, None, active.shape[::-1], targets))
         encoder = PixelEncoder(max(active.shape), dense=self.threshold is None)
-        return Collate(encoder, self.moving, self.vote)(samples)
+        return Collate(encoder, self.moving, self.vote).on_grid(samples)
 
     def _reshaped(self, image: Tensor) -> Tensor:
         with nullcontext() if self.vote is None else OwnGenerator(self.vote):

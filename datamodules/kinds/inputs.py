@@ -1,7 +1,9 @@
 """What a model is asked about: the samples of one file or array, without their targets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,9 @@ from sparselight.ops.common.geometry import Size
 from ..core.errors import DataError
 from ..core.samples import Array
 from ..formats.cloud import Cloud
+from ..formats.guards import reading
+from ..formats.remarks import Remark, collecting, report
+from ..formats.text import reading_text_as
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,20 @@ class Input:
     keys: Sequence[str] | None = None
     cloud: Cloud | None = None
     rows: Sequence[Array] | None = None
+
+
+class InputRemarks:
+    """Prints what readers say of a model's input: counts for each file, and a statement once."""
+
+    def __init__(self, text_encoding: str | None) -> None:
+        self._text_encoding, self._said = text_encoding, set[Remark]()
+
+    @contextmanager
+    def reading(self, path: Path) -> Iterator[list[Remark]]:
+        with reading(path), reading_text_as(self._text_encoding), collecting() as remarks:
+            yield remarks
+        report([(path, [remark for remark in remarks if remark not in self._said])])
+        self._said.update((words, count) for words, count in remarks if count == 0)
 
 
 class InputShape(NamedTuple):

@@ -3,8 +3,7 @@
 Nothing here needs Lightning, so a `Predictor` prepares its input with the code that training used.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,8 +16,10 @@ from sparselight.ops import SparseTensor
 from sparselight.ops.common.geometry import Size, whole_number
 from sparselight.utils.registry import Registry, users_arguments
 
-from ..batching.batches import Collate, collate
+from ..batching.balance import class_rarities
+from ..batching.collating import BatchMaker, Collate, join_pairs
 from ..batching.loading import Batches, BatchPlanner, Order
+from ..batching.packing import Packer
 from ..core.errors import DataError, note
 from ..core.registries import ENCODERS, TRANSFORMS
 from ..core.samples import Array, Sample, targets_of
@@ -29,8 +30,6 @@ from ..sources.parallel import unchanged
 from ..splits.splitting import Splits, Subset, checked_fraction, fold_draw
 from ..transforms.points import Transform, always_applies
 from .inputs import Input, as_array, as_points, shape_of
-
-Collater = Callable[[list[Any]], Any]
 
 
 class DataKind:
@@ -61,7 +60,7 @@ class DataKind:
     """
 
     kind_name: ClassVar[str | None] = None  # `register_data` sets it
-    # Whether its labels are for points, which older model files leave to their kind of data.
+    # Whether its labels are for points. The model of a plain LightningModule does not say.
     labels_points: ClassVar[bool] = False
     # Whether `load` has taken `folds` into account.
     loads_folds: ClassVar[bool] = False
@@ -79,7 +78,7 @@ class DataKind:
         split_seed: int = 0,
         folds: int | None = None,
         fold: int | None = None,
-        balance: bool | None = None,
+        balance: bool = False,
     ) -> None:
         super().__init__()
         self.encoder: Encoder | None = _built(ENCODERS, encoder)
@@ -95,7 +94,7 @@ class DataKind:
         self.num_workers = whole_number("num_workers", num_workers, least=0)
         self.val_fraction = checked_fraction("val_fraction", val_fraction)
         self.split_seed = whole_number("split_seed", split_seed, least=0)
-        self.folds, self.fold, self.balance = folds, fold, bool(balance)
+        self.folds, self.fold, self.balance = folds, fold, balance
         if folds is not None and fold is None:
             raise DataError(
                 f"data.folds={folds} needs the one that validates, as in data.fold=0. "
@@ -123,8 +122,8 @@ class DataKind:
             return splits
         parts: Any = [splits.train, splits.val]
         pool: Any = ConcatDataset(parts)
-        labels = [targets[LABEL] if targets else None for targets in self.targets_in(pool)]
-        classes = [-1 if label is None or label.per_point else label.values for label in labels]
+        labels = [targets[LABEL] for targets in self.targets_in(pool)]
+        classes = [-1 if label.per_point else label.values for label in labels]
         kept, drawn = fold_draw(as_classes(classes), self.folds, self.fold, self.split_seed)
         return splits._replace(train=Subset(pool, kept), val=Subset(pool, drawn))
 
@@ -133,8 +132,8 @@ class DataKind:
         """The names of the classes; empty if the data has none."""
         return self.splits.classes
 
-    def targets_in(self, samples: Sequence[Any]) -> Iterator[dict[str, Target] | None]:
-        """Each sample's targets with its label, or None for an item of an unknown form.
+    def targets_in(self, samples: Sequence[Any]) -> Iterator[dict[str, Target]]:
+        """Each sample's targets, with its label among them.
 
         Args:
             samples: one of the splits.
@@ -165,8 +164,6 @@ class DataKind:
         """The classes that occur in a split. Reading stops once all have."""
         classes, found = self.classes, set[str]()
         for targets in self.targets_in(getattr(self.splits, split)):
-            if targets is None:  # only the user's own collate knows these items
-                break
             labels = np.unique(targets[LABEL].as_rows()).tolist()
             found.update(classes[label] for label in labels if 0 <= label < len(classes))
             if len(found) == len(classes):
@@ -182,30 +179,29 @@ class DataKind:
 
     # Their preparation.
 
-    def collate_fn(self, augment: bool) -> Collater:
-        """The function from a list of samples to a batch.
+    def batch_maker(self, augment: bool = False, vote: int | None = None) -> BatchMaker:
+        """The function from a list of samples to their batch.
 
         Args:
             augment: apply the training transforms, and not only those that always apply.
+            vote: as for `Collate`.
         """
         if self.encoder is None:
-            return collate
-        return Collate(self.encoder, [t for t in self.transforms if augment or always_applies(t)])
+            return join_pairs
+        transforms = [t for t in self.transforms if augment or always_applies(t)]
+        return Collate(self.encoder, transforms, vote).on_grid
 
-    def voting_collates(self, votes: int) -> list[Collater]:
-        """A collate for each vote. A single vote is the sample as it is.
+    def voting_makers(self, votes: int) -> list[BatchMaker]:
+        """A batch maker for each vote. A single vote is the sample as it is.
 
         Args:
             votes: how many.
         """
         if whole_number("votes", votes) == 1:
-            return [self.collate_fn(False)]
+            return [self.batch_maker()]
         if not self.transforms:
             note("The data has no transforms, so all of its votes are alike")
-        augmenting: Any = self.collate_fn(True)
-        if not hasattr(augmenting, "vote"):  # a user's own, which draws anew at each call
-            return [augmenting] * votes
-        return [replace(augmenting, vote=vote) for vote in range(votes)]
+        return [self.batch_maker(True, vote) for vote in range(votes)]
 
     def encoding_settings(self) -> dict[str, Any]:
         """The arguments that decide the network's input, with those found from the data."""
@@ -300,22 +296,21 @@ class DataKind:
         """The size of the grid, or None if it is unbounded."""
         return shape_of(self._example).spatial_size
 
-    def training_loader(self, epoch: int = 0) -> DataLoader[Any]:
+    def training_loader(self, epoch: int = 0, counts_by_size: bool = False) -> DataLoader[Any]:
         """Shuffled and transformed batches of the training split.
 
         Args:
             epoch: the first one that the loader will serve.
+            counts_by_size: for `max_sites`, take as many steps as an older checkpoint did.
         """
         samples = self.splits.train
         if len(samples) == 0:
             raise DataError("there are no training samples")
-        sites = self._sites if self.max_sites else None
+        packer = Packer(self._sites, self.max_sites, counts_by_size) if self.max_sites else None
         chances = self._chances if self.balance else None
-        planner = BatchPlanner(
-            len(samples), self.batch_size, True, sites, self.max_sites or 0, chances
-        )
+        planner = BatchPlanner(len(samples), self.batch_size, True, packer, chances)
         planner.set_epoch(epoch)
-        return self._loader(Batches(samples, self.collate_fn(True)), planner)
+        return self._loader(Batches(samples, self.batch_maker(augment=True)), planner)
 
     def scoring_loader(self, samples: Sequence[Any], votes: int = 1) -> DataLoader[Any]:
         """Batches in order.
@@ -325,33 +320,16 @@ class DataKind:
             votes: above 1, a batch's inputs are a list of so many transformed copies.
         """
         planner = BatchPlanner(len(samples), self.scoring_batch_size, shuffle=False)
-        return self._loader(Batches(samples, *self.voting_collates(votes)), planner)
-
-    @cached_property
-    def class_rarities(self) -> Array:
-        """For each class, 1 over its training labels. The last entry, 0, serves the label -1."""
-        counts = np.zeros(len(self.classes) + 1)
-        for labels in self._training_labels():
-            if labels.max(initial=-1) >= len(self.classes):
-                raise DataError(
-                    f"the label {labels.max()} is not among the {len(counts) - 1} classes"
-                )
-            counts += np.bincount(labels[labels >= 0], minlength=len(counts))
-        if not counts.any():
-            raise DataError("data.balance needs classes, and no training sample has one")
-        return np.where(counts > 0, 1 / counts.clip(1), 0)
+        return self._loader(Batches(samples, *self.voting_makers(votes)), planner)
 
     @cached_property
     def _chances(self) -> Array:
-        weights = np.array(
-            [self.class_rarities[labels].sum() for labels in self._training_labels()]
-        )
+        """Each training sample's chance of being drawn under `balance`."""
+        labels = [targets[LABEL].as_rows() for targets in self.targets_in(self.splits.train)]
+        rarities = class_rarities(labels, len(self.classes))
+        weights = np.array([rarities[own].sum() for own in labels])
         chances: Array = weights / weights.sum()
         return chances
-
-    def _training_labels(self) -> Iterator[Array]:
-        for targets in self.targets_in(self.splits.train):
-            yield targets[LABEL].as_rows() if targets else np.zeros(0, int)
 
     def _loader(self, batches: Batches, planner: BatchPlanner) -> DataLoader[Any]:
         return DataLoader(
@@ -359,7 +337,7 @@ class DataKind:
         )
 
     def _alone(self, samples: Sequence[Any], row: int) -> Any:
-        return Batches(samples, self.collate_fn(False))[Order([row], row, False)].inputs
+        return Batches(samples, self.batch_maker())[Order([row], row, False)].inputs
 
     @cached_property
     def _example(self) -> Any:

@@ -1,6 +1,5 @@
 """The embedded data set. `embedded/pendigits.md` has its source and licence."""
 
-from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 
@@ -25,17 +24,11 @@ class PendigitsData(StrokeData):
         trained, tested = _embedded()
         digits = np.concatenate([trained, tested])
         named = ["train"] * len(trained) + ["test"] * len(tested)
-        train, val, test = (_samples(digits[rows]) for rows in self.divide(digits[:, -1], named))
+        candidates = Candidates(
+            _embedded_ids(), named, digits[:, -1], [None] * len(digits), "digit {}".format
+        )
+        train, val, test = (_samples(digits[rows]) for rows in self._divide(candidates))
         return Splits(train, val, test, [str(digit) for digit in range(10)])
-
-    def _knows_samples(self, count: int) -> bool:
-        return self.path is None or super()._knows_samples(count)
-
-    def _candidates(self, labels: Array, splits: Sequence[str | None]) -> Candidates:
-        if self.path is not None:
-            return super()._candidates(labels, splits)
-        ids = _embedded_ids()
-        return Candidates(ids, splits, labels, [None] * len(ids), "digit {}".format)
 
 
 def _embedded() -> tuple[Array, Array]:

@@ -10,7 +10,13 @@ from ..core.registries import register_data
 from ..encoders.grid import Encoder, StrokeEncoder
 from ..formats.pens import pen_files
 from ..sources.cache import Parsed, Record
+from ..sources.finding import DropLists, Finder
 from .files import FileData
+
+
+class _StrokeFinder(Finder):
+    def data_among(self, root: Path, files: Sequence[Path], drop_lists: DropLists) -> list[Path]:
+        return super().data_among(root, drop_lists(files), drop_lists)
 
 
 @register_data("strokes")
@@ -21,10 +27,9 @@ class StrokeData(FileData):
         encoder: by default a `StrokeEncoder`.
     """
 
-    suffixes = pen_files.SUFFIXES
-
     def __init__(self, path: Any = None, *, encoder: Encoder | None = None, **options: Any) -> None:
         super().__init__(path, encoder=encoder or StrokeEncoder(), **options)
+        self.finder = _StrokeFinder(self.suffixes or pen_files.SUFFIXES)
 
     def parse(self, path: Path) -> Parsed:
         records, writers, dropped = [], [], 0
@@ -39,6 +44,3 @@ class StrokeData(FileData):
             records.append(Record(arrays, drawing.label, key=drawing.key))
             writers.append(drawing.writer)
         return Parsed(records, {"dropped": dropped, "writers": writers if any(writers) else None})
-
-    def _data_among(self, root: Path, files: Sequence[Path]) -> list[Path]:
-        return super()._data_among(root, self._without_indexes(files))

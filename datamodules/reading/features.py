@@ -1,16 +1,14 @@
-"""From the fields of a cloud to features: standardised numbers, and a channel for each text."""
+"""Finding a cloud's fields by their usual names, and reading them as features."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.errors import DataError
-from ..core.samples import Array, Channel
+from ..core.samples import Array
 from ..formats.cloud import Cloud, field_key
 from ..formats.guards import broken
 from ..sources.folder_structure import class_name
@@ -37,52 +35,6 @@ class RawFeatures(NamedTuple):
     texts: dict[str, list[str]]  # the distinct ones of each feature that is text
 
 
-class Moments(NamedTuple):
-    """Of one sample's rows. Plain sums of squares would lose a small spread around a large mean."""
-
-    rows: int
-    mean: Array
-    variance: Array
-
-
-@dataclass(frozen=True)
-class FeatureCoding:
-    """What training found about the features, which prediction must apply alike."""
-
-    names: Sequence[str]
-    mean: Array
-    std: Array
-    categories: Mapping[str, Sequence[str]]
-
-    def apply(self, raw: RawFeatures) -> Array:
-        """`[points, channels]`. A text outside the `categories` has zeros in all channels."""
-        scaled: Array = (raw.matrix - self.mean) / self.std
-        if not raw.texts:
-            return scaled
-        columns = []
-        for index, name in enumerate(self.names):
-            if name in raw.texts:
-                channels = np.array(raw.texts[name], str)[:, None] == np.array(
-                    self.categories[name], str
-                )
-                columns.append(channels[raw.matrix[:, index].astype(np.int64)])
-            else:
-                columns.append(scaled[:, index])
-        return np.column_stack(columns).astype(np.float64)
-
-    @cached_property
-    def channels(self) -> list[Channel]:
-        """One for each column that `apply` gives."""
-        channels = []
-        for name, mean, std in zip(self.names, self.mean, self.std, strict=True):
-            if name in self.categories:
-                channels += [Channel(name, 0.0)] * len(self.categories[name])
-            else:
-                blank = _SINGLE_RETURN.get(_spelling(name), mean)
-                channels.append(Channel(name, float((blank - mean) / std)))
-        return channels
-
-
 def find_field(cloud: Cloud, names: Sequence[str]) -> Array | None:
     """The first of these fields that the cloud has, however it spells it."""
     exact = dict(zip("xyz", cloud.points.T, strict=False)) | cloud.fields
@@ -107,6 +59,12 @@ def is_colour(name: str) -> bool:
     spelling = _spelling(name)
     names = (known for usual, others in _COLOUR_NAMES.items() for known in (usual, *others))
     return len(spelling) > 1 and spelling in names
+
+
+def normal_axis(name: str) -> int | None:
+    """The axis of a field that is a component of the surface's normal; None for any other."""
+    names = [(f"n{axis}", *_SYNONYMS[f"n{axis}"]) for axis in "xyz"]
+    return next((axis for axis, known in enumerate(names) if _spelling(name) in known), None)
 
 
 def is_of_returns(name: str) -> bool:
@@ -214,34 +172,3 @@ def _holds_words(values: Array) -> bool:
         [bool(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", t)) for t in texts], bool
     )
     return bool(counts[~is_number & (texts != "")].sum() > counts[is_number].sum())
-
-
-def moments_of(features: Array) -> Moments:
-    if len(features) == 0:
-        return Moments(0, *np.zeros((2, features.shape[1])))
-    offsets = features - features[0]  # so that a constant has a variance of exactly 0
-    return Moments(len(features), features[0] + offsets.mean(axis=0), offsets.var(axis=0))
-
-
-def pooled(parts: Sequence[Moments]) -> tuple[Array, Array]:
-    """Each feature's mean and deviation over all rows. A constant gets the deviation 1."""
-    counts, means, variances = (np.array(column) for column in zip(*parts, strict=True))
-    shares = counts / max(counts.sum(), 1)
-    origin = means[counts.argmax()]
-    mean = origin + shares @ (means - origin)
-    std = np.sqrt(shares @ (variances + (means - mean) ** 2))
-    return mean, np.where(std > 1e-9, std, 1.0)
-
-
-def given_values(name: str, values: Any, features: Sequence[str]) -> Array | None:
-    """A setting with one number, or one for each feature, as an array."""
-    if values is None or not features:
-        return None
-    try:
-        array: Array = np.broadcast_to(np.asarray(values, np.float64), len(features))
-    except (ValueError, TypeError):
-        array = np.array([np.nan])
-    if not np.isfinite(array).all() or (name == "feature_std" and (array <= 0).any()):
-        kind = "a number above 0" if name == "feature_std" else "a finite number"
-        raise DataError(f"{name} needs {kind} for each of {', '.join(features)}; got {values!r}")
-    return array

@@ -56,8 +56,8 @@ def without_unseen_targets(sample: S) -> S:
         return sample
 
     def blanked(target: Target) -> Target:
-        values = target.as_rows().copy()
-        values[rows if target.per_point else 0] = target.missing
+        whole = replace(target, values=target.as_rows())
+        values = whole.blanked(rows if target.per_point else 0).values
         return replace(target, values=values if target.per_point else values[0])
 
     label = blanked(Classes(sample.label, per_point=np.ndim(sample.label) > 0)).values

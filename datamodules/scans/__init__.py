@@ -1,4 +1,4 @@
-"""Point clouds of any size, with a class or real targets for each point."""
+"""Point clouds of any size, with a class or other targets for each point."""
 
 from .data import ScanData
 

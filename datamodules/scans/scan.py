@@ -151,11 +151,6 @@ class Scan:
 
     # The whole.
 
-    @cached_property
-    def probed_x(self) -> Array:
-        """In rising order."""
-        return np.sort(self.positions(self.probe)[:, 0])
-
     @property
     def bounds(self) -> tuple[Array, Array]:
         return self.lows.min(axis=0), self.highs.max(axis=0)

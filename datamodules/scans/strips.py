@@ -1,12 +1,13 @@
 """Validating on a strip of each training scan, where scans are too few to hold out whole."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ..core.samples import Array
 from ..splits.record import Strip
 from .boxes import EVERYWHERE, Rectangle
+from .choices import Crops
 from .scan import Scan
 
 # Gives the number of each row's class in a scan, or -1.
@@ -78,3 +79,29 @@ def _counts(
             slots = box.contains(points) * classes + numbers
             own += np.bincount(slots, minlength=2 * classes).reshape(2, classes)
     return counts
+
+
+def regions_of_splits(
+    rows: Sequence[Array], strips: Mapping[int, Strip], scan_at: Callable[[int], Scan]
+) -> list[list[tuple[int, Rectangle]]]:
+    """Pair the scans of training, validation and test with the regions that they have of them."""
+    parts: list[list[tuple[int, Rectangle]]] = [[], [], []]
+    for part, own in zip(parts, rows, strict=True):
+        for row in own.tolist():
+            if row not in strips:
+                part.append((row, EVERYWHERE))
+                continue
+            inside, beside = regions_of(scan_at(row), strips[row])
+            part += [(row, region) for region in beside]
+            parts[1].append((row, inside))
+    return parts
+
+
+def crops_beside_strips(crops: Crops, rows: Array, strips: Mapping[int, Strip]) -> Crops:
+    """Share each training scan's crops among its regions. A strip in its middle leaves it two."""
+    counts = []
+    for row, count in zip(rows.tolist(), crops.counts.tolist(), strict=True):
+        strip = strips.get(row)
+        shares = [1.0] if strip is None else [s for s in (strip.start, 1 - strip.stop) if s > 0]
+        counts += [max(round(count * share / sum(shares)), 1) for share in shares]
+    return crops._replace(counts=np.array(counts, int))

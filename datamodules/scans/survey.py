@@ -58,10 +58,10 @@ class Survey:
     again when it or a neighbour is predicted, and then kept on the disk until the last of them is.
     """
 
-    def __init__(self, data: ScanInputs, files: Sequence[Path]) -> None:
-        self.data, self._files = data, list(files)
-        self._margin = data.tiling.margin if data.tiling else 0
-        self._voxel = float(data.tiling.voxel_size.ravel()[:2].max()) if data.tiling else 0
+    def __init__(self, inputs: ScanInputs, files: Sequence[Path]) -> None:
+        self.inputs, self._files = inputs, list(files)
+        self._margin = inputs.tiling.margin if inputs.tiling else 0
+        self._voxel = float(inputs.tiling.voxel_size.ravel()[:2].max()) if inputs.tiling else 0
         self._members: dict[Path, _Member] | None = None
         self._waiting: set[Path] = set()
         self._shelf = Shelf()
@@ -97,9 +97,9 @@ class Survey:
         self._waiting.discard(path)
         member = (self._members or {}).get(path)
         if member is None:
-            scan, remarks = self.data._scan_in(path)
+            scan, remarks = self.inputs.scan_in(path)
             self._check(path, scan, remarks)
-            return len(scan), self.data._tiles_of(scan)
+            return len(scan), self.inputs.tiles_of(scan)
 
         self._last = path, None
         kept = self._kept.get(path)
@@ -113,18 +113,22 @@ class Survey:
             report_strays([(path, describe_strays(scan, member.outline.bounds))])
         scans, outlines = [scan], [member.outline]
         for neighbour in member.neighbours:
-            if lent := self._lent_by(neighbour):
-                scans.append(lent.scan)
+            if other := self._neighbour(neighbour):
+                scans.append(other.scan)
                 outlines.append(self._member(neighbour).outline)
         window = member.outline.box.grown(self._margin)
         halo = Halo(member.origin, scans, outlines, window, _SAME_POSITION * self._voxel)
-        return len(scan), self.data._tiles_of(scan, halo)
+        return len(scan), self.inputs.tiles_of(scan, halo)
 
     # The plan.
 
     def _shared_frames(self) -> dict[Path, Frame]:
         """Find the frame of each file that has it in common with another."""
-        frames = self.data._frames_of(self._files) if self._margin and self._files[1:] else {}
+        frames = (
+            self.inputs.reader.shared_frames(self._files)
+            if self._margin and self._files[1:]
+            else {}
+        )
         counts = Counter(frames.values())
         return {path: frame for path, frame in frames.items() if counts[frame] > 1}
 
@@ -141,7 +145,7 @@ class Survey:
                 own = []
                 for path in listed[start : start + step][rank::size]:
                     with suppress(DataError):
-                        if len(scan := self.data._scan_in(path, frames.get(path))[0]):
+                        if len(scan := self.inputs.scan_in(path, frames.get(path))[0]):
                             own.append([str(path), Outline.of(scan, self._voxel).to_plain()])
                     progress.update(size)
                 for found in gather(own):
@@ -158,7 +162,7 @@ class Survey:
             neighbours[one].append(paths[other])
             neighbours[other].append(paths[one])
         curves: list[dict[str, Curve]] = [{} for _ in paths]
-        for field, name in enumerate(self.data._sensor_features):
+        for field, name in enumerate(self.inputs.sensor_features):
             for group in _groups(sensor_groups(outlines, pairs, field, self._voxel)):
                 pooled = Histogram.pooled(outlines[n].histograms[field] for n in group)
                 if curve := sensor_free_curve(name, pooled):
@@ -179,19 +183,19 @@ class Survey:
     # The points.
 
     def _parse(self, path: Path) -> tuple[Scan, list[Remark]]:
-        scan, remarks = self.data._scan_in(path, self._member(path).frame)
+        scan, remarks = self.inputs.scan_in(path, self._member(path).frame)
         scan.curves = self._member(path).curves
         return scan, remarks
 
     def _check(self, path: Path, scan: Scan, remarks: list[Remark]) -> None:
         """Say what there is to say of a file, in its own turn."""
-        with self.data._reading_input(path) as said:
+        with self.inputs.remarks.reading(path) as said:
             said += remarks
-            self.data._check_scans(path, scan.facts, [scan])
+            self.inputs.check_file(path, scan.facts, [scan])
         if len(scan) and not _has_true_bounds(path, scan):
             note(f"{path}: the bounds in its header are wrong, so those of its points are used")
 
-    def _lent_by(self, path: Path) -> _Kept | None:
+    def _neighbour(self, path: Path) -> _Kept | None:
         """Get a neighbour's points. None for a broken file, which fails in its own turn."""
         if path not in self._kept:
             self._kept[path] = None

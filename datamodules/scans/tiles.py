@@ -7,12 +7,14 @@ the whole, wherever the tile's edges are.
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.samples import Array
-from ..encoders.grid import is_too_wide_to_centre
+from ..encoders.grid import VoxelEncoder, is_too_wide_to_centre
+from ..encoders.scans import ScanEncoder
+from ..transforms.points import always_applies
 from .boxes import EVERYWHERE, Rectangle
 from .merging import count_sites
 from .scan import Scan
@@ -21,6 +23,7 @@ LEAST_MARGIN = 32  # voxels, for a network that does not show all that it sees
 
 _POINTS_PER_SITE = 3  # in an ordinary scan, where a site costs about as much as its points
 _CROWDED = 1.5  # times the points that a tile should have
+_VOTE_FINENESS = 3
 
 
 class TileSettings(NamedTuple):
@@ -118,3 +121,18 @@ def _cuts(places: Array, counts: Array, margin: float, most_points: int) -> Iter
 
 def _between(edges: Iterator[float]) -> Iterator[tuple[float, float]]:
     return itertools.pairwise([-math.inf, *edges, math.inf])
+
+
+def tiling_for(
+    encoder: Any, transforms: Sequence[Any], points: int, margin: int | None, is_voted: bool
+) -> TileSettings | None:
+    """Settle the tiles for an encoder; None if it has no voxels. `margin` is in voxels."""
+    if not isinstance(encoder, VoxelEncoder):
+        return None
+    size = np.asarray(encoder.voxel_size)
+    length = (margin or LEAST_MARGIN) * float(size.ravel()[:2].max())
+    # Merging a voxel's points changes nothing for an encoder that averages them. A vote turns the
+    # grid, which finer voxels allow for.
+    if type(encoder) not in (VoxelEncoder, ScanEncoder) or any(map(always_applies, transforms)):
+        return TileSettings(points, length, size)
+    return TileSettings(points, length, size, size / (_VOTE_FINENESS if is_voted else 1))

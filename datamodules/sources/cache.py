@@ -23,7 +23,7 @@ from ..core.errors import DataError, note
 from ..core.samples import Array
 from .cache_file import MappedEntry, Place, checksum_of, read_description, read_footer, write_entry
 
-_VERSION = 6  # raise it when a reader's results change
+_VERSION = 7  # raise it when a reader's results change
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, struct.error)
 _OUR_FILE = re.compile(r"[0-9a-f]{32}\.entry|\.[0-9a-f]{32}")  # or a killed run's draft of one
 _MOST_OPEN = 128  # each holds a file descriptor

@@ -40,8 +40,7 @@ class SampleTable:
         path: of the table.
         key: the column that names the samples. By default one named like `file` or `sample`, or
             both together, or else the first.
-        label: the column of the classes. By default one named like `label`, unless there are
-            `targets`.
+        label: the column of the classes. By default one named like `label`, if `finds_label`.
         targets: the columns of real values. Those that the table lacks are left out.
         group: another name that the samples' column may have.
         classes: those that the user or a model names, if any.
@@ -54,7 +53,8 @@ class SampleTable:
         label: str | None,
         targets: Sequence[str],
         group: str | None,
-        classes: Sequence[str] | None = None,
+        classes: Sequence[str] | None,
+        finds_label: bool,
     ) -> None:
         with reading(path):
             self._whole = read_headed_table(path)
@@ -63,7 +63,7 @@ class SampleTable:
         self.path, self.columns = path, list(self._whole.header or ())
         found = {name: self._find([name]) for name in targets}
         self._target_columns = {name: index for name, index in found.items() if index is not None}
-        usual_labels = () if targets else LABEL_COLUMNS
+        usual_labels = LABEL_COLUMNS if finds_label else ()
         self._label_column = self._find(usual_labels) if label is None else self.require(label)
         self._read_from(rows_above_numbers(self._whole))
         self._key_columns = self._find_keys(key, group)

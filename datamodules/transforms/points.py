@@ -14,8 +14,6 @@ from ..core.samples import Array, Points
 
 Transform = Callable[[Points, Generator], Points]
 
-_MANY_POINTS = 5000  # in a sample; from here on a loop over the samples is the faster way
-
 
 @register_transform("Rotate")
 @dataclass(frozen=True)
@@ -40,11 +38,11 @@ class Rotate:
             raise DataError(f"Rotate needs two different axes, got {list(self.axes)}")
         first, second = self.axes
         angles = np.radians(_uniform_up_to(self.degrees, generator, points.count))
-        matrices = _identities(points)
+        matrices = points.identities()
         matrices[:, first, first] = matrices[:, second, second] = np.cos(angles)
         matrices[:, second, first] = np.sin(angles)
         matrices[:, first, second] = -np.sin(angles)
-        return _multiply(points, matrices)
+        return points.transformed(matrices)
 
 
 @register_transform("Orient")
@@ -64,7 +62,7 @@ class Orient:
         matrices = q * np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None]
         if not self.mirror:
             matrices[:, 0] *= np.sign(np.linalg.det(matrices))[:, None]
-        return _multiply(points, matrices)
+        return points.transformed(matrices)
 
 
 @register_transform("Scale")
@@ -83,7 +81,7 @@ class Scale:
     def __call__(self, points: Points, generator: Generator) -> Points:
         shape = (points.count, points.dim if self.per_axis else 1)
         factors = 1 + _uniform_up_to(self.amount, generator, *shape)
-        return points.moved(points.positions * points.each_point(factors))
+        return points.transformed(points.identities() * factors[:, None])
 
 
 @register_transform("Shear")
@@ -99,7 +97,7 @@ class Shear:
 
     def __call__(self, points: Points, generator: Generator) -> Points:
         slants = _uniform_up_to(self.amount, generator, points.count, points.dim, points.dim)
-        return _multiply(points, _identities(points) + slants * (1 - np.eye(points.dim)))
+        return points.transformed(points.identities() + slants * (1 - np.eye(points.dim)))
 
 
 @register_transform("Shift")
@@ -115,7 +113,7 @@ class Shift:
 
     def __call__(self, points: Points, generator: Generator) -> Points:
         shifts = _uniform_up_to(self.voxels, generator, points.count, points.dim)
-        return points.moved(points.positions + points.each_point(shifts))
+        return points.transformed(shifts=shifts)
 
 
 @register_transform("Jitter")
@@ -151,7 +149,7 @@ class Flip:
         signs = np.ones((points.count, points.dim))
         for axis in _checked_axes(self.axes, points):
             signs[generator.random(points.count) < self.probability, axis] = -1
-        return points.moved(points.positions * points.each_point(signs))
+        return points.transformed(points.identities() * signs[:, None])
 
 
 @register_transform("DropPoints")
@@ -209,12 +207,8 @@ def _with_strays(points: Points, share: float, generator: Generator) -> Points:
     sample = points.sample[is_stray]
     points.positions[is_stray] = generator.uniform(low[sample], high[sample])
     points.strokes[is_stray] = -1 - np.arange(len(sample))
-    if points.labels is not None:
-        points.labels[is_stray] = -1
-    for target in points.targets.values():
-        if target.per_point:
-            target.values[is_stray] = target.missing
-    return points
+    targets = {n: t.blanked(is_stray) if t.per_point else t for n, t in points.targets.items()}
+    return replace(points, targets=targets)
 
 
 def always_applies(transform: object) -> bool:
@@ -230,17 +224,3 @@ def _checked_axes(axes: Sequence[int], points: Points) -> Sequence[int]:
     if not all(isinstance(axis, int) and 0 <= axis < points.dim for axis in axes):
         raise DataError(f"expected axes from 0 to {points.dim - 1}, got {list(axes)}")
     return axes
-
-
-def _identities(points: Points) -> Array:
-    return np.tile(np.eye(points.dim), (points.count, 1, 1))
-
-
-def _multiply(points: Points, matrices: Array) -> Points:
-    if len(points.sample) < _MANY_POINTS * points.count:
-        return points.moved(np.einsum("pij,pj->pi", points.each_point(matrices), points.positions))
-    # Torch multiplies, since NumPy's threads would go on spinning while the network runs.
-    positions, products = torch.tensor(points.positions), np.empty(points.positions.shape)
-    for rows, matrix in zip(points.slices(), torch.from_numpy(matrices), strict=True):
-        torch.mm(positions[rows].double(), matrix.T, out=torch.from_numpy(products[rows]))
-    return points.moved(products)

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from ..core.errors import DataError
 from ..core.registries import register_transform
 from ..core.samples import Array, Points
+from ..core.targets import LABEL
 from ..reading.features import is_colour, is_intensity, is_of_returns, is_same_field
 
 _GROUPS: dict[str, Callable[[str], bool]] = {
@@ -41,8 +42,10 @@ class MixScenes:
         _check_shares(probability=self.probability)
 
     def __call__(self, points: Points, generator: Generator) -> Points:
-        per_point = [target.per_point for target in points.targets.values()]
-        if not all(per_point) or (points.labels is None and not per_point):
+        targets = dict(points.targets)
+        if len(targets) > 1 and not targets[LABEL].known().any():  # data without classes
+            del targets[LABEL]
+        if not all(target.per_point for target in targets.values()):
             raise DataError("MixScenes needs targets for each point, not for whole samples")
         scenes = np.arange(points.count)
         scenes[1::2] -= generator.random(points.count // 2) < self.probability
@@ -102,13 +105,12 @@ class Tilt:
         _check_shares(probability=self.probability)
 
     def __call__(self, points: Points, generator: Generator) -> Points:
-        moved = points.positions.copy()
-        for rows in _drawn(points, self.probability, generator):
+        matrices = points.identities()
+        for sample in np.flatnonzero(generator.random(points.count) < self.probability):
             uphill = generator.standard_normal(points.dim - 1)
             uphill *= generator.uniform(0, self.slope) / np.linalg.norm(uphill)
-            for axis, slope in enumerate(uphill):
-                moved[rows, -1] += slope * moved[rows, axis]
-        return points.moved(moved)
+            matrices[sample, -1, :-1] = uphill
+        return points.transformed(matrices)
 
 
 @register_transform("Thin")

@@ -1,6 +1,6 @@
 """A batch's active sites, and everything that is cached about them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import torch
@@ -41,6 +41,7 @@ class Sites:
         self._maps_from_origin: dict[Geometry, KernelMap] = {}
         self._other_maps: WeakKeys[Sites, dict[Geometry, KernelMap]] | None = None
         self._sample_map: KernelMap | None = None
+        self._kept: dict[Hashable, Any] = {}  # for layers, by `cached`
 
     @staticmethod
     def of(coords: Tensor, spatial_size: Any = None, batch_size: int | None = None) -> "Sites":
@@ -107,6 +108,10 @@ class Sites:
             return cached[key]
         return cached.setdefault(key, self._reached(geometry, output_padding))
 
+    def cached(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """What `make` gave when this key was first asked for."""
+        return self._kept[key] if key in self._kept else self._keep(key, make)
+
     def forget_derived(self) -> None:
         """Drop the cached coarser and finer sets. Those that a tensor still holds live on."""
         self._coarser, self._finer = {}, {}
@@ -127,6 +132,12 @@ class Sites:
         with outside_inference():
             order = None if order is None else copy(order)
             return Sites(IndexedCoords(copy(coords), order, box), self.grid)
+
+    @eager
+    def _keep(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        # What is made during inference may be saved for a gradient later.
+        with outside_inference(), torch.no_grad():
+            return self._kept.setdefault(key, make())
 
     @eager
     def _maps_to_other(self, coarse: "Sites") -> dict[Geometry, KernelMap]:

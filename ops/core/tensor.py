@@ -1,6 +1,7 @@
 """Features on the active sites of a grid."""
 
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -14,6 +15,8 @@ from .alignment import Parts, add_by_coordinate
 from .coordinates import first_row, require_tensor
 from .sites import Parent, Sites
 from .traced.sites import TracedSites
+
+T = TypeVar("T")
 
 
 class SparseTensor:
@@ -125,6 +128,24 @@ class SparseTensor:
         tensor([[[1., 0., 2.]]])
         """
         return on_sites(_checked(features, self._sites), self._sites, self._parent)
+
+    @eager_unless_planned
+    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Work something out once for these sites, such as an order of them, and share it.
+
+        All tensors on the same sites share the result, and it is freed with them.
+
+        Args:
+            key: names the result. Include your layer's name, and each setting that it depends on.
+            make: computes it from the coordinates alone. It must not hold on to a `SparseTensor`.
+
+        >>> x = SparseTensor(torch.ones(2, 1), torch.tensor([[0, 7], [0, 3]]))
+        >>> order = x.cached("my order", lambda: x.coords[:, 1].argsort())
+        >>> x.with_features(torch.ones(2, 5)).cached("my order", list) is order
+        True
+        """
+        result: T = self._sites.cached(key, make)
+        return result
 
     @eager
     def to(self, *args: Any, **kwargs: Any) -> "SparseTensor":

@@ -33,7 +33,7 @@ def moments(features: Tensor, running: Running | None = None) -> tuple[Tensor, T
     walk = _walk(features.shape, features.dtype, features.device)
     kernels = load(walk.variant, features.device)
     if kernels is None:
-        results = reference.moments(features)
+        results = reference.moments(features.detach())
     else:
         part_sums, results = _for_sums(walk, features)
         updated: tuple[Field, ...] = _NOT_RUNNING

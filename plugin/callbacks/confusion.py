@@ -36,7 +36,7 @@ class Confusion(Callback):
     def __init__(
         self,
         classes: Sequence[str] | None = None,
-        every_n_epochs: int = 1,
+        every_n_epochs: int = 5,
         samples: int = 32,
         folder: str | Path | None = None,
     ) -> None:

@@ -68,7 +68,7 @@ def _draw_scans(trainer: Trainer, module: LightningModule, batch: Any, most: int
 
 def _site_labels(batch: Any, classes: int) -> Array | None:
     """Give each site the class of one of its points, or None if the points have no classes."""
-    inputs, targets, inverse = TargetBatch.of(batch, per_point=True)
+    inputs, targets, inverse = TargetBatch.of(batch)
     values = targets[LABEL].values if LABEL in targets else None
     if values is None or values.is_floating_point() or values.shape != inverse.shape:
         return None

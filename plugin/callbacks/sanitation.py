@@ -86,7 +86,8 @@ def describe_run(trainer: Trainer) -> dict[str, Any]:
     """What a checkpoint says about its network, task and data, as plain values."""
     module = trainer.lightning_module
     task = module if isinstance(module, Task) else None
-    losses = module.loss_terms.parameters() if isinstance(module, Supervised) else ()
+    scorers = (part for part in module.modules() if isinstance(part, Supervised))
+    losses = [parameter for part in scorers for parameter in part.loss_terms.parameters()]
     prefix, network = checkpoints.find_network(module, ignoring=losses)
     encoding = getattr(getattr(trainer, "datamodule", None), "encoding", None)
     # A subclass that is not registered predicts as the nearest base that is, and is not scored.
@@ -100,6 +101,7 @@ def describe_run(trainer: Trainer) -> dict[str, Any]:
             "unregistered_task": None if TASKS.name_of(type(module)) else type(module).__name__,
             "task_settings": None if task is None else task.settings(),
             "decoder": None if task is None else task.saved_decoder(),
+            "heads": None if task is None else task.saved_heads(),
             "classes": class_names(trainer, module) or None,
             "encoding": encoding() if callable(encoding) else None,
             "modules": users_modules(),

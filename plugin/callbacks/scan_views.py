@@ -12,8 +12,7 @@ from torch.utils.data import ConcatDataset
 from sparselight.datamodules import PointBatch, Sample, TargetBatch
 from sparselight.datamodules.batching.loading import Batches
 from sparselight.datamodules.core.samples import Array
-from sparselight.datamodules.scans import ScanData
-from sparselight.datamodules.scans.samples import ScanSamples, ScanTiles
+from sparselight.datamodules.scans.sampler import ScanSamples, ScanTiles
 from sparselight.ops.common.geometry import whole_number
 
 from ..prediction.scans.picture import draw_scan, views_of
@@ -100,9 +99,9 @@ def _as_in_its_file(samples: Any, row: int, points: Array) -> tuple[Array, AxisN
         samples, row = samples.datasets[part], row - [0, *samples.cumulative_sizes][part]
     if isinstance(samples, ScanTiles):
         samples, row = samples.scans, samples.tiles[row][0]
-    if not (isinstance(samples, ScanSamples) and isinstance(samples.data, ScanData)):
+    if not isinstance(samples, ScanSamples):
         return points, PLAIN_AXES
-    return in_own_units(points, samples.data.scales, samples.items[row].entry.facts)
+    return in_own_units(points, samples.store.scales, samples.items[row].entry.facts)
 
 
 def _without_margin(points: Array, truth: Array) -> Array:

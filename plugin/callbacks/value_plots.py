@@ -34,7 +34,7 @@ class ValuePlots(Callback):
     """
 
     def __init__(
-        self, every_n_epochs: int = 1, points: int = 5000, folder: str | Path | None = None
+        self, every_n_epochs: int = 5, points: int = 5000, folder: str | Path | None = None
     ) -> None:
         self.every_n_epochs = whole_number("every_n_epochs", every_n_epochs)
         self.points = whole_number("points", points)

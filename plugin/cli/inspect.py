@@ -61,7 +61,7 @@ def run(words: Sequence[str]) -> int:
             notes.clear()
         data = _make_data(name, root, settings, arguments.project)
         print(f"{sections.printable(str(root))}, read as data={name}")
-        print(sections.files_line(data.files))
+        print(sections.files_line(data.folder.files))
         most = arguments.count("files") or _USUAL_FILES
         remarks, panels, fields = _print_fields(data, root, most)
         classes, refusal = list[str](), None
@@ -69,7 +69,7 @@ def run(words: Sequence[str]) -> int:
             with checking("data"):
                 data.splits  # noqa: B018 (this parses every file)
             panels, classes, remarks = _print_samples(data, root), data.classes, []
-            if not data.targets:
+            if not data.targets.columns:
                 data.check_classes()
         except DataError as error:
             if not panels:
@@ -85,7 +85,7 @@ def run(words: Sequence[str]) -> int:
         write_bytes(picture, draw_samples(panels, classes, data), overwrite=overwrite)
         print(f"\nWrote {picture}")
     if refusal:
-        if classes or data.label or data.targets or any(map(is_label_name, fields)):
+        if classes or data.label or data.targets.columns or any(map(is_label_name, fields)):
             raise DataError(refusal)
         print(f"\n{refusal}")  # data without labels is a fine input for `predict`
     return 0
@@ -144,7 +144,7 @@ def _print_fields(
 ) -> tuple[list[tuple[Path, list[Remark]]], list[Panel], list[str]]:
     """This needs no labels. Gives the readers' remarks, a few panels, and the fields' names."""
     ranges: dict[str, FieldRange] = {}
-    remarks, panels, files = [], [], spread(data.files, most)
+    remarks, panels, files = [], [], spread(data.folder.files, most)
     pictured = spread(files, _SCANS_PICTURED)
     for file in files:
         with suppress(DataError), collecting() as own:  # loading will name a broken file
@@ -155,7 +155,7 @@ def _print_fields(
             if file in pictured and sample is not None:
                 panels.append(unlabelled_panel(data, root, file, cloud, sample))
     if ranges:
-        print(f"\n{sections.field_table(ranges, len(remarks), len(data.files))}")
+        print(f"\n{sections.field_table(ranges, len(remarks), len(data.folder.files))}")
     return remarks, panels, list(ranges)
 
 
@@ -174,7 +174,7 @@ def _print_samples(data: FileData, root: Path) -> list[Panel]:
     first = splits[next(iter(counts))]
     rows = spread(range(len(first)), _SCANS_PICTURED if data.labels_points else _SAMPLES_PICTURED)
     samples, items = [first[row] for row in rows], items_of(data, first)
-    if density := density_of(data.collate_fn(False), samples):
+    if density := density_of(data.batch_maker(), samples):
         size = getattr(data.encoder, "voxel_size", None)
         grid = "On the grid" if size is None else f"In voxels of {size}"
         print(f"\n{sections.density_lines(density, grid)}")

@@ -50,7 +50,13 @@ from sparselight.datamodules.splits.splitting import chosen_samples
 
 from ..prediction import Predictor
 from ..prediction.destinations import Outputs, names_a_file
-from ..prediction.files import predict_batches, predict_files, predict_split, table_target
+from ..prediction.files import (
+    keep_heads_for_one_file,
+    predict_batches,
+    predict_files,
+    predict_split,
+    table_target,
+)
 from ..prediction.scans.delivery import Delivery
 from ..prediction.scans.job import ScanOptions
 from ..prediction.scans.tally import Tally
@@ -90,6 +96,7 @@ def run(words: Sequence[str]) -> int:
         kind = data if isinstance(data, DataKind) else DataKind()
         trust = arguments.flag("trust")
         predictor = Predictor(path, device, trust=trust, votes=kind.votes, data=kind)
+        keep_heads_for_one_file(predictor)
         writes_scans = predictor.per_point and isinstance(data, FileData)
         options = _scan_options(arguments, predictor, writes_scans, ranks)
     if ranks is None or ranks.is_first:
@@ -195,8 +202,8 @@ def _predict(
         if split is not None:
             raise ConfigError("split= is for data that reads no files; input= chooses among files")
         roots = arguments.paths("input") if has_input or data.path is None else [data.path]
-        files = [file for root in roots for file in data.find_files(root)]
-        data.files = files  # for settings that are found from the data
+        files = [file for root in roots for file in data.folder.find_files(root)]
+        data.folder.files = files  # for settings that are found from the data
         places = [*roots, *filter(None, [data.path])]
         folders = [place if place.is_dir() else place.parent for place in places]
         tables = [folder / data.table for folder in folders if data.table]

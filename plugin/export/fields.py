@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from sparselight.datamodules.reading.coding import FeatureCoding
 from sparselight.datamodules.reading.features import (
-    FeatureCoding,
     depends_on_sensor,
     is_of_returns,
     is_same_field,

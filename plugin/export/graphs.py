@@ -1,6 +1,6 @@
 """The modules that are recorded: functions from named tensors to named tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,9 @@ from sparselight.ops.core.tensor import sites_of
 from sparselight.ops.core.traced.checks import checked
 from sparselight.ops.core.traced.keys import row_numbers, true_rows, with_last_row
 
-from ..prediction.decoders import ClassDecoder, Decoder, ValueDecoder
-from .preparation import Preparation
+from ..prediction.decoders import ClassDecoder, Decoder, ValueDecoder, head_key
+from ..prediction.heads import Decoders
+from .preparation import Preparation, Prepared
 
 Outputs = dict[str, Tensor]
 
@@ -32,6 +33,13 @@ class GraphDecoder(Decoder):
 
     decoder: Decoder | None = None
 
+    @property
+    def has_vectors(self) -> bool:
+        return self.decoder is not None and self.decoder.has_vectors
+
+    def turned(self, outputs: Tensor, turn: Callable[[Tensor], Tensor]) -> Tensor:
+        return outputs if self.decoder is None else self.decoder.turned(outputs, turn)
+
     def decode(self, outputs: Tensor) -> Outputs:
         decoded = {} if self.decoder is None else self.decoder.decode(outputs)
         if isinstance(self.decoder, ValueDecoder):
@@ -45,17 +53,19 @@ class Graph(nn.Module):
 
     inputs: Sequence[str]
 
-    def __init__(self, network: nn.Module, decoder: GraphDecoder) -> None:
+    def __init__(self, network: nn.Module, decoders: Decoders) -> None:
         super().__init__()
-        self.network, self.decoder = network, decoder
+        self.network, self.decoders = network, decoders
 
-    def _outputs(self, x: SparseTensor) -> Outputs:
-        y = self.network(x)
-        if not self.decoder.per_point:
-            return self.decoder.decode(y)
-        if sites_of(y) is not sites_of(x):
-            y = sum_pool(y, 1, target=x)  # the same cells, which a layer has found anew
-        return self.decoder.decode(y.features)
+    def _outputs(self, x: SparseTensor) -> Iterator[tuple[str, Tensor, bool]]:
+        """Give each output's name and rows, and whether those are for sites."""
+        outputs = self.decoders.by_head(self.network(x))
+        for head, decoder in self.decoders.each.items():
+            y = outputs[head]
+            if decoder.per_point and sites_of(y) is not sites_of(x):
+                y = sum_pool(y, 1, target=x)  # the same cells, which a layer has found anew
+            for key, rows in decoder.decode(y.features if decoder.per_point else y).items():
+                yield head_key(head, key), rows, decoder.per_point
 
 
 class SiteGraph(Graph):
@@ -63,8 +73,8 @@ class SiteGraph(Graph):
 
     inputs = ("coords", "features")
 
-    def __init__(self, network: nn.Module, decoder: GraphDecoder, shape: InputShape) -> None:
-        super().__init__(network, decoder)
+    def __init__(self, network: nn.Module, decoders: Decoders, shape: InputShape) -> None:
+        super().__init__(network, decoders)
         self.spatial_size = shape.spatial_size
 
     def forward(
@@ -76,35 +86,39 @@ class SiteGraph(Graph):
         if batch_size is not None:
             counted = with_last_row(coords[:, 0], -1).amax(0) + 1
             samples = counted.where(batch_size == UP_TO_LAST_SITE, batch_size).item()
-        return self._outputs(SparseTensor(features, coords, self.spatial_size, samples))
+        x = SparseTensor(features, coords, self.spatial_size, samples)
+        return {name: rows for name, rows, _ in self._outputs(x)}
 
 
 class PointGraph(Graph):
     """From one drawing, shape or scan in the data's own units."""
 
-    def __init__(self, network: nn.Module, decoder: GraphDecoder, preparation: Preparation) -> None:
-        super().__init__(network, decoder)
+    def __init__(self, network: nn.Module, decoders: Decoders, preparation: Preparation) -> None:
+        super().__init__(network, decoders)
         self.preparation, self.inputs = preparation, preparation.inputs
 
     def forward(self, *inputs: Tensor) -> Outputs:
         prepared = self.preparation.prepare(*_of_any_length(inputs, self.inputs))
-        x, point_sites, is_usable, is_seen = prepared
-        outputs = self._outputs(x)
-        if not self.decoder.per_point:
-            if is_seen is None:
-                return outputs
-            all_seen = (~is_seen).long().sum() == 0
-            return {name: rows.where(all_seen, _blank_for(rows)) for name, rows in outputs.items()}
-        # A point that is not usable reads a blank row, which comes after those of the sites.
-        places = (is_usable.long().cumsum(0) - 1).where(is_usable, point_sites.shape[0])
-        blank = point_sites.new_full((1,), x.coords.shape[0])
-        if is_seen is not None:
-            point_sites = point_sites.where(is_seen, blank)
-        sites = torch.cat([point_sites, blank]).index_select(0, places)
-        return {
-            name: with_last_row(rows, _blank_for(rows)).index_select(0, sites)
-            for name, rows in outputs.items()
-        }
+        has_points = any(decoder.per_point for decoder in self.decoders.each.values())
+        sites = _site_of_each_point(prepared) if has_points else None
+        outputs = {}
+        for name, rows, per_point in self._outputs(prepared.x):
+            if per_point and sites is not None:
+                rows = with_last_row(rows, _blank_for(rows)).index_select(0, sites)
+            elif prepared.is_seen is not None:
+                rows = rows.where((~prepared.is_seen).long().sum() == 0, _blank_for(rows))
+            outputs[name] = rows
+        return outputs
+
+
+def _site_of_each_point(prepared: Prepared) -> Tensor:
+    """Give each point its site's row. One without a prediction gets the row after the last."""
+    x, point_sites, is_usable, is_seen = prepared
+    places = (is_usable.long().cumsum(0) - 1).where(is_usable, point_sites.shape[0])
+    blank = point_sites.new_full((1,), x.coords.shape[0])
+    if is_seen is not None:
+        point_sites = point_sites.where(is_seen, blank)
+    return torch.cat([point_sites, blank]).index_select(0, places)
 
 
 def _of_any_length(inputs: Sequence[Tensor], names: Sequence[str]) -> list[Tensor]:

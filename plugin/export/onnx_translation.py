@@ -69,8 +69,7 @@ def _name_lengths(graph: ir.Graph, source: Exportable) -> None:
             if value not in outputs:
                 value.shape = None
     length = "sites" if "coords" in source.graph.inputs else "points"
-    rows = [value for value in graph.inputs if value.name != BATCH_SIZE]
-    for values, name in ((rows, length), (graph.outputs, source.metadata["rows"])):
-        for value in values:
-            others = [side if isinstance(side, int) else None for side in value.shape[1:]]
-            value.shape = ir.Shape([name, *others])
+    named = [(value, length) for value in graph.inputs if value.name != BATCH_SIZE]
+    for value, name in [*named, *zip(graph.outputs, source.output_rows.values(), strict=True)]:
+        others = [side if isinstance(side, int) else None for side in value.shape[1:]]
+        value.shape = ir.Shape([name, *others])

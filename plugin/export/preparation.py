@@ -89,7 +89,7 @@ class _Drawings:
 class _Clouds:
     def __init__(self, data: CloudData, dim: int) -> None:
         self._data, self._dim = data, dim
-        self._fields = Fields(data.coding, data.any_sensor, data.seen_categories, dim)
+        self._fields = Fields(data.coding, data.any_sensor, data.coding.seen, dim)
         self.inputs: Sequence[str] = ("points", "fields") if self._fields.names else ("points",)
 
     def prepare(self, *inputs: Tensor) -> Prepared:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,14 @@ from sparselight.datamodules.scans import ScanData
 from sparselight.ops import SparseTensor
 
 from ..models.storage import Description, rebuild
+from ..models.units import scales_on_grid, voxel_size_of
 from ..nn import Flatten, Sequential, ToDense
+from ..nn.heads import MAIN
 from ..prediction import Predictor
-from ..prediction.decoders import ClassDecoder, Decoder, saved_decoder
+from ..prediction.decoders import ClassDecoder, ValueDecoder
+from ..prediction.heads import Decoders
 from .errors import ExportError, naming_layers
-from .graphs import BATCH_SIZE, Graph, GraphDecoder, PointGraph, SiteGraph
+from .graphs import BATCH_SIZE, Graph, GraphDecoder, Outputs, PointGraph, SiteGraph
 from .preparation import preparation_of
 from .probes import random_sites
 
@@ -38,17 +41,21 @@ class Exportable:
         graph: the module to record.
         metadata: plain values that describe its inputs and outputs.
         example: the inputs to record it on.
-        output_names: in their order.
+        output_rows: each output's name in order, and what its rows are for.
         probe: other inputs.
-        expected: sparselight's own first output for those. The other outputs follow from it.
+        expected: sparselight's own first output of each head for those. The others follow from it.
     """
 
     graph: Graph
     metadata: dict[str, Any]
     example: Inputs
-    output_names: list[str]
+    output_rows: dict[str, str]
     probe: Inputs
-    expected: Tensor
+    expected: dict[str, Tensor]
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self.output_rows)
 
     @property
     def input_names(self) -> list[str]:
@@ -68,7 +75,7 @@ class Exportable:
         except Exception as error:
             cause = " ".join(str(error).split())[:300]
             raise ExportError(f"the exported graph does not run on other sites: {cause}") from error
-        return _error(outputs[self.output_names[0]].detach(), self.expected)
+        return max(_error(outputs[name].detach(), own) for name, own in self.expected.items())
 
 
 def source_of(
@@ -86,49 +93,60 @@ def source_of(
     shape = _input_shape(network, example)
     if _reads_dense_images(description):
         network = Sequential(ToDense(), network)
-    decoder = saved_decoder(description, False, trust)
     generator = np.random.default_rng(0)
     from_zero = any(isinstance(module, ToDense | Flatten) for module in network.modules())
     sites, other_sites = (random_sites(generator, shape, s, from_zero) for s in ([0, 1], [0, 2, 3]))
-    per_site = _gives_sites(network, SparseTensor(sites[1], sites[0], shape.spatial_size))
-
-    outputs = GraphDecoder(per_point=per_site, decoder=decoder)
-    metadata = _metadata(description, decoder, shape)
+    x = SparseTensor(sites[1], sites[0], shape.spatial_size)
+    decoders = _graph_decoders(network, x, Decoders.of_model(description, False, trust))
+    on_grid = decoders.mapped(lambda _, own: _on_grid(own, voxel_size_of(description)))
+    metadata = _metadata(description, decoders, shape, "points" if prepare else "sites")
     if prepare:
-        return _from_points(network, outputs, metadata, _predictor(model, trust), generator)
-    graph = SiteGraph(network, outputs, shape).eval()
+        if on_grid != decoders and voxel_size_of(description) is None:
+            raise ExportError("prepare cannot scale Vectors for an encoder that fits each sample")
+        predictor = _predictor(model, trust)
+        predictor.decoders = decoders
+        return _from_points(network, on_grid, metadata, predictor, generator)
+    graph = SiteGraph(network, on_grid, shape).eval()
     recorded: Inputs = sites
     probe: Inputs = other_sites
-    if with_batch_size and not per_site:
+    if with_batch_size and not all(decoder.per_point for decoder in decoders.each.values()):
         recorded, probe = (*sites, torch.tensor(2)), (*other_sites, torch.tensor(5))
-    results = graph(*probe)
-    metadata["rows"] = "sites" if per_site else "samples"
-    return Exportable(graph, metadata, recorded, list(results), probe, next(iter(results.values())))
+    return _exportable(graph, metadata, recorded, probe, graph(*probe))
 
 
 def _from_points(
     network: nn.Module,
-    outputs: GraphDecoder,
+    decoders: Decoders,
     metadata: dict[str, Any],
     predictor: Predictor,
     generator: np.random.Generator,
 ) -> Exportable:
     preparation = preparation_of(predictor.data, metadata["dim"])
-    graph = PointGraph(network, outputs, preparation).eval()
+    graph = PointGraph(network, decoders, preparation).eval()
     example, probe = preparation.random_inputs(generator), preparation.random_inputs(generator)
-    predictor.decoder = outputs
-    results = predictor(**preparation.predictor_arguments(*probe)).arrays
-    expected = torch.from_numpy(next(iter(results.values())))
-    metadata = metadata | preparation.metadata()
-    metadata["rows"] = "points" if outputs.per_point else "samples"
-    return Exportable(graph, metadata, example, list(results), probe, expected)
+    arrays = predictor(**preparation.predictor_arguments(*probe)).arrays
+    results = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return _exportable(graph, metadata | preparation.metadata(), example, probe, results)
+
+
+def _exportable(
+    graph: Graph, metadata: dict[str, Any], example: Inputs, probe: Inputs, results: Outputs
+) -> Exportable:
+    """`results` are sparselight's own for the probe."""
+    rows, firsts = {}, dict[str, str]()
+    for name in results:
+        head = name.rpartition("/")[0]
+        rows[name] = (metadata["heads"][head] if head else metadata)["rows"]
+        firsts.setdefault(head, name)
+    expected = {name: results[name] for name in firsts.values()}
+    return Exportable(graph, metadata, example, rows, probe, expected)
 
 
 def _opened(model: Model, trust: bool) -> tuple[nn.Module, Description]:
     """A network of our own to change, and what is known of it."""
     if isinstance(model, nn.Module):
         network = copy.deepcopy(model).to("cpu", torch.float32).eval()
-        description = dict.fromkeys(("task", "decoder", "encoding"))
+        description = dict.fromkeys(("task", "task_settings", "decoder", "heads", "encoding"))
         description["classes"] = getattr(model, "classes", None)
     else:
         network, description = rebuild(Path(model).expanduser(), trust)
@@ -153,10 +171,33 @@ def _reads_dense_images(description: Description) -> bool:
     return settings.get("threshold", 0) is None
 
 
-def _gives_sites(network: nn.Module, x: SparseTensor) -> bool:
-    """Whether the network gives a row for each of its input's sites, and not for each sample."""
+def _graph_decoders(network: nn.Module, x: SparseTensor, saved: Decoders) -> Decoders:
+    """Run the network, and give each of its heads a `GraphDecoder` for the rows that it has."""
     with naming_layers(nn.ModuleDict({"network": network})):
-        y = network(x)
+        output = network(x)
+    if isinstance(output, Mapping) and not (saved.others or saved.main_name):
+        first, *others = output  # a bare module does not say which head is a task's own
+        saved = Decoders(saved.main, dict.fromkeys(others), first)
+    decoders = {
+        head: GraphDecoder(per_point=_gives_sites(network, x, y), decoder=saved.each.get(head))
+        for head, y in saved.by_head(output).items()
+    }
+    return Decoders(decoders.pop(MAIN), decoders, saved.main_name)
+
+
+def _on_grid(outputs: Any, voxel_size: Any) -> Any:
+    """Fold the way back from the grid into a decoder of vectors. No graph turns its input."""
+    decoder = outputs.decoder
+    if not outputs.has_vectors:
+        return outputs
+    if not isinstance(decoder, ValueDecoder):
+        raise ExportError(f"cannot export the vectors of {type(decoder).__name__}")
+    scales = scales_on_grid(asdict(decoder), voxel_size)
+    return replace(outputs, decoder=replace(decoder, std=scales, vectors=()))
+
+
+def _gives_sites(network: nn.Module, x: SparseTensor, y: Any) -> bool:
+    """Whether the output `y` has a row for each site of the input, and not for each sample."""
     if isinstance(y, Tensor) and y.shape[:1] == (x.batch_size,):
         return False
     if isinstance(y, SparseTensor) and torch.equal(*(t.coords.unique(dim=0) for t in (x, y))):
@@ -178,11 +219,17 @@ def _predictor(model: Model, trust: bool) -> Predictor:
 
 
 def _metadata(
-    description: Description, decoder: Decoder | None, shape: InputShape
+    description: Description, decoders: Decoders, shape: InputShape, point_rows: str
 ) -> dict[str, Any]:
+    def of_head(outputs: Any) -> dict[str, Any]:
+        rows, decoder = {"rows": point_rows if outputs.per_point else "samples"}, outputs.decoder
+        kind = "classes" if isinstance(decoder, ClassDecoder) else "targets"
+        return rows if decoder is None else rows | {kind: decoder.names}
+
     metadata = {"format_version": FORMAT_VERSION, "task": description["task"], **shape._asdict()}
-    if decoder is not None:
-        metadata["classes" if isinstance(decoder, ClassDecoder) else "targets"] = decoder.names
+    metadata |= of_head(decoders.main)
+    if decoders.others:
+        metadata["heads"] = {name: of_head(own) for name, own in decoders.others.items()}
     if encoding := description["encoding"]:
         metadata["encoding"] = {key: encoding.get(key) for key in ("kind", "settings")}
     return metadata

@@ -80,7 +80,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("state_dict"), dict):
         raise ModelFileError(f"{path} is not a Lightning checkpoint: it has no state_dict")
     check_version(path, checkpoint.get(KEY, {}).get("format_version", 1), FORMAT_VERSION)
-    upgrade_description(checkpoint.get(KEY, {}))
+    if KEY in checkpoint:
+        upgrade_description(checkpoint[KEY])
     return checkpoint
 
 
@@ -134,7 +135,7 @@ def _check_can_average(first: _Source, other: _Source) -> None:
     shapes = [{k: v.shape for k, v in _floats(s.state).items()} for s in (first, other)]
     if any(one != two for one, two in (shapes, both("network"), both("classes"))):
         raise ModelFileError(f"{pair} differ in their network or classes")
-    if len({repr(decoder) for decoder in both("decoder") if decoder}) > 1:
+    if any(len({repr(own) for own in both(key) if own}) > 1 for key in ("decoder", "heads")):
         raise ModelFileError(f"{pair} differ in their targets or scales")
     if all(origins := both("origin")):
         is_related = origins[0] == origins[1]

@@ -18,12 +18,19 @@ from .upgrade import upgrade_description
 
 FORMAT_VERSION = 1
 
-# `network` (the builder's arguments), `task`, `classes` and `encoding`; any may be None. Files of
-# version 1 may lack `task_settings`, `decoder`, `modules` (which registered users' parts) and
-# `unregistered_task` (the name of a task's class that has no registered one).
+# What a file says besides its weights, under these keys. Any value may be None.
 Description = dict[str, Any]
-_OPTIONAL = ("task_settings", "decoder", "modules", "unregistered_task")
-_DESCRIBED = ("network", "task", "classes", "encoding", *_OPTIONAL)
+_DESCRIBED = (
+    "network",  # the builder's arguments
+    "task",
+    "classes",
+    "encoding",
+    "task_settings",
+    "decoder",
+    "heads",  # the decoder of each further head
+    "modules",  # those that registered users' parts
+    "unregistered_task",  # the name of a task's class that has no registered one
+)
 
 
 class ModelFileError(ConfigError):
@@ -39,7 +46,7 @@ def load_model(
 ) -> Any:
     """Rebuild a saved network, in evaluation mode, with its class names as `classes`.
 
-    A regression network gets a last layer that puts its outputs into the targets' units.
+    A network with real targets gets a last layer that puts its outputs into their units.
     `Predictor` also prepares the input and decodes the output.
 
     Args:
@@ -49,9 +56,7 @@ def load_model(
         into: a module to load the weights into, for one that was not built from a spec.
     """
     network, description = rebuild(Path(path), trust, into)
-    decoder = description["decoder"] or {}
-    if decoder.get("mean") is not None and decoder.get("std") is not None:
-        network = with_units(network, decoder["mean"], decoder["std"])
+    network = with_units(network, description)
     vars(network).update(classes=description["classes"])
     return network.to(device).eval()
 
@@ -96,8 +101,10 @@ def read_model(path: Path) -> tuple[dict[str, Tensor], Description]:
             check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
             weights = {key: file.get_tensor(key) for key in file.offset_keys()}
         weights |= {alias: weights[key] for alias, key in json.loads(metadata["tied"]).items()}
-        metadata = dict.fromkeys(_OPTIONAL, "null") | metadata
-        return weights, upgrade_description({key: json.loads(metadata[key]) for key in _DESCRIBED})
+        described = {key: json.loads(metadata[key]) for key in _DESCRIBED if key in metadata}
+        if missing := [key for key in _DESCRIBED if key not in upgrade_description(described)]:
+            raise KeyError(missing[0])
+        return weights, described
     except ModelFileError:
         raise
     except OSError as error:

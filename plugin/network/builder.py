@@ -3,13 +3,14 @@
 import copy
 import inspect
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sparselight.ops.common.geometry import MAX_DIM, PerAxis, per_axis, whole_number
 
 from .. import nn
+from ..nn.heads import HEAD, MAIN
 from ..utils.spelling import unknown
 from ..utils.trust import permit
 from .context import Built, Context, TensorInfo
@@ -30,6 +31,7 @@ def build_network(
     dim: int,
     num_classes: int | None = None,
     spatial_size: PerAxis | None = None,
+    heads: Mapping[str, int] | None = None,
 ) -> nn.Sequential:
     """Build the network that a spec describes; docs/networks.md has the language.
 
@@ -41,6 +43,8 @@ def build_network(
         num_classes: what `$num_classes` reads.
         spatial_size: the input's side, or one for each axis. With it, sizes are checked now, and
             `flatten` works.
+        heads: the width of each further head, which `$num_classes` reads inside it. If the spec has
+            no `heads` step, its step named `head` is built once more for each.
 
     Returns:
         A `sparselight.nn.Sequential`. Its attribute `built_from` records these arguments.
@@ -52,7 +56,7 @@ def build_network(
     >>> build_network(spec, in_channels=3, dim=2)[0].weight.shape
     torch.Size([8, 3, 3, 3])
     """
-    return _build(spec, True, in_channels, dim, num_classes, spatial_size)
+    return _build(spec, True, in_channels, dim, num_classes, spatial_size, heads)
 
 
 def build_untrusted(spec: Any, **shape: Any) -> nn.Sequential:
@@ -67,6 +71,7 @@ def _build(
     dim: int,
     num_classes: int | None,
     spatial_size: PerAxis | None,
+    heads: Mapping[str, int] | None = None,
 ) -> nn.Sequential:
     with located("network"):
         spec = plain_spec(spec)
@@ -81,10 +86,11 @@ def _build(
         parameters["dim"] = dim
         if num_classes is not None:
             parameters["num_classes"] = whole_number("num_classes", num_classes)
+        widths = {name: whole_number(f"heads.{name}", n) for name, n in (heads or {}).items()}
     scope = Scope(Budget())
     scope.network.update({k: Binding(v, scope, info.channels) for k, v in parameters.items()})
-    context = Context("network.layers", scope, info, _StepBuilder(blocks, may_import).build)
-    module = context.build(layers).module
+    context = Context("network.layers", scope, info, _StepBuilder(blocks, may_import).build, widths)
+    module = context.build(_with_heads(layers, widths)).module
     network = module if isinstance(module, nn.Sequential) else nn.Sequential(module)
     if parameters.get("init") is not None:
         with located("network.init"):
@@ -94,9 +100,24 @@ def _build(
         "dim": dim,
         "num_classes": num_classes,
         "spatial_size": size,
+        **({"heads": widths} if widths else {}),
     }
     vars(network).update(built_from={"spec": copy.deepcopy(spec), **shape})
     return network
+
+
+def _with_heads(layers: Any, further: Collection[str]) -> Any:
+    """Repeat the step named `head` for each further head, unless it is a `heads` step already."""
+    if not (further and isinstance(layers, list | tuple)):
+        return layers
+
+    def repeated(step: Any) -> Any:
+        if not isinstance(step, Mapping) or step.get("name") != HEAD or "heads" in step:
+            return step
+        body = {key: value for key, value in step.items() if key != "name"}
+        return {"heads": dict.fromkeys([MAIN, *further], body), "name": HEAD}
+
+    return list(map(repeated, layers))
 
 
 def plain_spec(spec: Any) -> Any:
@@ -270,6 +291,7 @@ def _structure(name: str, written: Any, extra: Mapping[str, Any], context: Conte
     # A mapping holds the arguments by name only if it uses one of their names. Any other is a
     # step, as in `residual: {linear: 8}`, and so the first argument.
     is_by_name = isinstance(written, Mapping) and any(key in names for key in written)
+    is_by_name &= name != "heads"  # whose keys are the user's
     if written is not None and not is_by_name:
         if not names:
             raise ValueError(f"{name} takes no argument, got {written!r}")

@@ -1,6 +1,6 @@
 """Where the builder is in a spec, and what value arrives there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -66,6 +66,7 @@ class Context:
         scope: the parameters that `$name` can read there.
         input: what is known of the value that arrives.
         build_step: builds any step; through it, structures build the steps inside them.
+        head_widths: the width of each of the task's further heads.
         depth: how many steps enclose this one.
     """
 
@@ -73,6 +74,7 @@ class Context:
     scope: Scope
     input: TensorInfo
     build_step: Callable[[Any, "Context"], Built]
+    head_widths: Mapping[str, int]
     depth: int = 0
 
     def child(self, key: str | int, input: TensorInfo | None = None) -> "Context":

@@ -11,7 +11,7 @@ from torch.nn import Module
 from ..nn import OnFeatures, Unflatten
 from ..nn.layer import Layer
 from ..nn.windows import windows_of
-from ..utils.signatures import mistyped
+from ..utils.signatures import mistyped, parameters_of
 from ..utils.spelling import unknown
 from .context import Built, Context, TensorInfo
 from .registry import Factory
@@ -23,6 +23,7 @@ _KINDS = {
     "grid": "a dense grid",
     "vector": "a dense vector",
     "list": "a list of branches, which `join` or `add` makes one",
+    "mapping": "the outputs of `heads`, which must be the last step",
 }
 
 
@@ -53,7 +54,7 @@ def build_layer(name: str, factory: Factory, written: Any, extra: Any, context: 
         extra: more arguments by name, from an `each`.
         context: where the step is.
     """
-    signature = inspect.signature(factory).parameters
+    signature = parameters_of(factory)
     named = {n: p for n, p in signature.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     from_torch = getattr(factory, "__module__", "").startswith("torch.")
     supplied = _supplied(named, context.input, from_torch)

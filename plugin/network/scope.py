@@ -37,6 +37,14 @@ class Scope:
         """This scope with one more parameter, whose value is evaluated already."""
         return replace(self, own={**self.own, name: Binding(Computed(value), self, 0)})
 
+    def with_network_value(self, name: str, value: Any) -> "Scope":
+        """This scope with another value for one of the network's parameters, also inside blocks."""
+        network: dict[str, Binding] = {}
+        root = Scope(self.budget, network)  # so that parameters which read this one follow it
+        network |= {key: binding._replace(scope=root) for key, binding in self.network.items()}
+        network[name] = Binding(Computed(value), root, 0)
+        return replace(self, network=network)
+
     def evaluate(self, written: Any, width: int, reading: tuple[Binding | None, ...] = ()) -> Any:
         """Replace every expression in `written` by its value.
 

@@ -1,7 +1,7 @@
 """Steps that take other steps as their arguments."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,6 +47,23 @@ def add(context: Context, branches: Any = None) -> Built:
 def branches(context: Context, branches: Any) -> Built:
     modules, infos = zip(*_branches(context, branches), strict=True)
     return Built(nn.Branches(*modules), replace(context.input, kind="list", branches=infos))
+
+
+def heads(context: Context, named: Any) -> Built:
+    """Build each head, with `$num_classes` set to its width if the task has given it one."""
+    steps, context = context.resolve_step(named)
+    if not isinstance(steps, Mapping) or not steps:
+        raise ValueError(f"heads gives each name its steps, as in {{kind: [...]}}; got {steps!r}")
+    modules = {}
+    for name, step in steps.items():
+        if not isinstance(name, str) or not name.isidentifier() or hasattr(nn.Heads, name):
+            raise ValueError(f"{name!r} cannot be the name of a head; choose another")
+        own = context.child(name)
+        if name in context.head_widths:
+            scope = own.scope.with_network_value("num_classes", context.head_widths[name])
+            own = replace(own, scope=scope)
+        modules[name] = own.build(step).module
+    return Built(nn.Heads(modules), replace(context.input, kind="mapping", windows=None))
 
 
 def join(context: Context) -> Built:
@@ -132,6 +149,7 @@ STRUCTURES: dict[str, Callable[..., Built]] = {
         concat,
         add,
         branches,
+        heads,
         join,
         union,
         on_features,

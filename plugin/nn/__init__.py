@@ -8,6 +8,7 @@ from .containers import Add, Branches, Concat, Join, Repeat, Residual, Sequentia
 from .conversion import Flatten, FromDense, ToDense, Unflatten
 from .convolution import Conv, ConvTranspose, DepthwiseConv, SubmanifoldConv
 from .dense import DenseAvgPool, DenseConv, DenseConvTranspose, DenseMaxPool
+from .heads import Heads
 from .initialization import initialize
 from .layer import Layer
 from .normalization import (
@@ -66,6 +67,7 @@ __all__ = [
     "GlobalAvgPool",
     "GlobalMaxPool",
     "GroupNorm",
+    "Heads",
     "Identity",
     "Interpolate",
     "Join",

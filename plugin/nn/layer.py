@@ -7,11 +7,13 @@ from torch import Tensor, nn
 
 from sparselight.ops import SparseTensor
 
-from .windows import Window
+from .windows import Window, windows_of
 
 # A SparseTensor, a dense `[batch, channels, *size]` tensor, a dense `[batch, channels]` one,
-# or the list that `Branches` gives.
-Kind = Literal["sparse", "grid", "vector", "list"]
+# the list that `Branches` gives, or the mapping that `Heads` gives.
+Kind = Literal["sparse", "grid", "vector", "list", "mapping"]
+# Plans a module on some sites, and gives those of its output; None if they cannot be known.
+Follow = Callable[[nn.Module, SparseTensor | None], SparseTensor | None]
 # What `lowering.py` may assume of one of our layers.
 Role = Literal[
     "container",  # `_add_steps` describes all that it does
@@ -34,15 +36,15 @@ class Layer(nn.Module):
     A `ValueError` or `TypeError` raised in a call gets the layer's path and class at the start of
     its message.
 
-    A value is of one of four kinds: `"sparse"`, a `SparseTensor`; `"grid"`, a dense
-    `[batch, channels, *size]`; `"vector"`, a dense `[batch, channels]`; or `"list"`, the output of
-    `Branches`.
+    A value is of one of five kinds: `"sparse"`, a `SparseTensor`; `"grid"`, a dense
+    `[batch, channels, *size]`; `"vector"`, a dense `[batch, channels]`; `"list"`, the output of
+    `Branches`; or `"mapping"`, that of `Heads`.
 
     A layer that changes the width has an `out_channels` attribute or argument. One that changes the
     grid's size, itself or through a child, must override `windows`.
 
     Attributes:
-        takes: the kinds of input that the layer accepts. By default all but `"list"`.
+        takes: the kinds of input that the layer accepts. By default the first three.
         gives: the kind of its output. None, the default, means the kind that it took.
 
     >>> import sparselight as sl
@@ -93,6 +95,22 @@ class Layer(nn.Module):
         """
         return []
 
+    def plan_sites(self, x: SparseTensor, follow: Follow) -> SparseTensor | None:
+        """Build ahead of time what the layer needs of its input's sites, for `sparselight.plan`.
+
+        Override it to fill `x.cached`, or to say in which order the children run. By default each
+        child is planned on the sites of `x`, unless `windows` says that the grid changes.
+
+        Args:
+            x: a tensor on the input's sites. Its features mean nothing.
+            follow: `follow(child, x)` plans a child, and gives a tensor on the sites of its output.
+
+        Returns:
+            A tensor on the output's sites, or None if the output is dense or they depend on the
+            features. Planning then stops.
+        """
+        return plan_children(self, x, follow)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             return super().__call__(*args, **kwargs)
@@ -106,6 +124,15 @@ class SparseLayer(Layer):
 
     takes = ("sparse",)
     gives: ClassVar[Kind | None] = "sparse"
+
+
+def plan_children(module: nn.Module, x: SparseTensor, follow: Follow) -> SparseTensor | None:
+    """Plan a module that does not say how. If its grid stays, all that it holds runs on `x`."""
+    if windows_of([module], x.dim) != []:
+        return None
+    for child in module.children():
+        follow(child, x)
+    return x if getattr(module, "gives", None) in (None, "sparse") else None
 
 
 def name_layer(error: Exception, caller: nn.Module) -> None:

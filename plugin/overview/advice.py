@@ -31,7 +31,7 @@ def training_command(
         settings = _suggested_grid(data, settings) | dict(settings)
     words = [f"data={as_override(name)}", f"data.path={as_override(data.path)}"]
     words += (f"data.{key}={as_override(value)}" for key, value in settings.items())
-    if data.targets and not data.classes:
+    if data.targets.columns and not data.classes:
         words.append("task=regression")
     elif data.labels_points:
         words.append("task=segmentation")
@@ -55,7 +55,7 @@ def _suggested_grid(data: FileData, settings: Mapping[str, Any]) -> dict[str, An
     has_own_grid = any(key.startswith("encoder") for key in settings)
     if not has_own_grid and (voxel := _suggested_voxel(sample.points)):
         suggested["encoder.voxel_size"], encoder = voxel, VoxelEncoder(voxel)
-    density = density_of(Collate(encoder), [sample])
+    density = density_of(Collate(encoder).on_grid, [sample])
     sites = density.sites if density else 0
     if "crop_size" not in settings and (crops := _suggested_crops(sample.points, sites)):
         suggested["crop_size"], suggested["crops_per_scan"] = crops

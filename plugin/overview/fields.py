@@ -53,7 +53,7 @@ def read_unlabelled(data: FileData, file: Path) -> tuple[Cloud | None, Any]:
     """All that a file has of points, if it has any, and its first sample."""
     if isinstance(data, CloudData):
         with suppress(DataError):  # a stack of grids is no cloud, though it has samples
-            cloud = data.cloud_at(file)
+            cloud = data.reader.cloud_at(file)
             is_shown = np.isfinite(cloud.points).all(axis=1)
             if (group := find_field(cloud, [data.group or cloud.group or ""])) is not None:
                 is_shown &= group == group[:1]

@@ -29,16 +29,16 @@ def guess_data(root: Path, settings: Mapping[str, Any]) -> tuple[str, dict[str, 
     reading = ("columns", "layout", "exclude", "table", "text_encoding", "train", "val", "test")
     scans = ScanData(root, **{key: settings[key] for key in reading if key in settings})
     clouds, drawings, images = (
-        set(filter(kind.accepts, files)) for kind in (scans, StrokeData(), ImageData())
+        set(filter(kind.finder.accepts, files)) for kind in (scans, StrokeData(), ImageData())
     )
     # A survey may come with several photographs for each scan, and images with a few tables.
     if len(images) > max(len(drawings), 10 * len(clouds - drawings)):
         return "images", {}
     if len(drawings - clouds) > len(clouds - drawings):
         return "strokes", {}
-    first = scans.files[0]
+    first = scans.folder.files[0]
     try:
-        cloud = scans.cloud_at(first)
+        cloud = scans.reader.cloud_at(first)
     except DataError:
         cloud = None
     if first in drawings and (cloud is None or cloud.points.shape[1] == 2):
@@ -56,7 +56,7 @@ def guess_data(root: Path, settings: Mapping[str, Any]) -> tuple[str, dict[str, 
 def _kind_of_cloud(
     scans: CloudData, cloud: Cloud, settings: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any]]:
-    first = scans.files[0]
+    first = scans.folder.files[0]
     group = find_field(cloud, [str(settings.get("group") or "sample")])
     needs = {} if group is None or cloud.group or "group" in settings else {"group": "sample"}
     if group is not None and find_field(cloud, ["element"]) is not None:
@@ -82,7 +82,7 @@ def _varies_within(values: Any, group: Any) -> bool:
 
 def _has_class_folders(data: CloudData) -> bool:
     assert data.path is not None
-    sources = arrange(data.path, data.files, {}, {}, []) if data.path.is_dir() else []
+    sources = arrange(data.path, data.folder.files, {}, {}, []) if data.path.is_dir() else []
     return len({source.folder for source in sources} - {None}) > 1
 
 

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from sparselight.datamodules import Cloud, DataError, FileData, Sample
 from sparselight.datamodules.core.samples import Array, targets_of
 from sparselight.datamodules.core.targets import LABEL
-from sparselight.datamodules.kinds.files import Item
 from sparselight.datamodules.reading.frames import Frame
 from sparselight.datamodules.scans import ScanData
+from sparselight.datamodules.sources.items import Item
 
 from ..prediction.scans.picture_axes import PLAIN_AXES, AxisNames, axis_names, in_own_units
 from ..utils.figures import add_class_legend, as_png, class_colours, height_colours
@@ -50,13 +50,13 @@ def unlabelled_panel(
         return panel_of(data, name, sample)
     frame = Frame()
     with suppress(DataError):  # loading will name a CRS that cannot be understood
-        frame = data._frame_of(file, cloud)
+        frame = data.reader.frame_of(file, cloud)
     points = frame.points(sample.points)
     return Panel(name[-40:], Sample(points[np.isfinite(points).all(axis=1)]), axis_names(frame))
 
 
 def panel_of(data: FileData, name: str, sample: Any, item: Item | None = None) -> Panel:
-    label = (targets_of(sample) or {}).get(LABEL)
+    label = (targets_of(sample)).get(LABEL)
     title = name[-40:]
     if label is not None and not label.per_point and label.values >= 0:
         title += f"\n{printable(data.classes[int(label.values)])[:40]}"
@@ -65,7 +65,7 @@ def panel_of(data: FileData, name: str, sample: Any, item: Item | None = None) -
         return Panel(title, replace(sample, points=points), axes)
     if isinstance(sample, Sample):
         return Panel(title, sample)
-    image = render(data.collate_fn(False)([sample]).inputs)[0]
+    image = render(data.batch_maker()([sample]).inputs)[0]
     return Panel(title, image.permute(1, 2, 0).numpy())
 
 

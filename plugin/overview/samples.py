@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from sparselight.datamodules import FileData, Sample
+from sparselight.datamodules.batching.collating import BatchMaker
 from sparselight.datamodules.core.samples import Array, targets_of
 from sparselight.datamodules.core.targets import LABEL
-from sparselight.datamodules.kinds.files import Item
-from sparselight.datamodules.kinds.kind import Collater
-from sparselight.datamodules.scans.samples import ScanSamples
+from sparselight.datamodules.scans.sampler import ScanSamples
+from sparselight.datamodules.sources.items import Item
 from sparselight.datamodules.splits.splitting import Subset
 from sparselight.ops import SparseTensor
 
@@ -54,7 +54,7 @@ def items_of(data: FileData, samples: Sequence[Any]) -> Sequence[Item]:
     if isinstance(samples, ScanSamples):
         return samples.items
     rows = samples.rows if isinstance(samples, Subset) else ()
-    return [data.items[row] for row in rows]
+    return [data.index.items[row] for row in rows]
 
 
 def count_split(data: FileData, samples: Sequence[Any]) -> SplitCounts:
@@ -62,7 +62,7 @@ def count_split(data: FileData, samples: Sequence[Any]) -> SplitCounts:
     ranges: dict[str, tuple[float, float]] = {}
     for sample in _each(samples):
         points += len(sample.points) if isinstance(sample, Sample) else 0
-        for name, target in (targets_of(sample) or {}).items():
+        for name, target in (targets_of(sample)).items():
             rows = target.as_rows()
             if name == LABEL:
                 labels += np.bincount(rows % len(labels), minlength=len(labels))
@@ -73,16 +73,16 @@ def count_split(data: FileData, samples: Sequence[Any]) -> SplitCounts:
     return SplitCounts(files, len(samples), points, labels, ranges)
 
 
-def density_of(collate: Collater, samples: Sequence[Any]) -> Density | None:
+def density_of(make_batch: BatchMaker, samples: Sequence[Any]) -> Density | None:
     """None for dense images."""
-    sites, points = [], []
+    sites, points, cells = [], [], None
     for sample in samples:
-        inputs = collate([sample]).inputs
+        inputs = make_batch([sample]).inputs
         if not isinstance(inputs, SparseTensor):
             return None
         sites.append(len(inputs.coords))
         points.append(len(sample.points) if isinstance(sample, Sample) else sites[-1])
-    cells = inputs.spatial_size and math.prod(inputs.spatial_size)
+        cells = inputs.spatial_size and math.prod(inputs.spatial_size)
     areas = [covered_area(s.points) for s in samples if isinstance(s, Sample) and np.ndim(s.label)]
     per_area = sum(points) / sum(areas) if sum(areas) > 0 else None
     return Density(float(np.median(points)), float(np.median(sites)), cells or None, per_area)

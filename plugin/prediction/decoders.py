@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sparselight.datamodules.core.samples import Array
 
+from ..nn.heads import MAIN
 from ..utils.constants import constant_like
 from ..utils.registry import F, Registry
 
@@ -33,7 +34,8 @@ class Prediction:
     a category that training never saw.
 
     Attributes:
-        arrays: all that the decoder gave, by name. `prediction[name]` gives one.
+        arrays: all that the decoder gave, by name. `prediction[name]` gives one. Those of a
+            further head are named `HEAD/name`.
 
     >>> Prediction({"labels": np.array([2, 0])}).labels
     array([2, 0])
@@ -43,6 +45,22 @@ class Prediction:
 
     def __getitem__(self, name: str) -> Array:
         return self.arrays[name]
+
+    @property
+    def heads(self) -> dict[str, "Prediction"]:
+        """The prediction of each of the model's further heads, by name."""
+        names = dict.fromkeys(key.partition("/")[0] for key in self.arrays if "/" in key)
+        return {name: self.of_head(name) for name in names}
+
+    def of_head(self, head: str) -> "Prediction":
+        """The arrays of one head alone.
+
+        Args:
+            head: its name, or `main` for the task's own.
+        """
+        keys = {key.rpartition("/")[2]: None for key in self.arrays}
+        named = {key: self.arrays.get(head_key(head, key)) for key in keys}
+        return Prediction({key: array for key, array in named.items() if array is not None})
 
     @property
     def labels(self) -> Any:
@@ -79,6 +97,20 @@ class Decoder:
             outputs: `[rows, width]` from the network, averaged over any votes.
         """
         raise NotImplementedError
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether some outputs are vectors on the grid, which `turned` must take off it."""
+        return False
+
+    def turned(self, outputs: Tensor, turn: Callable[[Tensor], Tensor]) -> Tensor:
+        """The outputs of one vote with their vectors in the data's axes, ready for `decode`.
+
+        Args:
+            outputs: `[rows, width]` from the network.
+            turn: takes `[rows, D]` vectors in voxels to the data's axes and units.
+        """
+        return outputs
 
     def table_columns(self, prediction: Prediction) -> dict[str, Array]:
         """What `predict` writes for samples: `[rows]` for each heading.
@@ -117,11 +149,11 @@ class ClassDecoder(Decoder):
         return {"labels": outputs.argmax(1), "probabilities": outputs.softmax(1)}
 
     def table_columns(self, prediction: Prediction) -> dict[str, Array]:
-        shares = prediction.probabilities
+        probabilities = prediction.probabilities
         return {
             "label": np.array([*self.names, ""], object)[prediction.labels],  # -1 is no label
-            "confidence": shares.max(axis=1),
-            **{f"p_{name}": share for name, share in zip(self.names, shares.T, strict=True)},
+            "confidence": probabilities.max(axis=1),
+            **{f"p_{name}": own for name, own in zip(self.names, probabilities.T, strict=True)},
         }
 
     def point_fields(self, prediction: Prediction) -> dict[str, Array]:
@@ -136,6 +168,8 @@ class ValueDecoder(Decoder):
 
     Attributes:
         mean, std: of each target in the training data. By default 0 and 1.
+        vectors: the `[start, stop]` of the columns of each target that is `Vectors`.
+        gain: about the voxels in a unit of the data. It keeps the outputs for vectors near 1.
 
     >>> ValueDecoder(["mass"], mean=[10.0], std=[2.0]).decode(torch.tensor([[1.5]]))
     {'values': tensor([[13.]], dtype=torch.float64)}
@@ -143,6 +177,18 @@ class ValueDecoder(Decoder):
 
     mean: Sequence[float] | None = None
     std: Sequence[float] | None = None
+    vectors: Sequence[Sequence[int]] = ()
+    gain: float = 1.0
+
+    @property
+    def has_vectors(self) -> bool:
+        return bool(self.vectors)
+
+    def turned(self, outputs: Tensor, turn: Callable[[Tensor], Tensor]) -> Tensor:
+        turned = mean_of_votes([outputs]).clone()
+        for start, stop in self.vectors:
+            turned[:, start:stop] = self.gain * turn(outputs[:, start:stop])
+        return turned
 
     def decode(self, outputs: Tensor) -> dict[str, Tensor]:
         # float32 would lose a small spread around a large mean.
@@ -163,17 +209,9 @@ class ValueDecoder(Decoder):
         return constant_like(like, self.mean or [0]), constant_like(like, self.std or [1])
 
 
-def saved_decoder(description: Mapping[str, Any], labels_points: bool, trust: bool) -> Any:
-    """A model's decoder, or None if it has none, as a VAE has not.
-
-    Older files, and those of a user's own LightningModule, name only their classes.
-    """
-    if description["decoder"]:
-        return DECODERS.build(description["decoder"], trust)
-    if description["task"] == "vae" or not description["classes"]:
-        return None
-    per_point = labels_points or description["task"] == "segmentation"
-    return ClassDecoder(description["classes"], per_point)
+def head_key(head: str, key: str) -> str:
+    """The key in a `Prediction` of one of a head's arrays."""
+    return key if head == MAIN else f"{head}/{key}"
 
 
 def mean_of_votes(votes: Sequence[Tensor]) -> Tensor:

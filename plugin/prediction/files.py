@@ -19,6 +19,15 @@ from .predictor import Predictor
 from .scans.job import ScanOptions, write_scans
 
 
+def keep_heads_for_one_file(predictor: Predictor) -> None:
+    """Stop predicting the heads whose rows, for points or for samples, are not the task's own."""
+    decoders, per_point = predictor.decoders, predictor.per_point
+    if left_out := [name for name, own in decoders.each.items() if own.per_point != per_point]:
+        rows = "sample" if per_point else "point"
+        note(f"Not written, since they have a row for each {rows}: the heads {', '.join(left_out)}")
+    predictor.decoders = decoders.mapped(lambda name, own: None if name in left_out else own)
+
+
 def predict_files(
     predictor: Predictor,
     files: Sequence[Path],
@@ -29,7 +38,9 @@ def predict_files(
     """Give the files that were written. No input is ever replaced."""
     outputs = (outputs or Outputs()).protecting(files)
     if isinstance(predictor.data, FileData):
-        outputs = outputs.protecting(p for file in files for p in predictor.data.companions(file))
+        outputs = outputs.protecting(
+            p for file in files for p in predictor.data.finder.companions(file)
+        )
     if predictor.per_point:
         return write_scans(predictor, files, output, outputs, options or ScanOptions())
     inputs = (predictor.data.input_from_file(file) for file in with_progress(files))
@@ -73,8 +84,7 @@ def _write_table(output: Path, outputs: Outputs, rows: Iterator[Sequence[Any]]) 
 
 
 def _columns(predictor: Predictor, prediction: Prediction, taken: list[str]) -> dict[str, Any]:
-    assert predictor.decoder is not None
-    return renamed_fields(predictor.decoder.table_columns(prediction), taken)
+    return renamed_fields(predictor.decoders.table_columns(prediction), taken)
 
 
 def _rows(

@@ -62,7 +62,7 @@ def _line(data: ScanData, dim: int) -> Any:
     line = CodedSample(
         cells * data.tiling.voxel_size, -1, features, channels=channels, origin=origin
     )
-    return data.collate_fn(False)([line]).inputs
+    return data.batch_maker()([line]).inputs
 
 
 def _windows_on_a_line(network: nn.Module, line: Any) -> list[tuple[int, float]]:

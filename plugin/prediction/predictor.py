@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from sparselight.datamodules import DataError, DataKind, FileData, Sample, TargetBatch
+from sparselight.datamodules.batching.batches import matrices_from_grid, vectors_from_grid
 from sparselight.datamodules.core.samples import Array
 from sparselight.datamodules.encoding import restore_data
 from sparselight.datamodules.kinds.inputs import Input, shape_of
@@ -21,12 +22,14 @@ from sparselight.ops import SparseTensor
 
 from ..models.inference import optimize_for_inference
 from ..models.storage import rebuild
+from ..nn.heads import MAIN
 from ..utils import nested
 from ..utils.errors import ConfigError
 from ..utils.randomness import OwnGenerator
-from .decoders import ClassDecoder, Decoder, Prediction, mean_of_votes, saved_decoder
+from .decoders import ClassDecoder, Decoder, Prediction, head_key, mean_of_votes
+from .heads import Decoders
 from .margins import fit_tiles
-from .outputs import features_before_head, outputs_of_votes
+from .outputs import Views, features_before_head
 
 
 class Predictor:
@@ -49,7 +52,7 @@ class Predictor:
     Attributes:
         network: as it was trained. A regression network's outputs are standardised.
         data: the `DataKind` that prepares the input.
-        decoder: turns outputs into predictions. None for a model that only embeds, such as a VAE.
+        decoders: turn the outputs of all heads into predictions.
     """
 
     def __init__(
@@ -71,10 +74,15 @@ class Predictor:
         elif settings:
             raise ConfigError("give settings, or a DataKind object that has them already")
         self.data: DataKind = data
-        self.decoder: Decoder | None = saved_decoder(description, data.labels_points, trust)
-        self._collates = data.voting_collates(votes)
+        self.decoders = Decoders.of_model(description, data.labels_points, trust)
+        self._makers = data.voting_makers(votes)
         fit_tiles(data, self.network, votes)
         self._built_from = description["network"] or {}
+
+    @property
+    def decoder(self) -> Decoder | None:
+        """That of the task's own head. None for a model that only embeds, such as a VAE."""
+        return self.decoders.main
 
     @property
     def classes(self) -> list[str] | None:
@@ -124,7 +132,8 @@ class Predictor:
         """
         inputs, is_list = self._inputs(input, fields, strokes)
         features = features_before_head(self.network, self.per_point)
-        arrays = [self._placed(rows, given) for given, rows in self._outputs(features, inputs)]
+        outputs = self._outputs(features, Decoders(Decoder(per_point=self.per_point)), inputs)
+        arrays = [_placed(rows[MAIN], given, self.per_point) for given, rows in outputs]
         return arrays if is_list else arrays[0]
 
     def stream(self, inputs: Iterable[Input]) -> Iterator[tuple[Input, Prediction]]:
@@ -133,10 +142,13 @@ class Predictor:
         Args:
             inputs: from `data.input_from_file` and the like.
         """
-        decoder = self._required_decoder()
-        for given, outputs in self._outputs(self._optimized, inputs):
-            decoded = decoder.decode(outputs)
-            arrays = {key: self._placed(rows, given) for key, rows in decoded.items()}
+        decoders = self._required_decoders()
+        for given, outputs in self._outputs(self._optimized, decoders, inputs):
+            arrays = {
+                head_key(head, key): _placed(rows, given, decoder.per_point)
+                for head, decoder in decoders.each.items()
+                for key, rows in decoder.decode(outputs[head]).items()
+            }
             yield given, Prediction(arrays)
 
     def on_batch(self, batch: Any) -> Prediction:
@@ -145,18 +157,18 @@ class Predictor:
         Args:
             batch: as the task took it in training. Its targets are not used.
         """
-        inputs, _, inverse = TargetBatch.of(batch, self.per_point)
-        outputs = self._mean_outputs(self._optimized, inputs, inverse)
-        decoded = self._required_decoder().decode(outputs)
+        decoders, (inputs, targets, inverse) = self._required_decoders(), TargetBatch.of(batch)
+        views = self._views(inputs, inverse, vectors_from_grid(targets))
+        decoded = decoders.decode(_mean_outputs(self._optimized, decoders, views))
         return Prediction({key: rows.numpy() for key, rows in decoded.items()})
 
-    def _required_decoder(self) -> Decoder:
+    def _required_decoders(self) -> Decoders:
         if self.decoder is None:
             raise ConfigError(
                 f"{self.path} is not a classifier or segmenter with class names, and has no "
                 "real targets, so it has nothing to predict"
             )
-        return self.decoder
+        return self.decoders
 
     @cached_property
     def _optimized(self) -> nn.Module:
@@ -176,59 +188,39 @@ class Predictor:
         data = self.data
         if is_path and isinstance(data, FileData) and Path(input).expanduser().is_dir():
             data = copy.copy(data)  # it remembers which files belong together in this folder
-            input, is_list = data.find_files(Path(input).expanduser()), True
+            input, is_list = data.folder.find_files(Path(input).expanduser()), True
         return (_input(data, one, fields or {}) for one in (input if is_list else [input])), is_list
 
     def _outputs(
-        self, network: Callable[[Any], Any], inputs: Iterable[Input]
-    ) -> Iterator[tuple[Input, Tensor]]:
-        """Small files share a batch, and a large one fills several."""
+        self, network: Callable[[Any], Any], decoders: Decoders, inputs: Iterable[Input]
+    ) -> Iterator[tuple[Input, dict[str, Tensor]]]:
+        """Give each input's rows by head. Small files share a batch; a large one fills several."""
         size = self.data.scoring_batch_size
+        needs_points = any(decoder.per_point for decoder in decoders.each.values())
         for waiting in _in_lots(inputs, size):
-            samples = [self._unlabelled(sample) for given in waiting for sample in given.samples]
+            samples = [_unlabelled(own, needs_points) for given in waiting for own in given.samples]
             starts = range(0, len(samples), size)
-            outputs = torch.cat([self._run(network, samples[s : s + size]) for s in starts])
-            counts = [
-                sum(map(_point_count, given.samples)) if self.per_point else len(given.samples)
-                for given in waiting
-            ]
-            if len(outputs) != sum(counts):
-                raise DataError("a transform that always applies must keep every point of a scan")
-            yield from zip(waiting, outputs.split(counts), strict=True)
+            batches = [self._run(network, decoders, samples[s : s + size]) for s in starts]
+            parts = {
+                head: _split(torch.cat([own[head] for own in batches]), waiting, decoder.per_point)
+                for head, decoder in decoders.each.items()
+            }
+            for place, given in enumerate(waiting):
+                yield given, {head: rows[place] for head, rows in parts.items()}
 
-    def _run(self, network: Callable[[Any], Any], samples: list[Any]) -> Tensor:
+    def _run(
+        self, network: Callable[[Any], Any], decoders: Decoders, samples: list[Any]
+    ) -> dict[str, Tensor]:
         with OwnGenerator():
-            batches = [collate(samples) for collate in self._collates]
-        self._check_fit(batches[0].inputs)
-        inverses = [getattr(batch, "inverse", None) for batch in batches]
-        return self._mean_outputs(network, [batch.inputs for batch in batches], inverses)
+            votes = [make(samples) for make in self._makers]
+        self._check_fit(votes[0].inputs)
+        has_vectors = any(decoder.has_vectors for decoder in decoders.each.values())
+        inputs, inverse = [vote.inputs for vote in votes], [vote.inverse for vote in votes]
+        views = self._views(inputs, inverse, matrices_from_grid(votes) if has_vectors else None)
+        return _mean_outputs(network, decoders, views)
 
-    def _mean_outputs(self, network: Callable[[Any], Any], inputs: Any, inverse: Any) -> Tensor:
-        inputs, inverse = nested.cast(
-            [inputs, inverse], torch.float32, self.device, non_blocking=True
-        )
-        with torch.inference_mode():
-            return mean_of_votes(outputs_of_votes(network, inputs, inverse, self.per_point)).cpu()
-
-    def _unlabelled(self, item: Any) -> Any:
-        """An ignored label for each point makes the collate keep each point's site."""
-        label: Any = np.full(_point_count(item), -1) if self.per_point else -1
-        if isinstance(item, Sample):
-            return replace(item, label=label, targets=None)
-        return item[0], label
-
-    def _placed(self, rows: Tensor, given: Input) -> Array:
-        """Rows for points go to those points' places in their cloud."""
-        array: Array = rows.numpy()
-        if len(unseen := unseen_outputs(given.samples, self.per_point)):
-            array = array.copy()
-            array[unseen] = blank_rows(array, 1)
-        if not self.per_point or given.cloud is None or given.rows is None:
-            return array
-        places = np.concatenate(given.rows)
-        whole = blank_rows(array, len(given.cloud.points))
-        whole[places[places >= 0]] = array[places >= 0]
-        return whole
+    def _views(self, *parts: Any) -> Views:
+        return Views(*nested.cast(list(parts), torch.float32, self.device, non_blocking=True))
 
     def _check_fit(self, inputs: SparseTensor | Tensor) -> None:
         found = shape_of(inputs)
@@ -240,8 +232,53 @@ class Predictor:
             )
 
 
+@torch.inference_mode()
+def _mean_outputs(
+    network: Callable[[Any], Any], decoders: Decoders, views: Views
+) -> dict[str, Tensor]:
+    votes = [decoders.by_head(network(x)) for x in views.inputs]
+    return {
+        head: mean_of_votes(
+            views.rows([own[head] for own in votes], decoder.per_point, decoder)
+        ).cpu()
+        for head, decoder in decoders.each.items()
+    }
+
+
+def _unlabelled(item: Any, per_point: bool) -> Any:
+    """Drop a sample's targets. An ignored label for each point makes the batch keep their sites."""
+    label: Any = np.full(_point_count(item), -1) if per_point else -1
+    if isinstance(item, Sample):
+        return replace(item, label=label, targets=None)
+    return item[0], label
+
+
+def _split(outputs: Tensor, inputs: Sequence[Input], per_point: bool) -> Sequence[Tensor]:
+    """Cut the rows of several inputs apart."""
+    counts = [
+        sum(map(_point_count, own.samples)) if per_point else len(own.samples) for own in inputs
+    ]
+    if len(outputs) != sum(counts):
+        raise DataError("a transform that always applies must keep every point of a scan")
+    return list(outputs.split(counts))
+
+
+def _placed(rows: Tensor, given: Input, per_point: bool) -> Array:
+    """Put the rows for points at those points' places in their cloud, and blank the unseen."""
+    array: Array = rows.numpy()
+    if len(unseen := unseen_outputs(given.samples, per_point)):
+        array = array.copy()
+        array[unseen] = blank_rows(array, 1)
+    if not per_point or given.cloud is None or given.rows is None:
+        return array
+    places = np.concatenate(given.rows)
+    whole = blank_rows(array, len(given.cloud.points))
+    whole[places[places >= 0]] = array[places >= 0]
+    return whole
+
+
 def blank_rows(like: Array, count: int) -> Array:
-    """What stands for the points that have no prediction."""
+    """Make the rows of points that have no prediction."""
     blank = np.nan if like.dtype.kind == "f" else 0 if like.dtype.kind in "bu" else -1
     return np.full((count, *like.shape[1:]), blank, like.dtype)
 

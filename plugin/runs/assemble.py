@@ -1,8 +1,7 @@
 """The data, network and task of a config, checked against each other before any training."""
 
-import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import nn
 
 from sparselight.datamodules import DataError, DataKind, FileData
-from sparselight.datamodules.encoding import input_differences
 from sparselight.datamodules.kinds.inputs import shape_of
 from sparselight.datamodules.lightning import DataModule, kind_of
 
@@ -23,14 +21,15 @@ from ..models.plain_state import plain
 from ..models.storage import read_model
 from ..network import build_network
 from ..network.layers import import_target
-from ..nn.torch_modules import is_adapter
-from ..prediction.decoders import DECODERS
+from ..nn.heads import MAIN
 from ..recipe import Recipe
 from ..tasks import DataView, Sums, Task
+from ..tasks.classification import ClassTask
 from ..utils.errors import ConfigError, checking
 from .cluster.ranks import Cluster
 from .config import RunConfig
 from .hydra_adapter import instantiate, prepare
+from .starting import keep_decoders, start_from_model, start_from_weights
 
 
 def make_data(
@@ -40,7 +39,7 @@ def make_data(
 ) -> LightningDataModule:
     """Make and load the config's data. `configure` gets it before anything is read."""
     with cluster.together():
-        data = as_datamodule(instantiate("data", config.data))
+        data = as_datamodule(instantiate("data", _keeping_classes(config)))
         if configure:
             with checking("data"):
                 configure(data)
@@ -59,6 +58,21 @@ def make_data(
     return data
 
 
+def _keeping_classes(config: RunConfig) -> dict[str, Any]:
+    """The data's config. Real targets take the place of classes, unless the task needs those."""
+    data = config.data
+    has_targets = any(data.get(key) for key in ("targets", "vectors", "instance"))
+    if has_targets and data.get("label", "") is None and _is_task(config, ClassTask):
+        return data | {"label": "auto"}
+    return data
+
+
+def _is_task(config: RunConfig, base: type) -> bool:
+    with checking("task"):
+        kind = import_target(config.task["_target_"]) if "_target_" in config.task else None
+    return isinstance(kind, type) and issubclass(kind, base)
+
+
 def as_datamodule(data: object) -> LightningDataModule:
     if isinstance(data, LightningDataModule):
         return data
@@ -71,11 +85,11 @@ def as_datamodule(data: object) -> LightningDataModule:
 
 
 def _prepared() -> None:
-    """A function of this module, since spawned loader workers get the data by pickling."""
+    """Do nothing. It is no lambda, since spawned loader workers get the data by pickling."""
 
 
 def content_digest(data: LightningDataModule) -> str | None:
-    """Of the files that the data reads, which this parses; None for other kinds of data."""
+    """Digest the files that the data reads, which parses them. None for other kinds of data."""
     kind = kind_of(data)
     return kind.content_digest() if kind else None
 
@@ -87,7 +101,7 @@ def encoding_of(data: LightningDataModule) -> Any:
 
 
 def in_models_class_order(config: RunConfig, data: LightningDataModule) -> RunConfig:
-    """A starting model's head serves the same classes, in whichever order they were found."""
+    """Number the classes as the starting model does, if it has the same ones, to keep its head."""
     kind = kind_of(data)
     if not (config.model and isinstance(kind, FileData)) or kind.given_classes:
         return config
@@ -107,28 +121,33 @@ def example_inputs(data: DataView) -> Any:
     return inputs
 
 
-def output_names(config: RunConfig, data: DataView) -> list[str] | None:
-    """What the task wants of the network. A plain LightningModule gets the data's classes."""
+def output_names(config: RunConfig, data: DataView) -> dict[str, list[str] | None]:
+    """Name the outputs that the task wants of each head. A plain LightningModule wants classes."""
     example_inputs(data)
+    if not _is_task(config, Task):
+        return {MAIN: data.classes}
     with checking("task"):
-        kind: Any = import_target(config.task["_target_"]) if "_target_" in config.task else None
-        is_task = isinstance(kind, type) and issubclass(kind, Task)
-        names: list[str] | None = kind.output_names(data, config.task) if is_task else data.classes
-    return names
+        kind: Any = import_target(config.task["_target_"])
+        return {MAIN: kind.output_names(data, config.task), **kind.head_outputs(data, config.task)}
 
 
-def make_network(config: RunConfig, data: DataView, outputs: list[str] | None) -> nn.Module:
+def make_network(
+    config: RunConfig, data: DataView, outputs: Mapping[str, list[str] | None]
+) -> nn.Module:
     shape = shape_of(example_inputs(data))._asdict()
-    return build_network(config.network, **shape, num_classes=len(outputs) if outputs else None)
+    widths = {head: len(names) for head, names in outputs.items() if names}
+    return build_network(config.network, **shape, num_classes=widths.pop(MAIN, None), heads=widths)
 
 
 def make_task(config: RunConfig, datamodule: LightningDataModule) -> LightningModule:
     data = DataView(datamodule)
     outputs = output_names(config, data)
-    network = make_network(config, data, outputs)
-    kept_decoder = _start_from_model(network, config, data, outputs) if config.model else None
+    network, kept_decoders = make_network(config, data, outputs), {}
+    if config.model:
+        encoding = encoding_of(datamodule)
+        kept_decoders = start_from_model(network, Path(config.model), encoding, outputs)
     if config.weights:
-        _start_from_weights(network, config.weights, config.trust)
+        start_from_weights(network, config.weights, config.trust)
     if start := config.model or config.weights:
         mark_start(network, Path(start))
     optimizer = prepare("optimizer", config.optimizer)
@@ -146,65 +165,17 @@ def make_task(config: RunConfig, datamodule: LightningDataModule) -> LightningMo
         task.use_recipe(config.recipe)
     with checking("the network does not fit the data or task"):
         task.adapt_once(data)
-        _keep_decoder(task, kept_decoder)
+        keep_decoders(task, kept_decoders)
         _try_step(task, data.example)
     task.train()
     return task
 
 
 def _try_step(task: Task, batch: Any) -> None:
-    """So that a loss or a metric that does not fit is told now, and not after an epoch."""
+    """Run one step, so that a loss or a metric that does not fit is told before any training."""
     sums = Sums()
     with torch.no_grad(), torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # such as a metric's, that one batch lacks a class
         task.eval().step(batch, sums)
         if sums.metrics:
             task.scores(sums.pop_totals())
-
-
-def _keep_decoder(task: Task, saved: dict[str, Any] | None) -> None:
-    """A head that is kept goes with the scale that it was trained to."""
-    own = task.output_decoder
-    if saved and own is not None and saved["type"] == DECODERS.name_of(type(own)):
-        task.output_decoder = DECODERS.build(saved | {"per_point": own.per_point})
-
-
-def _start_from_model(
-    network: nn.Module, config: RunConfig, data: DataView, outputs: list[str] | None
-) -> dict[str, Any] | None:
-    """Load what fits. Gives the model's decoder if its head serves the same outputs."""
-    saved, description = read_model(Path(str(config.model)))
-    log = logging.getLogger("sparselight")
-    if differences := input_differences(description["encoding"], encoding_of(data.datamodule)):
-        log.warning(f"{config.model} was trained on other input: {'; '.join(differences)}")
-    own, decoder = network.state_dict(), description["decoder"] or {}
-    if outputs and outputs != (decoder.get("names") or description["classes"]):
-        # Find the head by building the network with one more output: its weights are those whose
-        # shape changes.
-        with torch.random.fork_rng(devices=[]):
-            wider = make_network(config, data, [*outputs, "one more"]).state_dict()
-        saved = {k: v for k, v in saved.items() if k in own and own[k].shape == wider[k].shape}
-        decoder = {}
-    fitting = {k: v for k, v in saved.items() if k in own and own[k].shape == v.shape}
-    if not fitting.keys() & dict(network.named_parameters()).keys():
-        raise ConfigError(f"model: no weight of {config.model} fits the network")
-    fresh = network.load_state_dict(fitting, strict=False).missing_keys
-    _tell_fresh(fresh, str(config.model))
-    return decoder or None
-
-
-def _start_from_weights(network: nn.Module, path: str, trust: bool) -> None:
-    """The spec does not name this file, so that a saved model does not need it."""
-    adapters: list[Any] = list(filter(is_adapter, network.modules()))
-    if len(adapters) != 1:
-        raise ConfigError(
-            "weights is for a network with one Adapter, as network=compat; "
-            "a model of ours is given as model="
-        )
-    _tell_fresh(adapters[0].load_weights(path, trust=trust), path)
-
-
-def _tell_fresh(keys: list[str], source: str) -> None:
-    if layers := ", ".join(dict.fromkeys(key.rpartition(".")[0] for key in keys)):
-        log = logging.getLogger("sparselight")
-        log.warning(f"These layers start afresh, not from {source}: {layers}")

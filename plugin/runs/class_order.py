@@ -12,9 +12,7 @@ from sparselight.datamodules.core.targets import LABEL
 from ..utils.errors import ConfigError
 
 
-def in_models_order(
-    loader: Any, classes: Sequence[str] | None, models: Sequence[str], per_point: bool
-) -> Any:
+def in_models_order(loader: Any, classes: Sequence[str] | None, models: Sequence[str]) -> Any:
     """Give a loader whose labels number the model's classes, matched by their names.
 
     Classes that are only numbered, on either side, are matched by their numbers.
@@ -28,7 +26,7 @@ def in_models_order(
             f"the data has the class {strangers[0]!r}, which is not among the model's "
             f"{', '.join(models)[:200]}"
         )
-    return _Renumbered(loader, [models.index(name) for name in classes], per_point)
+    return _Renumbered(loader, [models.index(name) for name in classes])
 
 
 def _are_numbers(names: Sequence[str]) -> bool:
@@ -39,12 +37,11 @@ def _are_numbers(names: Sequence[str]) -> bool:
 class _Renumbered:
     loader: Any
     numbers: list[int]
-    per_point: bool
 
     def __iter__(self) -> Iterator[TargetBatch]:
         numbers = torch.tensor([*self.numbers, -1])  # the last serves the label -1
         for given in self.loader:
-            batch = TargetBatch.of(given, self.per_point)
+            batch = TargetBatch.of(given)
             label = batch.targets[LABEL]
             if label.values.numel() and label.values.max() >= len(self.numbers):
                 raise ConfigError(f"a label is not among the data's {len(self.numbers)} classes")

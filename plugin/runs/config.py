@@ -11,7 +11,7 @@ from ..utils.errors import ConfigError
 from ..utils.signatures import checked_arguments
 from ..utils.spelling import unknown
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A `_target_` with its arguments. That class's signature is the schema.
 Node = dict[str, Any]

@@ -18,7 +18,7 @@ class LengthReport(Callback):
         if not trainer.is_global_zero or getattr(trainer, "fast_dev_run", False):
             return
         data = kind_of(getattr(trainer, "datamodule", None))
-        if isinstance(data, ScanData) and (found := data.found_settings()):
+        if isinstance(data, ScanData) and (found := data.resolved.found):
             words = [f"data.{k}={json.dumps(v, separators=(',', ':'))}" for k, v in found.items()]
             length = f". Training takes {steps:,} steps" if math.isfinite(steps) else ""
             log.warning(f"Chosen from the data: {' '.join(words)}{length}".replace('"', ""))

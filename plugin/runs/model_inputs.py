@@ -28,7 +28,8 @@ _GOES_WITH = (
     *((key, "any_sensor") for key in ("feature_mean", "feature_std")),
     ("label_map", "label"),
 )
-_NOT_INPUT = {"_target_", "path", "cache_dir", "dataset", "table", "key", "targets", "exclude"}
+_TARGETS = {"targets", "vectors", "instance"}
+_NOT_INPUT = {"_target_", "path", "cache_dir", "dataset", "table", "key", "exclude", *_TARGETS}
 _PARTS = {"encoder", "transforms"}
 
 

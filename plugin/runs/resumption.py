@@ -18,6 +18,7 @@ from sparselight.datamodules.lightning import kind_of
 from sparselight.datamodules.reading.frames import Frame
 from sparselight.datamodules.scans import ScanData
 from sparselight.datamodules.sources.folder_structure import SPLITS
+from sparselight.datamodules.sources.splitter import Splitter
 from sparselight.datamodules.splits.division import for_training
 from sparselight.datamodules.splits.record import SplitRecord
 from sparselight.datamodules.stored_splits import DRAWN_BY, divided_as_then, is_without_record
@@ -76,9 +77,6 @@ class Resumption:
         ]
         # A setting that is newer than the run's config has the value that its upgrade gave.
         open_keys += {"pixel_range"} & (recorded.keys() - data.keys())
-        if "data_digest" not in self.note and {"feature_mean", "feature_std"} & set(open_keys):
-            # Runs of that age used neither of the two unless both were given.
-            open_keys += ["feature_mean", "feature_std"]
         if (data.get("features") or None) != (recorded.get("features") or None):
             open_keys = []  # they would not fit, and `check_data` names the change
         pinned = {key: recorded[key] for key in open_keys if recorded.get(key) is not None}
@@ -97,12 +95,12 @@ class Resumption:
             digest = then and then.content_digest()
             if then is None or self.note.get("data_digest", digest) != digest:
                 self._refuse(_other_files(config))
-            record = then.split_record
+            record = then.splitter.record
         elif encoding and encoding.get("samples"):
             record = SplitRecord.from_plain(encoding["samples"])
         if record:
             rule = partial(for_training, record, is_same_run=not self._has_other_splits(config))
-            kind.divide_by(rule, record, keep_files=not self._has_other_splits(config))
+            kind.splitter = Splitter(rule, record, keep_files=not self._has_other_splits(config))
 
     def check_data(self, config: RunConfig, data: LightningDataModule) -> None:
         before, now = self.note.get("classes"), DataView(data).classes
@@ -115,11 +113,13 @@ class Resumption:
             self._refuse("; ".join(differences))
 
         if isinstance(kind, ScanData) and "crs" not in self._recorded_settings:
-            is_turned = any(not Frame.from_json(e.facts["frame"]).is_plain for _, e in kind.entries)
+            is_turned = any(
+                not Frame.from_json(e.facts["frame"]).is_plain for _, e in kind.index.entries
+            )
             if is_turned:
                 self._refuse("it has learned coordinates as they are written; add data.crs=false")
 
-        has_record = isinstance(kind, FileData) and kind.split_record is not None
+        has_record = isinstance(kind, FileData) and kind.splitter.record is not None
         has_moved = _real_path(config) != _real_path(self.earlier)
         if self._has_other_splits(config) and not has_record:
             self._refuse("other splits could score it on samples that it has trained on")

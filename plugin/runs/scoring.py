@@ -14,6 +14,7 @@ from torch import nn
 from sparselight.datamodules import DataKind, FileData
 from sparselight.datamodules.batching.loading import pinned_for
 from sparselight.datamodules.sources.folder_structure import SPLITS
+from sparselight.datamodules.sources.splitter import Splitter
 from sparselight.datamodules.splits.division import for_scoring
 from sparselight.datamodules.splits.record import SplitRecord
 from sparselight.datamodules.splits.splitting import chosen_samples
@@ -26,7 +27,8 @@ from sparselight.datamodules.stored_splits import (
 
 from ..callbacks import Confusion, ValuePlots
 from ..models.storage import Description, rebuild
-from ..prediction.decoders import ClassDecoder, Decoder, saved_decoder
+from ..prediction.decoders import ClassDecoder, Decoder
+from ..prediction.heads import Decoders
 from ..prediction.margins import fit_tiles
 from ..tasks import Autoencoding, Classification, DataView, Segmentation, Task
 from ..tasks.losses import is_registered_loss
@@ -90,16 +92,16 @@ def evaluate(
         scored = _samples(data, split, may_be_trained_on) if is_ours else _loader(datamodule, split)
     for file in files.split_results(output, scored.name) if output else ():
         check_output(file, overwrite)
-    decoder = saved_decoder(description, is_ours and data.labels_points, trust)
-    task, unscored = _saved_task(network, description, datamodule, decoder, trust)
+    decoders = Decoders.of_model(description, is_ours and data.labels_points, trust)
+    task, unscored = _saved_task(network, description, datamodule, decoders, trust)
     with checking("the model does not fit the data"):
         if not any(has_targets(task, datamodule, name) for name in scored.splits):
             which = scored.words.partition(":")[0]
             raise ConfigError(f"every label of {which} is ignored, so there is nothing to score")
     loader = pinned_for(torch.device(device), scored.loader) if is_ours else scored.loader
-    if isinstance(decoder, ClassDecoder):
+    if isinstance(decoder := decoders.main, ClassDecoder):
         classes = DataView(datamodule).classes
-        loader = in_models_order(loader, classes, decoder.names, decoder.per_point)
+        loader = in_models_order(loader, classes, decoder.names)
     with tempfile.TemporaryDirectory() as scratch:
         metrics = {
             f"{scored.name}/{key.removeprefix('test/')}": value
@@ -113,7 +115,7 @@ def evaluate(
 
 
 def _keep_results(scratch: Path, output: Path, name: str, overwrite: bool) -> None:
-    """Lightning's test loop has named the tables and plots after the test."""
+    """Copy the tables and plots, which Lightning's test loop has named after the test."""
     pairs = zip(
         files.split_results(scratch, "test"), files.split_results(output, name), strict=True
     )
@@ -123,7 +125,7 @@ def _keep_results(scratch: Path, output: Path, name: str, overwrite: bool) -> No
 
 
 def _check_task_is_known(description: Description) -> None:
-    """A plain LightningModule has no settings, and its outputs are logits of its classes."""
+    """Refuse an unregistered task. A plain LightningModule passes: its outputs are logits."""
     if (name := description["unregistered_task"]) and description["task_settings"] is not None:
         raise ConfigError(
             f"the model's task {name} was not registered, so it cannot be scored as in training. "
@@ -140,19 +142,19 @@ def _with_models_splits(description: Description, make_data: MakeData) -> tuple[
     if not isinstance(data, FileData):
         return (make_data(**drawn) if drawn and "fingerprint" not in saved else data), True
     # A user's own `load` may draw without a record, so only the model's own files are drawn from.
-    has_same_files = saved.get("fingerprint") == data.fingerprint
+    has_same_files = saved.get("fingerprint") == data.folder.fingerprint
     if not has_same_files:
         drawn = {"val_fraction": 0, "test_fraction": 0, "folds": None, "fold": None}
     record = recorded_splits(data, encoding, classes)
     if record is None and is_without_record(encoding):
         _warn(_NO_RECORD)
     data = make_data(classes=classes, published_splits=named_splits(encoding), **drawn)
-    data.divide_by(partial(for_scoring, record or SplitRecord()))
+    data.splitter = Splitter(partial(for_scoring, record or SplitRecord()))
     return data, has_same_files or record is not None
 
 
 def _samples(data: DataKind, split: str | None, may_be_trained_on: bool) -> _Scored:
-    """By default the test split, or else the validation split, and never what was trained on."""
+    """Choose what to score: by default the test split, or else validation, and never training."""
     train, val, test, _ = data.splits
     if split is None and not (len(val) or len(test)) and may_be_trained_on:
         raise ConfigError(
@@ -172,7 +174,7 @@ def _samples(data: DataKind, split: str | None, may_be_trained_on: bool) -> _Sco
 
 
 def _loader(data: LightningDataModule, split: str | None) -> _Scored:
-    """Of a user's own datamodule."""
+    """Choose what to score of a user's own datamodule."""
     split = split or "test"
     if split == "all" or not has_split(data, split):
         raise ConfigError(f"the data has no {split} split; split= chooses train, val or test")
@@ -183,37 +185,47 @@ def _saved_task(
     network: nn.Module,
     description: Description,
     data: LightningDataModule,
-    decoder: Decoder | None,
+    decoders: Decoders,
     trust: bool,
 ) -> tuple[Task, list[str]]:
-    """The task, and the names of those of its scores that would not be the model's own."""
+    """Make the model's task, and name those of its scores that would not be the model's own."""
+    decoder = decoders.main
     kind, classes = _task_class(description, decoder, trust), DataView(data).classes
     if isinstance(decoder, ClassDecoder):
         classes = list(decoder.names)
     if description["task_settings"] is None and kind is Autoencoding:
         _warn("The model does not say how its loss was weighted, so the default weights are used")
 
-    # A user's subclass may have saved settings of its own.
-    settings, unscored = accepted(kind, **description["task_settings"] or {}), []
-    if not is_registered_loss(settings.get("loss"), trust):
-        _warn(
-            "The model's loss is code that is not at hand, so its objective is left out" + _ADVICE
-        )
-        settings["loss"], unscored = None, ["test/objective"]
+    saved = dict(description["task_settings"] or {})
+    unscored = [] if _drop_absent_code(saved, trust) else ["test/objective"]
+    for name, head in (saved.get("heads") or {}).items():
+        TASKS.get(head.get("type"), may_import=trust)  # so that the task does not import it unasked
+        if not _drop_absent_code(head, trust):
+            unscored += ["test/objective", f"test/{name}/objective"]
+    with checking("the model's task"):
+        # A user's subclass may have saved settings of its own.
+        task = kind(network, **accepted(kind, **saved | {"classes": classes}))
+    task.output_decoder = decoder or task.output_decoder
+    for name, head in task.heads.items():
+        head.output_decoder = decoders.others.get(name) or head.output_decoder
+    return task, unscored
+
+
+def _drop_absent_code(settings: dict[str, Any], trust: bool) -> bool:
+    """Remove the loss and the metrics that cannot be made here. False if the loss is among them."""
     for name, entry in list((settings.get("metrics") or {}).items()):
         if not (is_plain(entry) or (trust and isinstance(entry, dict))):
             _warn(f"The metric {name} is code that is not at hand, so it is left out" + _ADVICE)
             del settings["metrics"][name]
-    with checking("the model's task"):
-        task = kind(network, **accepted(kind, classes=classes), **settings)
-    task.output_decoder = decoder or task.output_decoder
-    return task, unscored
+    if is_registered_loss(settings.get("loss"), trust):
+        return True
+    _warn("The model's loss is code that is not at hand, so its objective is left out" + _ADVICE)
+    settings["loss"] = None
+    return False
 
 
 def _task_class(description: Description, decoder: Decoder | None, trust: bool) -> type[Task]:
-    name = description["task"]
-    # Older files have whatever name a user's class gave itself.
-    if name in TASKS.entries or (name and description["modules"] is not None):
+    if name := description["task"]:
         kind: type[Task] = TASKS.get(name, may_import=trust)
         return kind
     if decoder is None or isinstance(decoder, ClassDecoder):

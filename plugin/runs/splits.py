@@ -10,6 +10,7 @@ from pytorch_lightning.utilities.model_helpers import is_overridden
 
 from sparselight.datamodules import Classes, DataError, FileData
 from sparselight.datamodules.lightning import kind_of
+from sparselight.datamodules.sources.splitter import Splitter
 from sparselight.datamodules.splits.division import for_training
 from sparselight.datamodules.stored_splits import recorded_splits
 from sparselight.ops import SparseTensor
@@ -33,7 +34,7 @@ def keep_models_splits(config: RunConfig, data: LightningDataModule) -> None:
     if config.model and isinstance(kind, FileData):
         description = read_model(Path(config.model))[1]
         if record := recorded_splits(kind, description["encoding"], description["classes"]):
-            kind.divide_by(partial(for_training, record), record)
+            kind.splitter = Splitter(partial(for_training, record), record)
 
 
 def has_split(data: LightningDataModule, split: str) -> bool:
@@ -75,7 +76,7 @@ def check_inputs(data: LightningDataModule) -> None:
 def _check_targets_vary(task: Supervised, data: LightningDataModule) -> None:
     """Refuse one class, or one value of every target. It stops at the second that it meets."""
     low = high = np.array(np.nan)
-    for part in DataView(data).targets("train", getattr(task, "per_point", False)):
+    for part in DataView(data).targets("train"):
         target = task.target_in(part)
         if isinstance(target, Classes) and (kind := kind_of(data)) and kind.classes:
             kind.check_classes()
@@ -97,5 +98,5 @@ def has_targets(task: LightningModule, data: LightningDataModule, split: str) ->
     """It stops at the first target that counts. A user's own step may have no use for any."""
     if not (isinstance(task, Task) and _has_our_step(task)):
         return True
-    parts = DataView(data).targets(split, getattr(task, "per_point", False))
+    parts = DataView(data).targets(split)
     return any(map(task.learns_from, parts))

@@ -7,8 +7,9 @@ the user had taken out is no such key; each record lists those under `without`.
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -20,29 +21,6 @@ from .records import read_record
 Key = tuple[str, ...]
 
 _ORDER_MATTERS = {("data", "transforms"), ("data", "label_map")}
-# Records without `without` were written when the packaged sections had these names in them.
-_FIRST_NAMES = {
-    "callbacks": "best confusion count distribution enable_version_counter every_n_epochs filename "
-    "fixed guard half last learning_rate levels mode monitor noise progress refresh_rate samples "
-    "sanitation save_on_train_epoch_end seed",
-    "data": "amount axes batch_size building cache_dir channels classes columns crop_size "
-    "crops_per_scan dataset degrees encoder extent feature_mean feature_std features flip ground "
-    "invert jitter label label_map max_sites num_workers path per_axis rotate scale shear shift "
-    "size split_seed stretch surface_points test test_fraction threshold train transforms val "
-    "val_fraction vegetation votes voxel_size voxels",
-    "inspect": "compare counters timers",
-    "logger": "default_hp_metric name version",
-    "network": "act block compression conv depth depths down dropout extras final_pool first "
-    "first_stride growth head_kernel head_width hidden init kernel_size latent levels lrn_size "
-    "norm padding pool pool_size pool_stride preactivation stage stem_width up width widths",
-    "optimizer": "lr momentum nesterov weight_decay",
-    "scheduler": "cycle_momentum eta_min gamma max_lr pct_start",
-    "task": "beta class_weights feature_weight label_smoothing site_weight",
-    "trainer": "accelerator accumulate_grad_batches check_val_every_n_epoch devices "
-    "enable_model_summary enable_progress_bar fast_dev_run gradient_clip_val limit_test_batches "
-    "limit_train_batches limit_val_batches log_every_n_steps max_epochs max_steps "
-    "num_sanity_val_steps precision",
-}
 
 
 def short(value: str) -> str:
@@ -84,20 +62,16 @@ def _is_older_form(folder: Path, record: Mapping[str, Any], config: RunConfig) -
     if not _is_part_of(then, now):
         return False
     defaults = _packaged_defaults(config)
-    was_default = _default_keys_of(record)
     return all(
         key[-1] in (value_at(defaults, key[:-1]) or {})
         and value_at(defaults, key) == value_at(now, key)
-        and not was_default(key)
+        and not _was_taken_out(key, record)
         for key in _extra_keys(now, then)
     )
 
 
-def _default_keys_of(record: Mapping[str, Any]) -> Callable[[Key], bool]:
-    """Of the keys that a trial lacks, which the packaged files had already in its time."""
-    if "without" in record:
-        return lambda key: ".".join(map(str, key)) in record["without"]
-    return lambda key: key[-1] in ["_target_", *_FIRST_NAMES.get(key[0], "").split()]
+def _was_taken_out(key: Key, record: Mapping[str, Any]) -> bool:
+    return any(fnmatchcase(".".join(map(str, key)), pattern) for pattern in record["without"])
 
 
 def _is_part_of(part: Any, whole: Any, key: Key = ()) -> bool:

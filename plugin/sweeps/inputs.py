@@ -78,5 +78,5 @@ class CurrentInputs:
 def _read_digests(config: RunConfig) -> Digests:
     import_user_code(config.imports, config.project)
     data: Any = kind_of(as_datamodule(instantiate("data", config.data)))
-    older = {"fingerprint": data.fingerprint} if isinstance(data, FileData) else {}
+    older = {"fingerprint": data.folder.fingerprint} if isinstance(data, FileData) else {}
     return data_digests(data) | older

@@ -1,7 +1,7 @@
 """One class for each sample."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -35,17 +35,18 @@ class ClassTask(Supervised):
     """
 
     default_loss = "cross_entropy"
+    per_point: ClassVar[bool] = False
 
     def __init__(
         self,
         network: nn.Module,
-        *arguments: Any,
+        *,
         label_smoothing: float = 0.0,
         class_weights: Sequence[float] | str | None = None,
         target: str = LABEL,
         **options: Any,
     ) -> None:
-        super().__init__(network, *arguments, **options)
+        super().__init__(network, **options)
         if not 0 <= label_smoothing < 1:
             raise ValueError(f"label_smoothing must be from 0 to below 1, got {label_smoothing}")
         if isinstance(class_weights, str) and class_weights != "balanced":
@@ -57,6 +58,10 @@ class ClassTask(Supervised):
         self._use_weights(None if isinstance(class_weights, str) else class_weights)
         if self.classes:
             self.output_decoder = ClassDecoder(self.classes, self.per_point)
+
+    @classmethod
+    def output_names(cls, data: DataView, arguments: Mapping[str, Any]) -> list[str] | None:
+        return list(arguments.get("classes") or ()) or data.classes
 
     def own_metrics(self, classes: int) -> dict[str, Metric]:
         """The torchmetrics that the task always logs.
@@ -72,7 +77,7 @@ class ClassTask(Supervised):
             self.output_decoder = ClassDecoder(classes, self.per_point)
         if classes and self._awaits_balance:
             counts = np.zeros(len(classes))
-            for targets in data.targets("train", self.per_point):
+            for targets in data.targets("train"):
                 labels = self.target_in(targets).values
                 np.add.at(counts, labels[(labels >= 0) & (labels < len(counts))], 1)
             # A class that training lacks gets the weight 0.
@@ -95,42 +100,29 @@ class ClassTask(Supervised):
         return target
 
     def score_outputs(self, outputs: Tensor, target: Target, sums: Sums) -> dict[str, Tensor]:
-        return self.cross_entropy(outputs, target.values, sums)
-
-    def cross_entropy(self, logits: Tensor, targets: Tensor, sums: Sums) -> dict[str, Tensor]:
-        """Score logits. Returns the `loss` to minimise, with the `logits` and the `targets`.
-
-        Args:
-            logits: `[rows, classes]`.
-            targets: `[rows]`.
-            sums: the split's.
-        """
-        logits, classes = mean_of_votes([logits]), logits.shape[1]
+        logits, targets, classes = mean_of_votes([outputs]), target.values, outputs.shape[1]
         if self._awaits_balance:
             raise ValueError("class_weights=balanced needs a datamodule that has classes")
         if self.classes is not None and len(self.classes) != classes:
             raise ValueError(f"there are {len(self.classes)} classes, but {classes} logits")
-        # By default the loss that is logged is also what is minimised, and is worked out once.
-        has_own_objective = type(self).objective is not Supervised.objective
-        minimises_plain = self.loss_terms.is_plain_cross_entropy and not has_own_objective
-        scored = logits if minimises_plain else logits.detach()
         try:
-            plain = functional.cross_entropy(scored, targets, ignore_index=IGNORED, reduction="sum")
+            plain = functional.cross_entropy(
+                logits.detach(), targets, ignore_index=IGNORED, reduction="sum"
+            )
         except IndexError as error:
             last = classes - 1
             raise DataError(f"labels must be from 0 to {last}, or -1 for none: {error}") from error
         count = (targets != IGNORED).sum()
         sums.add(count=count, loss=plain)
         self._measure(logits.detach(), targets, sums)
-        if minimises_plain:
-            loss = self._objective_from([(plain, count)], sums)
-        else:
-            loss = self.objective(logits, targets, sums)
+        loss = self.objective(logits, targets, sums)
         return {"loss": loss, "logits": logits, "targets": targets}
 
     def settings(self) -> dict[str, Any]:
         own = {"label_smoothing": self.label_smoothing, "class_weights": self._weights}
-        target = {} if self._target_name == LABEL else {"target": self._target_name}
+        target: dict[str, Any] = {}
+        if self._target_name != LABEL:  # whose classes are not the data's
+            target = {"target": self._target_name, "classes": self.classes}
         return super().settings() | own | target
 
     def scores(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -194,12 +186,11 @@ class Classification(ClassTask):
     def own_metrics(self, classes: int) -> dict[str, Metric]:
         return super().own_metrics(classes) | {"top5_accuracy": Accuracy(top_k=min(5, classes))}
 
-    def step(self, batch: Any, sums: Sums) -> dict[str, Tensor]:
-        votes, target = self.outputs_for(batch)
+    def score_votes(self, votes: Sequence[Tensor], target: Target, sums: Sums) -> dict[str, Tensor]:
         for count in range(1, len(votes)):
             right = mean_of_votes(votes[:count]).argmax(1) == target.values
             sums.add(**{f"accuracy_after_vote/{count}": right.sum()})
-        return self.score_outputs(mean_of_votes(votes), target, sums)
+        return super().score_votes(votes, target, sums)
 
 
 def _predictions_for(name: str, metric: Metric, logits: Tensor, probabilities: Tensor) -> Tensor:

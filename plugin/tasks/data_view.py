@@ -39,14 +39,13 @@ class DataView:
             loader = kind.training_loader() if kind else self.datamodule.train_dataloader()
             return next(iter(loader), None)
 
-    def targets(self, split: str = "train", per_point: bool = False) -> Iterator[dict[str, Target]]:
+    def targets(self, split: str = "train") -> Iterator[dict[str, Target]]:
         """All of a split's targets, part by part, with their values as NumPy rows.
 
         Args:
             split: `train`, `val` or `test`.
-            per_point: how to read batches that are plain tuples, as for `TargetBatch.of`.
         """
-        parts = self._targets(split, per_point)
+        parts = self._targets(split)
         while True:
             with torch.random.fork_rng(devices=[]):
                 part = next(parts, None)
@@ -54,16 +53,13 @@ class DataView:
                 return
             yield part
 
-    def _targets(self, split: str, per_point: bool) -> Iterator[dict[str, Target]]:
-        kind = kind_of(self.datamodule)
-        samples = getattr(kind.splits, split) if kind else ()
-        # Items of a form that only the user's collate knows are read from their batches.
-        if kind is not None and next(kind.targets_in(samples), {}) is not None:
-            for targets in filter(None, kind.targets_in(samples)):
+    def _targets(self, split: str) -> Iterator[dict[str, Target]]:
+        if kind := kind_of(self.datamodule):
+            for targets in kind.targets_in(getattr(kind.splits, split)):
                 yield {name: replace(t, values=t.as_rows()) for name, t in targets.items()}
             return
         loaders: Any = getattr(self.datamodule, f"{split}_dataloader")()
         for loader in loaders if isinstance(loaders, list | tuple) else [loaders]:
             for batch in loader:
-                named = TargetBatch.of(batch, per_point).targets
+                named = TargetBatch.of(batch).targets
                 yield {name: replace(t, values=t.values.numpy()) for name, t in named.items()}

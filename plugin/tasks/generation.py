@@ -23,16 +23,16 @@ class Autoencoding(Task):
 
     Args:
         network: a `VAE`, as `network=vae` builds.
-        arguments, options: those of `Task`.
         beta: the weight of the divergence from the normal prior.
         site_weight: the cost of missing a site, against 1 for making a wrong one.
         feature_weight: the weight of the features' squared error.
+        options: those of `Task`.
     """
 
     def __init__(
         self,
         network: nn.Module,
-        *arguments: Any,
+        *,
         beta: float = 1.0,
         site_weight: float = 1.0,
         feature_weight: float = 1.0,
@@ -40,7 +40,7 @@ class Autoencoding(Task):
     ) -> None:
         if not isinstance(uncompiled(network), VAE):
             raise ValueError("the autoencoding task needs a VAE; use network=vae")
-        super().__init__(network, *arguments, **options)
+        super().__init__(network, **options)
         self.beta, self.site_weight, self.feature_weight = beta, site_weight, feature_weight
 
     def settings(self) -> dict[str, Any]:

@@ -245,14 +245,6 @@ class WeightedLosses(nn.ModuleList):
         if not any(self.weights):
             raise ConfigError("task.loss needs a loss whose weight is above 0")
 
-    @property
-    def is_plain_cross_entropy(self) -> bool:
-        """Whether the only term is the cross-entropy, without class weights or smoothing."""
-        first, *others = self
-        if others or type(first) is not CrossEntropy:
-            return False
-        return first.class_weights is None and not first.label_smoothing
-
     def totals(self, outputs: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Each term's sum, and the count that divides it."""
         totals = []

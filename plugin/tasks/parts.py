@@ -31,7 +31,7 @@ class PartSegmentation(Segmentation):
 
     def step(self, batch: Any, sums: Sums) -> dict[str, Tensor]:
         scored = super().step(batch, sums)
-        inputs, _, inverse = TargetBatch.of(batch, per_point=True)
+        inputs, _, inverse = TargetBatch.of(batch)
         # Every vote has the same points.
         x, sites = (part[0] if isinstance(part, list) else part for part in (inputs, inverse))
         names, numbers = self._categories

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import Metric, R2Score
 
-from sparselight.datamodules import Target, TargetBatch, Values
+from sparselight.datamodules import Target, TargetBatch, Values, Vectors
+from sparselight.datamodules.batching.batches import vectors_from_grid
 
-from ..models.units import ToUnits
 from ..prediction.decoders import ValueDecoder
 from ..utils.spelling import unknown
 from .data_view import DataView
@@ -24,17 +25,17 @@ from .task import register_task
 
 @register_task("regression")
 class Regression(Supervised):
-    """Learns the data's `Values`. The network gives a standardised output for each.
+    """Learns the data's `Values` and `Vectors`. The network gives a standardised output for each.
 
     A missing value counts for nothing. Logs `mae`, `rmse` and `r2` in the targets' units: for
     several targets their mean, and each as `mae/NAME`. The logged `loss` is the mean squared error
     of the standardised values, whatever is minimised. The default loss is `huber`.
 
     Args:
-        targets: the names of those to learn. By default all.
+        targets: the names of those to learn. By default all, or as a further head the target of
+            its own name if there is one.
         mean, std: a value for each output, to standardise by. By default those of the
             datamodule's training split, or 0 and 1 without a datamodule.
-        per_point: read batches that are plain tuples as `(inputs, targets, inverse)`.
 
     >>> task = Regression(nn.Identity(), loss="l1", mean=[10.0], std=[2.0])
     >>> result = task.step((torch.tensor([[1.0]]), torch.tensor([13.0])), Sums())
@@ -48,48 +49,51 @@ class Regression(Supervised):
     def __init__(
         self,
         network: nn.Module,
-        *arguments: Any,
+        *,
         targets: str | Sequence[str] | None = None,
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
-        per_point: bool = False,
         **options: Any,
     ) -> None:
-        # `load_model` adds a layer for the units, whose place the decoder takes here.
-        if isinstance(units := getattr(network, "to_units", None), ToUnits):
-            mean, std = mean or units.mean, std or units.std
-            del network.to_units
-        super().__init__(network, *arguments, **options)
-        self.per_point, self._names = per_point, _listed(targets)
+        super().__init__(network, **options)
+        self._names = _listed(targets)
         self._mean, self._std = _numbers("mean", mean), _numbers("std", std)
         if not all(value > 0 for value in self._std or ()):
             raise ValueError(f"std must be above 0, got {self._std}")
 
     @classmethod
     def output_names(cls, data: DataView, arguments: Mapping[str, Any]) -> list[str]:
-        targets = TargetBatch.of(data.example, arguments.get("per_point", False)).targets
-        return _column_names(_chosen(targets, _listed(arguments.get("targets"))))
+        targets = TargetBatch.of(data.example).targets
+        return _column_names(
+            _chosen(targets, _listed(arguments.get("targets")), arguments.get("head"))
+        )
 
     def adapt_to(self, data: DataView) -> None:
-        decoder = self._decoder_for(TargetBatch.of(data.example, self.per_point).targets)
-        if self._mean is None or self._std is None:
-            parts = [self.target_in(t).values for t in data.targets("train", self.per_point)]
-            mean, std = zip(*map(_scale, decoder.names, np.concatenate(parts).T), strict=True)
-            decoder = replace(decoder, mean=self._mean or list(mean), std=self._std or list(std))
+        decoder = self._decoder_for(TargetBatch.of(data.example).targets)
+        mean, std = self._given_scale()
+        if mean is None or std is None:
+            values = np.concatenate([self.target_in(t).values for t in data.targets("train")])
+            found = np.array(list(map(_scale, decoder.names, values.T)))
+            for start, stop in decoder.vectors:  # which have no direction that they prefer
+                found[start:stop] = 0, np.sqrt(np.nanmean(values[:, start:stop] ** 2)) or 1.0
+            decoder = replace(
+                decoder, mean=mean or found[:, 0].tolist(), std=std or found[:, 1].tolist()
+            )
         self.output_decoder = decoder
 
     def target_in(self, targets: Mapping[str, Target]) -> Target:
-        parts = list(_chosen(targets, self._names).values())
+        parts = list(_chosen(targets, self._names, self.head).values())
         join: Any = torch.cat if isinstance(parts[0].values, Tensor) else np.concatenate
         return Values(join([part.values for part in parts], 1), parts[0].per_point)
 
-    def step(self, batch: Any, sums: Sums) -> dict[str, Tensor]:
-        targets = TargetBatch.of(batch, self.per_point).targets
+    def check_targets(self, targets: Mapping[str, Target]) -> None:
         self.output_decoder = self.output_decoder or self._decoder_for(targets)
-        names, own = _column_names(_chosen(targets, self._names)), list(self.output_decoder.names)
+        names, own = (
+            _column_names(_chosen(targets, self._names, self.head)),
+            list(self.output_decoder.names),
+        )
         if names != own:
             raise ValueError(f"the model has the targets {own}, but the data has {names}")
-        return super().step(batch, sums)
 
     def score_outputs(self, outputs: Tensor, target: Target, sums: Sums) -> dict[str, Tensor]:
         decoder = self.output_decoder
@@ -133,15 +137,29 @@ class Regression(Supervised):
         return scores
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"targets": self._names, "per_point": self.per_point}
+        return super().settings() | {"targets": self._names}
+
+    def _given_scale(self) -> tuple[list[float] | None, list[float] | None]:
+        loaded = self.loaded_scale or {}
+        return self._mean or loaded.get("mean"), self._std or loaded.get("std")
 
     def _decoder_for(self, targets: Mapping[str, Target]) -> ValueDecoder:
-        names = _column_names(_chosen(targets, self._names))
-        for what, given in (("mean", self._mean), ("std", self._std)):
+        chosen = _chosen(targets, self._names, self.head)
+        names, (mean, std) = _column_names(chosen), self._given_scale()
+        for what, given in (("mean", mean), ("std", std)):
             if given is not None and len(given) != len(names):
                 raise ValueError(f"{what} needs a value for each of {names}, got {given}")
-        mean, std = self._mean or [0.0] * len(names), self._std or [1.0] * len(names)
-        return ValueDecoder(names, self.target_in(targets).per_point, mean, std)
+        edges = np.cumsum([0, *(target.values.shape[1] for target in chosen.values())]).tolist()
+        kinds = zip(pairwise(edges), chosen.values(), strict=True)
+        vectors = [list(columns) for columns, target in kinds if isinstance(target, Vectors)]
+        return ValueDecoder(
+            names,
+            self.target_in(targets).per_point,
+            mean or [0.0] * len(names),
+            std or [1.0] * len(names),
+            vectors,
+            (self.loaded_scale or {}).get("gain") or _voxels_in_a_unit(vectors_from_grid(chosen)),
+        )
 
     def _metrics_by_column(self, dtype: torch.dtype) -> dict[str, Metric]:
         """Each target has its own, since each lacks other rows."""
@@ -154,7 +172,9 @@ class Regression(Supervised):
         return metrics
 
 
-def _chosen(targets: Mapping[str, Target], names: list[str] | None) -> dict[str, Target]:
+def _chosen(
+    targets: Mapping[str, Target], names: list[str] | None, head: str | None
+) -> dict[str, Target]:
     real = {name: target for name, target in targets.items() if isinstance(target, Values)}
     if not real:
         raise ValueError(
@@ -163,7 +183,9 @@ def _chosen(targets: Mapping[str, Target], names: list[str] | None) -> dict[str,
         )
     for name in set(names or ()) - real.keys():
         raise ValueError(unknown("target", name, real))
-    chosen: dict[str, Target] = {name: real[name] for name in names or real}
+    chosen: dict[str, Target] = {
+        name: real[name] for name in names or ([head] if head in real else real)
+    }
     if len({target.per_point for target in chosen.values()}) > 1:
         raise ValueError(
             f"some of {list(chosen)} are for points and some for samples; choose with task.targets"
@@ -172,13 +194,21 @@ def _chosen(targets: Mapping[str, Target], names: list[str] | None) -> dict[str,
 
 
 def _column_names(targets: Mapping[str, Target]) -> list[str]:
-    """A vector's columns are numbered."""
+    """Name each output. The columns of a target that has several are numbered."""
     widths = {name: target.values.shape[1] for name, target in targets.items()}
     return [
         name if width == 1 else f"{name}_{column}"
         for name, width in widths.items()
         for column in range(width)
     ]
+
+
+def _voxels_in_a_unit(from_grid: Tensor | None) -> float:
+    """Estimate how much placing a batch's samples has scaled them."""
+    if from_grid is None:
+        return 1.0
+    volume = float(from_grid[0].cpu().det().abs().median())
+    return float(f"{volume ** (-1 / from_grid.shape[-1]):.2g}") if volume else 1.0
 
 
 def _scale(name: str, values: Any) -> tuple[float, float]:

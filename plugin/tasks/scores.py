@@ -13,6 +13,7 @@ from .own_metrics import TakesAllRows
 
 # Among the totals, marks a metric's result, which is not to be divided by the count.
 COMPUTED = "computed:"
+HEAD = "head:"  # before the name of a further head, and then the names of its own totals
 _ROWS = "rows:"
 
 
@@ -33,6 +34,7 @@ class Sums:
 
     def __init__(self) -> None:
         self._totals: dict[str, Tensor] = {}
+        self._heads: dict[str, Sums] = {}
         self.metrics: dict[str, Metric] | None = None
 
     def add(self, **values: Tensor) -> None:
@@ -64,6 +66,14 @@ class Sums:
             with torch.autocast(predictions.device.type, enabled=False):
                 metric.update(predictions.detach(), targets)
 
+    def of_head(self, name: str) -> "Sums":
+        """The sums of one of the task's further heads.
+
+        Args:
+            name: the head's.
+        """
+        return self._heads.setdefault(name, Sums())
+
     def pop_totals(self) -> dict[str, Tensor]:
         """The totals and the metrics' results over all ranks. The next epoch starts afresh."""
         totals, self._totals = self._totals, {}
@@ -78,6 +88,8 @@ class Sums:
             parts = result.items() if isinstance(result, Mapping) else [("", result)]
             for part, value in parts:
                 totals[COMPUTED + (f"{name}/{part}" if part else name)] = value
+        for head, sums in self._heads.items():
+            totals |= {f"{HEAD}{head}:{name}": total for name, total in sums.pop_totals().items()}
         return totals
 
 

@@ -21,7 +21,7 @@ from .scores import COMPUTED, Sums
 
 TASKS = Registry("task", "sparselight.tasks")
 
-_DECODER_KEY = "output_decoder"  # in a checkpoint
+_DECODER_KEY, _HEADS_KEY = "output_decoder", "head_decoders"  # in a checkpoint
 
 
 def register_task(name: str) -> Callable[[F], F]:
@@ -57,6 +57,7 @@ class Task(LightningModule):
         headline: the scores that the progress bar, TensorBoard's table and reports show.
         output_decoder: turns outputs into predictions, here and in a `Predictor`. None if the
             task predicts nothing.
+        heads: the tasks that score the network's further heads, by their names.
     """
 
     name: ClassVar[str | None] = None  # `register_task` sets it
@@ -78,6 +79,7 @@ class Task(LightningModule):
         self.classes = None if classes is None else list(classes)
         self.sums = {split: Sums() for split in SPLITS}
         self.output_decoder: Decoder | None = None
+        self.heads: Any = nn.ModuleDict()
         self._is_adapted = False
         self._warmup_steps = 0
         self.use_recipe(recipe or Recipe())
@@ -102,6 +104,16 @@ class Task(LightningModule):
             arguments: the task's config.
         """
         return data.classes
+
+    @classmethod
+    def head_outputs(cls, data: DataView, arguments: Mapping[str, Any]) -> dict[str, list[str]]:
+        """For each further head, a name for each of its outputs.
+
+        Args:
+            data: the run's.
+            arguments: the task's config.
+        """
+        return {}
 
     def adapt_to(self, data: DataView) -> None:
         """Find what only the training data can tell, such as the scale of a target.
@@ -163,7 +175,7 @@ class Task(LightningModule):
             norm.eval()
 
     def adapt_once(self, data: DataView) -> None:
-        """Call `adapt_to`, unless that is done.
+        """Call `adapt_to`, also for each further head, unless that is done.
 
         Args:
             data: the run's.
@@ -171,6 +183,8 @@ class Task(LightningModule):
         if not self._is_adapted:
             self.adapt_to(data)
             self._is_adapted = True
+        for head in self.heads.values():
+            head.adapt_once(data)
 
     def saved_decoder(self) -> dict[str, Any] | None:
         """The decoder as plain values for a saved model."""
@@ -181,6 +195,10 @@ class Task(LightningModule):
             name = type(self.output_decoder).__name__
             raise ConfigError(f"{name} needs @register_decoder, so that a model file can name it")
         return described
+
+    def saved_heads(self) -> dict[str, Any] | None:
+        """The decoders of the further heads as plain values; None if there are none."""
+        return {name: head.saved_decoder() for name, head in self.heads.items()} or None
 
     # Lightning's hooks.
 
@@ -250,11 +268,15 @@ class Task(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[_DECODER_KEY] = self.saved_decoder()
+        checkpoint[_HEADS_KEY] = self.saved_heads()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # The weights go with the scale that they were trained to, whatever the data is now.
         if checkpoint.get(_DECODER_KEY):
             self.output_decoder = DECODERS.build(checkpoint[_DECODER_KEY])
+        for name, saved in (checkpoint.get(_HEADS_KEY) or {}).items():
+            if saved and name in self.heads:
+                self.heads[name].output_decoder = DECODERS.build(saved)
         # A resumed run may be given more epochs, and its schedule must then stretch.
         for state in checkpoint.get("lr_schedulers", ()):
             forget_length(state)

@@ -1,9 +1,11 @@
 """A constructor's signature is the only schema of its config."""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from types import NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, TypeAlias, Union, get_args, get_origin
+
+from torch import Tensor
 
 from .errors import ConfigError
 from .spelling import unknown
@@ -11,27 +13,43 @@ from .spelling import unknown
 # Annotates a parameter that gets its config as it was written, with no `_target_` called.
 AsWritten: TypeAlias = Annotated[Any, "as written"]
 
-_ACCEPTED: dict[str, tuple[type, ...]] = {
-    "bool": (bool,),
-    "int": (int,),
-    "float": (int, float),
-    "str": (str,),
-    "None": (type(None),),
-    "Tensor": (),  # torch's `lr: float | Tensor`; a config holds none
+# For each scalar type: what a config calls it, and the types of the values that may stand for it.
+_SCALARS: dict[Any, tuple[str, tuple[type, ...]]] = {
+    bool: ("bool", (bool,)),
+    int: ("int", (int,)),
+    float: ("float", (int, float)),
+    str: ("str", (str,)),
+    NoneType: ("null", (NoneType,)),
 }
 
 
 def mistyped(parameter: inspect.Parameter, value: Any) -> str | None:
-    """The expected type, if the annotation is a union of scalars that `value` is not in."""
+    """Name the expected type, if the annotation is a union of scalars that `value` is not in."""
     annotation = parameter.annotation
-    text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
-    text = re.sub(r"Optional\[", "None, ", re.sub(r"typing\.|torch\.|Union\[|\]", "", text))
-    names = re.split(r"\s*[|,]\s*", text.replace("NoneType", "None"))
-    if value is parameter.default or not set(names) <= _ACCEPTED.keys():
+    is_union = get_origin(annotation) in (Union, UnionType)
+    # Torch has `lr: float | Tensor`, and a config holds no tensor.
+    kinds = [
+        kind for kind in (get_args(annotation) if is_union else [annotation]) if kind is not Tensor
+    ]
+    are_scalars = kinds and all(isinstance(kind, type) and kind in _SCALARS for kind in kinds)
+    if value is parameter.default or not are_scalars:
         return None
-    if any(type(value) in _ACCEPTED[name] for name in names):
+    if any(type(value) in _SCALARS[kind][1] for kind in kinds):
         return None
-    return " or ".join(name.replace("None", "null") for name in names if name != "Tensor")
+    return " or ".join(_SCALARS[kind][0] for kind in kinds)
+
+
+def parameters_of(function: Any) -> Mapping[str, inspect.Parameter]:
+    """A callable's parameters, with annotations that are written as text turned into types."""
+    try:
+        return inspect.signature(function, eval_str=True).parameters
+    except (
+        NameError,
+        AttributeError,
+        TypeError,
+        SyntaxError,
+    ):  # they name what only a checker sees
+        return inspect.signature(function).parameters
 
 
 class Parameters(NamedTuple):
@@ -52,7 +70,7 @@ def named_parameters(target: Any) -> Parameters:
     for function in functions:
         if not inspect.isfunction(function):  # a built-in may not say
             return Parameters(named, True)
-        own = inspect.signature(function).parameters.values()
+        own = parameters_of(function).values()
         variadic = [p.kind for p in own if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         named = {p.name: p for p in own if p.kind not in variadic and p.name != "self"} | named
         if inspect.Parameter.VAR_KEYWORD not in variadic:
@@ -63,19 +81,15 @@ def named_parameters(target: Any) -> Parameters:
 
 
 def checked_arguments(where: str, target: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments to pass, with a misspelt name or a wrong type reported by its config key.
-
-    A null that the target does not take is left out. So a packaged config can gain a key without
-    breaking a user's class that stands in for ours.
-    """
+    """Return the arguments, or report a misspelt name or a wrong type by its config key."""
     named, takes_others = named_parameters(target)
     for key, value in given.items():
         if key in named:
             if expected := mistyped(named[key], value):
                 raise ConfigError(f"{where}.{key} must be {expected}, got {value!r}")
-        elif value is not None and not takes_others:
+        elif not takes_others:
             raise ConfigError(unknown("key", f"{where}.{key}", (f"{where}.{n}" for n in named)))
-    return {key: value for key, value in given.items() if key in named or takes_others}
+    return dict(given)
 
 
 def accepted(target: Callable[..., Any], **offered: Any) -> dict[str, Any]:

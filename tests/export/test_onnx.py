@@ -25,6 +25,8 @@ from helpers import assert_close, run_python
 from sparselight.cli import main
 from sparselight.models.storage import write_model
 
+pytestmark = pytest.mark.slow
+
 FORMATS = Path(__file__).parents[1] / "formats"
 
 SPARSE_LAYERS = [
@@ -107,19 +109,16 @@ numpy.save(sys.argv[3], session.run(None, dict(numpy.load(sys.argv[2])))[0])
     assert_close(actual, rows_of(network, coords, features), TOLERANCE)
 
 
-@pytest.mark.launcher
 def test_every_other_sparse_layer(tmp_path):
     network = built(SPARSE_LAYERS)
     assert_agrees(exported(network, tmp_path), network, hard_inputs(2))
 
 
-@pytest.mark.launcher
 def test_a_random_network(tmp_path):
     network, inputs, size = random_network(0)
     assert_agrees(exported(network, tmp_path), network, inputs, size)
 
 
-@pytest.mark.launcher
 def test_every_other_dense_layer(tmp_path):
     network = built(DENSE_LAYERS, 6)
     session = exported(network, tmp_path)
@@ -138,7 +137,6 @@ SHALLOW = {
 }
 
 
-@pytest.mark.launcher
 @pytest.mark.parametrize("family", SHALLOW)
 def test_packaged_networks(family, tmp_path):
     size = 15 if family in ("dense_vgg", "densenet") else None

@@ -45,7 +45,7 @@ def scan(count, seed=0):
 
 
 def assert_same_input(x, data, given):
-    expected = data.collate_fn(False)(given.samples).inputs
+    expected = data.batch_maker(False)(given.samples).inputs
     assert torch.equal(x.coords, expected.coords)
     assert_close(x.features, expected.features, 1e-5)
 
@@ -131,7 +131,7 @@ def small_model(path, encoding, in_channels, last=(), dim=3):
     return path
 
 
-@pytest.mark.launcher
+@pytest.mark.slow
 def test_a_scan_in_onnx_runtime(tmp_path):
     model = small_model(tmp_path / "model.safetensors", SURVEY, 15)
     (session, metadata), predictor = prepared(model, tmp_path), sl.Predictor(model)
@@ -145,7 +145,7 @@ def test_a_scan_in_onnx_runtime(tmp_path):
         assert_same_prediction(session, {"points": points, "fields": fields}, prediction)
 
 
-@pytest.mark.launcher
+@pytest.mark.slow
 def test_released_drawings_in_onnx_runtime(tmp_path):
     model = FORMATS / "v1/model.safetensors"
     (session, _), predictor = prepared(model, tmp_path), sl.Predictor(model)
@@ -154,7 +154,7 @@ def test_released_drawings_in_onnx_runtime(tmp_path):
         assert_same_prediction(session, feed, predictor(strokes=strokes))
 
 
-@pytest.mark.launcher
+@pytest.mark.slow
 def test_released_molecules_in_onnx_runtime(tmp_path):
     model = FORMATS / "regression-v1/model.safetensors"
     (session, metadata), predictor = prepared(model, tmp_path), sl.Predictor(model)

@@ -45,7 +45,7 @@ def test_training_mode_is_explained():
         recorded(sl.nn.BatchNorm(3))
 
 
-@pytest.mark.launcher
+@pytest.mark.slow
 def test_a_saved_program_of_a_checkpoint_runs_without_sparselight(tmp_path):
     run, path = ROOT / "tests/formats/v1", tmp_path / "model.pt2"
     assert main(["export", f"checkpoint={run}/checkpoints/last.ckpt", f"output={path}"]) == 0
@@ -76,7 +76,7 @@ class FromPoints(FromSites):
         return self.network(x).features[inverse]
 
 
-@pytest.mark.launcher
+@pytest.mark.slow
 def test_torchs_own_onnx_exporter_takes_a_users_module(tmp_path):
     module, points = FromPoints(sl.nn.SubmanifoldConv(3, 4, dim=2)).eval(), {0: "points"}
     example, path = (torch.randn(9, 2), torch.randn(9, 3)), tmp_path / "model.onnx"

@@ -24,12 +24,12 @@ def test_the_size_is_prepared_alike(kind, axes, count):
     with as_if_exporting():
         x = preparation.prepare(*inputs[: len(preparation.inputs)]).x
     given = data.input_from_points(points, {})
-    torch.testing.assert_close(x.features, data.collate_fn(False)(given.samples).inputs.features)
+    torch.testing.assert_close(x.features, data.batch_maker(False)(given.samples).inputs.features)
     size = (np.log(np.ptp(points, axis=0).max()) - 0.5) / 2 if count > 1 else 0
     np.testing.assert_allclose(x.features[:, -1], size, rtol=1e-5)
 
 
-@pytest.mark.launcher
+@pytest.mark.slow
 def test_an_unseen_element_gets_no_value_in_onnx_runtime(tmp_path):
     import onnxruntime
 

@@ -4,13 +4,17 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+import yaml
 
 import sparselight as sl
 from sparselight.cli import main
+from sparselight.runs.upgrade import upgrade_config
 
-VERSIONS = sorted(path for path in Path(__file__).parent.glob("v*") if path.is_dir())
+HERE = Path(__file__).parent
+VERSIONS = sorted(path for path in HERE.glob("v*") if path.is_dir())
 
 
 @pytest.fixture(params=VERSIONS, ids=lambda path: path.name)
@@ -47,3 +51,24 @@ def test_the_config_trains_alike(run):
 def test_the_trial_record_is_reported(run):
     assert main(["report", "sweep"]) == 0
     assert "1,run,finished" in Path("sweep/results.csv").read_text()
+
+
+@pytest.mark.slow
+def test_a_config_of_version_2_trains_as_its_version_1_did(run):
+    assert main(["train", str(HERE / "config-v2/config.yaml"), "hydra.run.dir=again"]) == 0
+    assert metrics("again")["test/loss"] == pytest.approx(metrics(run)["test/loss"], rel=1e-2)
+
+
+@pytest.mark.parametrize(("version", "is_kept"), [("v1", False), ("config-v2", True)])
+def test_only_version_1_passes_over_a_null_that_its_class_does_not_take(version, is_kept):
+    config = yaml.safe_load((HERE / version / "config.yaml").read_text())
+    config["data"]["crop_sise"] = None
+    assert ("crop_sise" in upgrade_config(config)["data"]) == is_kept
+
+
+def test_a_model_with_two_heads_predicts_as_it_did():
+    stored = json.loads((HERE / "heads-v1/prediction.json").read_text())
+    arrays = sl.Predictor(HERE / "heads-v1/model.safetensors")(np.array(stored["points"])).arrays
+    assert arrays.keys() == stored["arrays"].keys()
+    for key, expected in stored["arrays"].items():
+        np.testing.assert_allclose(arrays[key], expected, atol=1e-4)

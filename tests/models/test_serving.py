@@ -15,6 +15,7 @@ import sparselight as sl
 from helpers import run_python
 from sparselight.datamodules.kinds.images import ImageData
 from sparselight.datamodules.kinds.shapes import ShapeData
+from sparselight.datamodules.sources.finding import Finder
 from sparselight.models.storage import write_model
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -120,18 +121,15 @@ def test_predictions_from_threads_are_those_of_one():
     assert torch.equal(torch.get_rng_state(), state)
 
 
-def test_a_folder_is_read_by_its_own_listing(tmp_path):
+def test_a_folder_is_read_by_its_own_listing(tmp_path, monkeypatch):
     class Listed(ShapeData):
         def input_from_file(self, path):
             if path.parent.name == "first":  # another caller gets its turn
                 predictor(tmp_path / "second")
-            assert self.listed == path.parent
+            assert self.finder.listed == path.parent
             return super().input_from_file(path)
 
-        def find_files(self, root):
-            self.listed = root
-            return super().find_files(root)
-
+    monkeypatch.setattr(Finder, "prepare", lambda finder, root: setattr(finder, "listed", root))
     for name in ("first", "second"):
         (tmp_path / name).mkdir()
         np.savetxt(tmp_path / name / "cloud.xyz", np.random.default_rng(0).random((9, 3)))
@@ -184,6 +182,6 @@ assert np.array_equal(used(points, fields=fields).probabilities, expected)
 """
 
 
-@pytest.mark.launcher
+@pytest.mark.slow
 def test_a_fork_of_a_busy_server_predicts():
     run_python(FORKING, SCANS)

@@ -59,7 +59,7 @@ def test_training_is_one_graph_for_all_site_counts(name):
     assert len(convolutions) == sum(parameter.dim() == 4 for parameter in network.parameters())
 
 
-@pytest.mark.launcher  # tracing them all takes a minute
+@pytest.mark.slow  # tracing them all takes a minute
 @pytest.mark.parametrize("name", PACKAGED)
 def test_each_packaged_network_is_one_graph(name):
     network, graphs = packaged(name).eval(), []

@@ -125,7 +125,7 @@ EVERY_KIND_OF_LAYER = [
 
 
 @pytest.mark.parametrize(
-    "way", ["deepcopy", "pickle", "autocast", pytest.param("compile", marks=pytest.mark.launcher)]
+    "way", ["deepcopy", "pickle", "autocast", pytest.param("compile", marks=pytest.mark.slow)]
 )
 def test_a_model_survives(way):
     network, x = (

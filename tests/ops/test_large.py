@@ -21,6 +21,7 @@ def x():
         yield sl.SparseTensor(features, coords)
 
 
+@pytest.mark.slow
 @pytest.mark.large
 def test_more_than_two_billion_elements(x):
     weight = torch.ones(1, CHANNELS, 1, requires_grad=True)

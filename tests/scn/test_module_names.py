@@ -19,7 +19,7 @@ def test_the_tables_of_names_are_current():
     assert modules == {scn, scn.SCN}
 
 
-@pytest.mark.launcher
+@pytest.mark.slow
 def test_a_script_in_a_new_process(tmp_path):
     (tmp_path / "script.py").write_text(
         """

@@ -12,11 +12,10 @@ from sparselight.ops.core.tensor import on_sites, sites_of, unpack
 from sparselight.ops.runtime.dispatch import backend_name, eager
 
 from ..convolution import Convolution
-from ..layer import ROLES
+from ..layer import ROLES, Layer, plan_children
 from ..pooling import GlobalPool, Pool
 from ..selection import Prune
 from ..torch_modules import uncompiled
-from ..windows import windows_of
 from .lowering import Lowering
 from .steps import AddValues, Convolve, JoinValues, Keep, Normalize, Step, Swap, take
 
@@ -31,7 +30,8 @@ def plan(network: nn.Module, x: SparseTensor) -> SparseTensor:
     On a GPU, inference on planned sites can be captured in a CUDA graph.
 
     Planning stops at a layer whose sites depend on the features, such as `Prune`, or at a layer of
-    your own that changes the grid. The layers after it build their maps when they run.
+    your own that changes the grid and has no `plan_sites`. The layers after it build their maps
+    when they run.
 
     Args:
         network: any module.
@@ -81,12 +81,9 @@ class _Planner:
             for child in layer:
                 x = self.through(child, x)
             return x
-        if windows_of([layer], x.dim) != []:
-            return None
-        # The grid stays, so whatever the layer holds will run on these sites.
-        for child in layer.children():
-            self.through(child, x)
-        return x if getattr(layer, "gives", None) in (None, "sparse") else None
+        if isinstance(layer, Layer):
+            return layer.plan_sites(x, self.through)
+        return plan_children(layer, x, self.through)
 
     def _follow(self, step: Step, stack: list[SparseTensor | None]) -> None:
         if isinstance(step, Keep | Swap):

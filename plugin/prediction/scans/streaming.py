@@ -28,7 +28,6 @@ class PointResults:
     def __init__(
         self, predictor: Predictor, path: Path, count: int, total: int, tiles: Iterable[CodedSample]
     ) -> None:
-        assert predictor.decoder is not None
         self._buckets = Buckets(count // _BUCKET_POINTS + 1)
         self._bucket = lru_cache(maxsize=1)(self._buckets.read)
         with point_progress(f"Predicting {path.name}", total) as progress:
@@ -36,13 +35,13 @@ class PointResults:
                 own = np.flatnonzero(given.samples[0].rows >= 0)
                 rows = given.samples[0].rows[own]
                 arrays = {key: array[own] for key, array in prediction.arrays.items()}
-                fields = predictor.decoder.point_fields(Prediction(arrays))
+                fields = predictor.decoders.point_fields(Prediction(arrays))
                 columns = {f"field{n}": values for n, values in enumerate(fields.values())}
                 stored = rows_of(columns | {"row": rows.astype(np.uint32)})
                 self._buckets.add(stored, rows // _BUCKET_POINTS)
                 progress.update(len(rows))
         nothing = Prediction({key: blank_rows(array, 1) for key, array in arrays.items()})
-        self._blanks = predictor.decoder.point_fields(nothing)
+        self._blanks = predictor.decoders.point_fields(nothing)
 
     def fields(self, start: int, stop: int) -> dict[str, Array]:
         """For these rows of the file. A point that was left out, as a withheld one is, is blank."""

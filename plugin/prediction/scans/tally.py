@@ -9,7 +9,8 @@ import numpy as np
 
 from sparselight.datamodules import Cloud
 from sparselight.datamodules.core.samples import Array
-from sparselight.datamodules.reading.features import FeatureCoding, distinct_names, find_field
+from sparselight.datamodules.reading.coding import FeatureCoding
+from sparselight.datamodules.reading.features import distinct_names, find_field
 from sparselight.datamodules.sources.folder_structure import natural_key
 
 from ...utils.table import format_table

@@ -25,7 +25,8 @@ from sparselight.datamodules.scans.survey import Gather, Survey
 
 from ...utils.errors import ConfigError
 from ...utils.files import check_output, writing
-from ..decoders import ClassDecoder, Decoder, Prediction, ValueDecoder
+from ..decoders import ClassDecoder, Prediction, ValueDecoder
+from ..heads import Decoders
 from ..predictor import Predictor
 from .delivery import Delivery
 from .output_paths import OutputPath
@@ -57,15 +58,14 @@ class ScanWriter:
         self.predictor, self.decoder, self.delivery = predictor, predictor.decoder, delivery
         self.overwrite = overwrite
         self._legends = delivery.legends if delivery else {}
-        self._names = _added_names(self.decoder) + ([delivery.field] if delivery else [])
+        self._names = _added_names(predictor.decoders) + ([delivery.field] if delivery else [])
         self._maps: dict[tuple[str | None, bool], Frame] = {}
         self._survey = None
         data = predictor.data
         if isinstance(data, ScanData) and data.drift is not None:
             data.drift.refuses = delivery is not None and not allow_unlike
-        # A user's own way to make an input must not be passed by.
-        if isinstance(data, ScanData) and type(data).input_from_file is ScanData.input_from_file:
-            self._survey = Survey(data, neighbours)
+        if isinstance(data, ScanData):
+            self._survey = Survey(data.inputs, neighbours)
 
     def check(self, source: Path, target: Path) -> None:
         """Refuse what the source's header shows."""
@@ -97,7 +97,7 @@ class ScanWriter:
             approve(tally)
 
         is_las = path.suffix.lower() in LAS_SUFFIXES
-        if is_las and self._survey is not None and self._survey.data.streams(source):
+        if is_las and self._survey is not None and self._survey.inputs.reader.streams(source):
             self._write_in_pieces(self._survey, source, path, shown, tally, finish)
             return path, tally
         given = self.predictor.data.input_from_file(source)
@@ -112,7 +112,7 @@ class ScanWriter:
         if self.delivery:
             self.delivery.old_values(source, cloud)  # refuses before the work
         ((_, prediction),) = self.predictor.stream([given])
-        added = self.decoder.point_fields(prediction)
+        added = self.predictor.decoders.point_fields(prediction)
         added = self._count_and_deliver(source, lambda: cloud, added, shown, tally)
         finish()
         write_with_fields(path, source, cloud, added, self._legends, overwrite=self.overwrite)
@@ -176,7 +176,7 @@ class ScanWriter:
     def _show(self, source: Path, cloud: Cloud, predicted: Array, shown: ShownPoints) -> None:
         data, frame = self.predictor.data, Frame(cloud.metres)
         if isinstance(data, ScanData):
-            frame = data._frame_of(source, cloud)
+            frame = data.reader.frame_of(source, cloud)
         if frame.is_curved:  # all pieces of all files go on one map
             frame = self._maps.setdefault((frame.crs, frame.is_swapped), frame)
         shown.axes = axis_names(frame)
@@ -212,12 +212,12 @@ def _state_of(path: Path) -> tuple[int, int]:
     return path.stat().st_size, path.stat().st_mtime_ns
 
 
-def _added_names(decoder: Decoder) -> list[str]:
-    """Empty for a user's decoder, as only the network's outputs tell what that is given."""
-    if type(decoder) not in (ClassDecoder, ValueDecoder):
+def _added_names(decoders: Decoders) -> list[str]:
+    """List the fields that will be added. For a user's decoder only real outputs could tell."""
+    if any(type(own) not in (ClassDecoder, ValueDecoder) for own in decoders.each.values()):
         return []
-    decoded = decoder.decode(torch.zeros(1, len(decoder.names)))
-    return list(decoder.point_fields(Prediction({k: rows.numpy() for k, rows in decoded.items()})))
+    decoded = decoders.decode({h: torch.zeros(1, len(d.names)) for h, d in decoders.each.items()})
+    return list(decoders.point_fields(Prediction({k: rows.numpy() for k, rows in decoded.items()})))
 
 
 def _cloud_of(samples: Sequence[Sample]) -> Cloud:

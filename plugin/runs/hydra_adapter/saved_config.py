@@ -16,6 +16,7 @@ from ...utils.errors import ConfigError
 from ...utils.yaml_text import read_yaml
 from ..config import value_at
 from ..folder import files
+from ..upgrade import upgrade_config
 from .yaml_files import PACKAGED
 
 NAME = "sparselight_saved_config"
@@ -61,13 +62,10 @@ def register(saved: dict[str, Any], overrides: Sequence[str]) -> None:
     ]
     if "experiment" in chosen:
         raise ConfigError("a saved config is a whole experiment; give it or experiment=, not both")
-    content: Any = OmegaConf.to_container(OmegaConf.create(saved))
+    content: Any = OmegaConf.to_container(OmegaConf.create(upgrade_config(saved)))
     main = read_yaml(PACKAGED / "train.yaml")
-    for key in (
-        "freeze",
-        "recipe",
-        "trust",
-    ):  # an override must find them in any config
+    # An override must find these in any config.
+    for key in ("freeze", "recipe", "trust"):
         content.setdefault(key, main[key])
     for key, source in _LINKS.items():
         *parents, name = key.split(".")

@@ -15,6 +15,7 @@ from ...utils.errors import ConfigError
 from ...utils.spelling import unknown
 from ...utils.yaml_text import read_yaml
 from ..config import KEYS, RunConfig
+from ..upgrade import upgrade_config
 from .limits import within_limits
 
 PACKAGED = Path(configs.__file__).parent
@@ -37,8 +38,6 @@ def resolve(config: DictConfig) -> RunConfig:
         written = str(OmegaConf.to_container(config))
         return bool(re.search(rf"\$\{{[^}}]*\b{re.escape(str(key))}\b", written))
 
-    if not isinstance(given.get("freeze"), list | None) and is_interpolated("freeze"):
-        del given["freeze"]  # a user's own switch of this name
     checked = RunConfig.of(given)  # first, since a newer config may have keys that are new
     for key in given:
         if key not in KEYS and not is_interpolated(key):
@@ -51,7 +50,7 @@ def read_config(path: Path) -> RunConfig:
     content = read_yaml(path)
     if not isinstance(content, dict):
         raise ConfigError(f"{path} is not a run's config")
-    return resolve(_inert(content))
+    return resolve(_inert(upgrade_config(content)))
 
 
 def without_resolvers(content: dict[str, Any]) -> dict[str, Any]:

@@ -48,7 +48,8 @@ class ReportingClassification(Classification):
         def rate_factor(epochs_done: int) -> float:
             return math.exp(-lr_decay * (first_epoch - 1 + epochs_done))
 
-        super().__init__(network, lambda _: optimizer, partial(LambdaLR, lr_lambda=rate_factor))
+        scheduler = partial(LambdaLR, lr_lambda=rate_factor)
+        super().__init__(network, optimizer=lambda _: optimizer, scheduler=scheduler)
         self._optimizer, self._first_epoch = optimizer, first_epoch
         self._is_voting, self._saves_checkpoints = is_voting, saves_checkpoints
         self._start_phase()
@@ -90,7 +91,7 @@ class ReportingClassification(Classification):
             return self.step(batch, self.sums["val"])
         if batch.pass_number > self._votes.passes + 1:
             self._report_votes()
-        (logits,), _ = self.outputs_for(([batch.input], batch.target))
+        logits = self(batch.input)
         self._votes.add(torch.as_tensor(batch.idx), logits, batch.target)
         return {}
 
