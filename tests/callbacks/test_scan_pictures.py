@@ -16,6 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from las_files import saved
 from sparselight.cli import main
 
+pytestmark = pytest.mark.slow
+
 TAN, GREEN, RED = map(to_rgb, ("#ffbb78", "#2ca02c", "#d62728"))
 
 

@@ -215,3 +215,9 @@ def test_a_users_type_of_target_is_carried_and_cached(write, monkeypatch):
     for transform in LINEAR:
         points = transform(points, np.random.default_rng(0))
     np.testing.assert_allclose(points.targets["mark"].values[0], points.positions[0])
+
+
+def test_vectors_are_refused_where_the_files_axes_are_not_the_grids(write):
+    path = write("a.csv", "x,y,z,u,v,w\n7.001,46.001,500,1,0,0\n7.002,46.002,501,0,1,0\n")
+    with pytest.raises(DataError, match="the axes of data.vectors are unclear"):
+        Scans(path, crs="EPSG:4326", vectors={"wind": ["u", "v", "w"]}, val_fraction=0).load()

@@ -13,6 +13,8 @@ from sparselight.configs import compose
 from sparselight.nn.layer import features_of
 from sparselight.ops.runtime.dispatch import observing
 
+pytestmark = pytest.mark.slow
+
 PACKAGED = "vgg vgg_plus resnet unet fcn minkunet14 densenet deepcnet dense_vgg dense_lrn".split()  # noqa: SIM905
 # The same kinds of step in fewer layers, since tracing is slow.
 SMALL = {

@@ -16,6 +16,8 @@ from run_files import metrics_of, rows
 from sparselight.cli import main
 from sparselight.datamodules import DataError, Sample, read_cloud
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 FORMATS = ROOT / "tests/formats"
 SMALL = ["network.widths=[4,4]", "data.cache_dir=cache"]

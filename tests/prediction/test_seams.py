@@ -16,6 +16,8 @@ from sparselight.cli import main
 from sparselight.datamodules import VoxelEncoder
 from sparselight.datamodules.scans.reader import ScanReader
 
+pytestmark = pytest.mark.slow
+
 # Of `experiment=scans`, so with `any_sensor`. Its voxels are 2 m wide.
 MODEL = Path(__file__).parents[1] / "formats/scans-v1/run/model.safetensors"
 BOUNDS_AT = 179  # in a header: the greatest and the least x, then y, then z

@@ -14,6 +14,8 @@ from sparselight.cli import main
 from sparselight.datamodules import Sample, ShapeEncoder, StrokeEncoder
 from sparselight.datamodules.kinds.datasets import DatasetData
 
+pytestmark = pytest.mark.slow
+
 BRIEF = [
     *(
         "trainer.max_epochs=1",
