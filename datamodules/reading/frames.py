@@ -303,3 +303,9 @@ def _looks_like_degrees(points: Array) -> bool:
         return False
     spans = np.ptp(points, axis=0)
     return bool(spans[:2].min() > 0 and spans[2] > 1000 * spans[:2].max())
+
+
+def first_turned(files: Sequence[tuple[Path, Mapping[str, Any]]]) -> Path | None:
+    """Find a parsed file whose frame changes its coordinates, by each file's facts."""
+    turned = (path for path, facts in files if not Frame.from_json(facts["frame"]).is_plain)
+    return next(turned, None)

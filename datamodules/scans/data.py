@@ -25,7 +25,7 @@ from ..kinds.inputs import Input
 from ..kinds.kind import DataKind
 from ..reading.cloud_reader import ARRAYS
 from ..reading.features import RawFeatures
-from ..reading.frames import Frame
+from ..reading.frames import first_turned
 from ..reading.labels import class_of_value
 from ..reading.scales import Scales
 from ..sources.cache import Parsed
@@ -205,11 +205,11 @@ class ScanData(CloudData):
         report_rounding(files, self.scales, choices.voxel_size_of(self.encoder))
         for path, facts in files:
             self.coding.check_texts(path, facts["texts"])
-            if self.targets.vectors and not Frame.from_json(facts["frame"]).is_plain:
-                raise DataError(
-                    f"{path}: its coordinates are turned to be local and upright, so the axes of "
-                    "data.vectors are unclear. Project the file, or add data.crs=false"
-                )
+        if self.targets.vectors and (turned := first_turned(files)):
+            raise DataError(
+                f"{turned}: its coordinates are turned to be local and upright, so the axes of "
+                "data.vectors are unclear. Project the file, or add data.crs=false"
+            )
         classes = self._class_names() if self.has_classes else []
         numbers = self._classes.numbers(classes) if self.has_classes else None
         maker = SampleMaker(self.coding, numbers, self.targets, self.folder.table)

@@ -62,15 +62,16 @@ def _keeping_classes(config: RunConfig) -> dict[str, Any]:
     """The data's config. Real targets take the place of classes, unless the task needs those."""
     data = config.data
     has_targets = any(data.get(key) for key in ("targets", "vectors", "instance"))
-    if has_targets and data.get("label", "") is None and _is_task(config, ClassTask):
+    if has_targets and data.get("label", "") is None and issubclass(_task_class(config), ClassTask):
         return data | {"label": "auto"}
     return data
 
 
-def _is_task(config: RunConfig, base: type) -> bool:
+def _task_class(config: RunConfig) -> type:
+    """The class that the config names as its task; `object` if it names none, or a function."""
     with checking("task"):
         kind = import_target(config.task["_target_"]) if "_target_" in config.task else None
-    return isinstance(kind, type) and issubclass(kind, base)
+    return kind if isinstance(kind, type) else object
 
 
 def as_datamodule(data: object) -> LightningDataModule:
@@ -124,10 +125,10 @@ def example_inputs(data: DataView) -> Any:
 def output_names(config: RunConfig, data: DataView) -> dict[str, list[str] | None]:
     """Name the outputs that the task wants of each head. A plain LightningModule wants classes."""
     example_inputs(data)
-    if not _is_task(config, Task):
+    kind = _task_class(config)
+    if not issubclass(kind, Task):
         return {MAIN: data.classes}
     with checking("task"):
-        kind: Any = import_target(config.task["_target_"])
         return {MAIN: kind.output_names(data, config.task), **kind.head_outputs(data, config.task)}
 
 

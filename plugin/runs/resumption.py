@@ -15,7 +15,7 @@ from sparselight.datamodules.encoders.grid import is_auto
 from sparselight.datamodules.encoders.size_feature import with_recorded_size_scale
 from sparselight.datamodules.encoding import input_differences
 from sparselight.datamodules.lightning import kind_of
-from sparselight.datamodules.reading.frames import Frame
+from sparselight.datamodules.reading.frames import first_turned
 from sparselight.datamodules.scans import ScanData
 from sparselight.datamodules.sources.folder_structure import SPLITS
 from sparselight.datamodules.sources.splitter import Splitter
@@ -112,12 +112,9 @@ class Resumption:
         if differences := input_differences(self.note.get("encoding"), encoding):
             self._refuse("; ".join(differences))
 
-        if isinstance(kind, ScanData) and "crs" not in self._recorded_settings:
-            is_turned = any(
-                not Frame.from_json(e.facts["frame"]).is_plain for _, e in kind.index.entries
-            )
-            if is_turned:
-                self._refuse("it has learned coordinates as they are written; add data.crs=false")
+        lacks_crs = "crs" not in self._recorded_settings
+        if isinstance(kind, ScanData) and lacks_crs and first_turned(kind.index.facts):
+            self._refuse("it has learned coordinates as they are written; add data.crs=false")
 
         has_record = isinstance(kind, FileData) and kind.splitter.record is not None
         has_moved = _real_path(config) != _real_path(self.earlier)

@@ -115,7 +115,7 @@ from .sharing import (
 from .tensors import SparseTensor, TensorField
 from .windowed import MinkowskiModuleBase
 
-__version__ = "0.5.4"  # the release that this stands in for
+__version__ = "0.5.4"  # MinkowskiEngine's version with this interface
 
 __all__ = [
     "ConvolutionMode",

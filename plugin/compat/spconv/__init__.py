@@ -112,7 +112,7 @@ __all__ = [
 ]
 __getattr__ = refusing_other_names(__name__, __all__)
 
-# The release that this follows. Models choose their code path by it.
+# spconv's version with this interface. Models choose their code path by it.
 __version__ = "2.3.8"
 SPCONV_VERSION_NUMBERS = [int(number) for number in __version__.split(".")]
 
