@@ -31,7 +31,7 @@ train: setup
 	$(BIN)/python train.py $(or $(ARGS),experiment=pendigits_quick)
 
 # Test workers share the cores, so threads must sleep while they wait instead of spinning.
-test test-exports test-slow test-sanitized: export OMP_WAIT_POLICY = PASSIVE
+test test-clang test-exports test-lowest test-slow test-sanitized: export OMP_WAIT_POLICY = PASSIVE
 
 test: setup
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not slow' $(ARGS)
@@ -74,6 +74,18 @@ test-javascript: setup examples/javascript/node_modules
 
 test-wheel: setup
 	$(BIN)/python -m pytest tests/check_wheel.py
+
+# The lowest versions that pyproject.toml allows, in an environment of their own, about 7 GB. The
+# second install adds the test tools and leaves those versions. Give the lowest Python as PYTHON.
+build/lowest/installed: pyproject.toml $(NATIVE) $(PACKAGES) | setup
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --clear --seed --python $(PYTHON) $(@D)
+	$(BIN)/uv pip install --python $(@D) --resolution lowest-direct --editable '.[formats,onnx,sweep]'
+	$(BIN)/uv pip install --python $(@D) --editable '.[test]'
+	touch $@
+
+test-lowest: build/lowest/installed
+	PATH="$(CURDIR)/build/lowest/bin:$$PATH" python -m pytest -n 2 --dist worksteal -m 'not large' $(ARGS)
 
 lint: typecheck
 	$(IN_TYPES) 'from importlinter.cli import lint_imports_command as main; main(["--no-cache"])'

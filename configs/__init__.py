@@ -1,5 +1,6 @@
 """The packaged Hydra configs. A Hydra app finds their groups at `pkg://sparselight.configs`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,20 +12,25 @@ __all__ = ["compose"]
 def compose(*overrides: str) -> "DictConfig":
     """The config that `sparselight train OVERRIDES` would use.
 
+    Args:
+        overrides: words as on the command line.
+
     >>> compose("network=resnet", "network.depths=[1,1,1]").network.widths
     [32, 64, 128]
     """
     import hydra
-    from hydra.core.global_hydra import GlobalHydra
+    from omegaconf import open_dict
 
+    from .composing import drop_foreign_settings, own_hydra
     from .grammar import allow_any_text
 
+    def whole(words: Sequence[str]) -> "DictConfig":
+        return hydra.compose("train", list(words), return_hydra_config=True)
+
     allow_any_text()
-    # Hydra is a singleton, and the caller may be a Hydra app itself.
-    callers = GlobalHydra.instance().hydra
-    GlobalHydra.instance().clear()
-    try:
-        with hydra.initialize_config_module("sparselight.configs", version_base="1.3"):
-            return hydra.compose("train", list(overrides))
-    finally:
-        GlobalHydra.instance().hydra = callers
+    with own_hydra():
+        config = whole(overrides)
+        drop_foreign_settings(config, config.hydra.runtime.choices, overrides, whole)
+    with open_dict(config):
+        del config["hydra"]
+    return config

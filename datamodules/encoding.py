@@ -100,8 +100,13 @@ def reads_alike(kind: type, name: str | None) -> bool:
     return issubclass(own, other) or issubclass(other, own)
 
 
-def input_differences(old: Encoding | None, new: Encoding | None) -> list[str]:
-    """Words for each setting in which two encodings differ. Random transforms do not count."""
+def input_differences(
+    old: Encoding | None, new: Encoding | None, of_reading: bool = True
+) -> list[str]:
+    """Words for each setting in which two encodings differ. Random transforms do not count.
+
+    Without `of_reading`, neither do the settings that say where things are in the files.
+    """
     if not (old and new):
         return []
     before, after = (json.loads(json.dumps(dict(encoding["settings"]))) for encoding in (old, new))
@@ -114,6 +119,7 @@ def input_differences(old: Encoding | None, new: Encoding | None) -> list[str]:
         f"data.{key} was {json.dumps(before[key])} and is {json.dumps(after[key])}"
         for key in before
         if key in after and before[key] != after[key]
+        if of_reading or key not in READING_SETTINGS
     ]
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader
+
+from sparselight.utils.lightning_bases import LightningDataModule
 
 from .batching.loading import pinned_for
 from .kinds.datasets import DatasetData
@@ -13,6 +14,7 @@ from .kinds.pendigits import PendigitsData
 from .kinds.shapes import ShapeData
 from .kinds.strokes import StrokeData
 from .scans import ScanData
+from .splits.splitting import chosen_samples
 
 
 class DataModule(LightningDataModule):
@@ -58,6 +60,11 @@ class DataModule(LightningDataModule):
         if not len(samples):
             return []
         return self._pinned(self.kind.scoring_loader(samples, self.kind.votes))
+
+    def predict_dataloader(self) -> DataLoader[Any]:
+        """The test split in order, or all samples if there is none."""
+        _, samples = chosen_samples(self.kind.splits, None)
+        return self._pinned(self.kind.prediction_loader(samples))
 
     def state_dict(self) -> dict[str, Any]:
         progress: Any = self.trainer and self.trainer.fit_loop.epoch_progress.current

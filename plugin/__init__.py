@@ -17,11 +17,12 @@ if TYPE_CHECKING:
     from . import nn
     from .datamodules import register_data, register_encoder, register_format, register_transform
     from .export import ExportError, export_onnx, export_program
-    from .models import ModelFileError, load_model, optimize_for_inference
+    from .models import ModelFileError, load_model, optimize_for_inference, save_model
     from .network import NetworkError, build_network, register_layer
     from .nn.execution.planning import plan
     from .prediction import Predictor, register_decoder
     from .profiling import BackendMismatch, compare_backends, count_costs, time_layers
+    from .runs.experiments import build_experiment
     from .tasks import register_loss, register_task
 
 __version__ = "0.1.0"
@@ -34,6 +35,7 @@ __all__ = [
     "Predictor",
     "SparseTensor",
     "backend",
+    "build_experiment",
     "build_network",
     "compare_backends",
     "count_costs",
@@ -52,6 +54,7 @@ __all__ = [
     "register_loss",
     "register_task",
     "register_transform",
+    "save_model",
     "time_layers",
     "voxelize",
 ]
@@ -61,11 +64,12 @@ _NAMES_IN = {
     "datamodules": ("register_data", "register_encoder", "register_format", "register_transform"),
     "export": ("ExportError", "export_onnx", "export_program"),
     "profiling": ("BackendMismatch", "compare_backends", "count_costs", "time_layers"),
-    "models": ("ModelFileError", "load_model", "optimize_for_inference"),
+    "models": ("ModelFileError", "load_model", "optimize_for_inference", "save_model"),
     "network": ("NetworkError", "build_network", "register_layer"),
     "nn.execution.planning": ("plan",),
     "ops": ("SparseTensor", "backend", "voxelize"),
     "prediction": ("Predictor", "register_decoder"),
+    "runs.experiments": ("build_experiment",),
     "tasks": ("register_loss", "register_task"),
 }
 # Python's own locks let threads that enter a package by different modules see it half loaded.

@@ -11,7 +11,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from .models.checkpoints import uncompiled_name
+from .models.state_keys import uncompiled_name
 from .utils.errors import ConfigError
 from .utils.spelling import unknown
 
@@ -139,7 +139,8 @@ def make_schedule(
     make_scheduler: Callable[..., Any], optimizer: Optimizer, unit: str | None, length: RunLength
 ) -> dict[str, Any]:
     """Lightning's settings for a scheduler that is told the length of what follows the warm-up."""
-    given = getattr(make_scheduler, "keywords", {})
+    keywords = getattr(make_scheduler, "keywords", {})
+    given = {name: value for name, value in keywords.items() if value is not None}
     wanted = inspect.signature(make_scheduler).parameters
     open_lengths = [name for name in _LENGTH_ARGUMENTS if name in wanted and name not in given]
     unit = unit or ("step" if open_lengths or "total_steps" in given else "epoch")

@@ -1,8 +1,8 @@
 best:
   _target_: pytorch_lightning.callbacks.ModelCheckpoint
   filename: best
-  monitor: ${monitor.metric}
-  mode: ${monitor.mode}
+  monitor: ${oc.select:monitor.metric,val/loss}
+  mode: ${oc.select:monitor.mode,min}
   enable_version_counter: false
 last:
   _target_: pytorch_lightning.callbacks.ModelCheckpoint

@@ -1,4 +1,5 @@
 # Settings that every kind of data shares.
+_convert_: all  # for Hydra's instantiate, which would otherwise take the transforms apart
 batch_size: 100
 max_sites: null  # fill training batches up to this many sites instead
 votes: 1  # test passes through the training transforms, whose outputs are averaged

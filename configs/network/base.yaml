@@ -2,7 +2,10 @@ defaults:
   - blocks@blocks: standard
   - _self_
 
-conv: submanifold_conv
+_target_: sparselight.build_network  # for Hydra's instantiate, which must leave the steps to it
+_recursive_: false
+
+conv: submanifold_conv  # the convolution of the standard blocks
 norm: batch_norm
 act: relu
 init: null  # dcgan or kaiming; null keeps each layer's own

@@ -1,4 +1,7 @@
-# A model that was written for spconv, MinkowskiEngine or SparseConvNet; see docs/migrating.md.
+# A model that was written for spconv, MinkowskiEngine or SparseConvNet.
+_target_: sparselight.build_network  # for Hydra's instantiate, which must leave the steps to it
+_recursive_: false
+
 model: ???  # its class, or a function that makes it, as in models.minkunet.MinkUNet14A
 arguments: {}  # for that class. The usual names of the widths and of the dimension are filled in
 inputs: null  # the arguments of its call; by default, the library's sparse tensor

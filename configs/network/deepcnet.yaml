@@ -20,7 +20,8 @@ blocks:
   grow:
     channels: $in
     kernel_size: 2
+    margin: 1 if $in_size and $in_size < $kernel_size else 0  # a small grid would shrink to nothing
     layers:
-      - conv: {out_channels: $channels, kernel_size: $kernel_size, bias: false}
+      - conv: {out_channels: $channels, kernel_size: $kernel_size, padding: $margin, bias: false}
       - $norm
       - $act

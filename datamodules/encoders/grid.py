@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +18,8 @@ from .gaps import close_gaps
 from .size_feature import SizeFeature
 
 
-class Encoder(Protocol):
-    """What turns a batch's points into the network's input. Any class with these methods is one."""
+class Encoder:
+    """Turns a batch's points into the network's input. Any class with these two methods will do."""
 
     def place(self, points: Points) -> Points:
         """Centre each sample on the origin, in units of voxels, by `points.placed`.
@@ -27,6 +27,7 @@ class Encoder(Protocol):
         Args:
             points: in the data's own units.
         """
+        raise NotImplementedError
 
     def encode(self, points: Points) -> tuple[SparseTensor | Tensor, Tensor | None]:
         """The network's input and, where points keep their identity, each one's site: `[P]` rows.
@@ -34,6 +35,7 @@ class Encoder(Protocol):
         Args:
             points: placed and transformed.
         """
+        raise NotImplementedError
 
 
 @register_encoder("StrokeEncoder")
@@ -196,7 +198,7 @@ class SplatEncoder(VoxelEncoder):
 
 
 @dataclass(frozen=True)
-class PixelEncoder:
+class PixelEncoder(Encoder):
     """Puts an image's pixels back on its grid. Those that a transform moved off it are cut."""
 
     size: int

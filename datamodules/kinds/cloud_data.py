@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from sparselight.utils.containers import with_plain_arguments
+
 from ..core.errors import DataError
 from ..core.samples import CodedSample, Sample
 from ..formats.arrays import cloud_of_arrays
@@ -51,6 +53,7 @@ class CloudData(FileData):
     any_sensor = False
     finder: CloudFinder
 
+    @with_plain_arguments
     def __init__(
         self,
         path: Any = None,

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from sparselight.utils.containers import with_plain_arguments
 from sparselight.utils.registry import users_arguments
 
 from ..core.errors import DataError
@@ -69,6 +70,7 @@ class FileData(DataKind):
     suffixes: ClassVar[Sequence[str]] = ()
     loads_folds = True
 
+    @with_plain_arguments
     def __init__(
         self,
         path: str | Path | None = None,

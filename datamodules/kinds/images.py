@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from sparselight.ops.common.geometry import whole_number
+from sparselight.utils.containers import with_plain_arguments
 from sparselight.utils.randomness import OwnGenerator
 from sparselight.utils.registry import users_arguments
 
@@ -55,6 +56,7 @@ class ImageData(FileData):
             up to 65,535 for whole numbers and 255 for floats, whatever they hold.
     """
 
+    @with_plain_arguments
     def __init__(
         self,
         path: Any = None,

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from sparselight.ops import SparseTensor
 from sparselight.ops.common.geometry import Size, whole_number
+from sparselight.utils.containers import with_plain_arguments
 from sparselight.utils.registry import Registry, users_arguments
 
 from ..batching.balance import class_rarities
@@ -65,6 +66,7 @@ class DataKind:
     # Whether `load` has taken `folds` into account.
     loads_folds: ClassVar[bool] = False
 
+    @with_plain_arguments
     def __init__(
         self,
         *,
@@ -131,6 +133,11 @@ class DataKind:
     def classes(self) -> list[str]:
         """The names of the classes; empty if the data has none."""
         return self.splits.classes
+
+    @cached_property
+    def num_classes(self) -> int:
+        """The number of classes."""
+        return len(self.classes)
 
     def targets_in(self, samples: Sequence[Any]) -> Iterator[dict[str, Target]]:
         """Each sample's targets, with its label among them.
@@ -321,6 +328,14 @@ class DataKind:
         """
         planner = BatchPlanner(len(samples), self.scoring_batch_size, shuffle=False)
         return self._loader(Batches(samples, *self.voting_makers(votes)), planner)
+
+    def prediction_loader(self, samples: Sequence[Any]) -> DataLoader[Any]:
+        """Batches in order, in which each sample or point comes once.
+
+        Args:
+            samples: one of the splits.
+        """
+        return self.scoring_loader(samples, self.votes)
 
     @cached_property
     def _chances(self) -> Array:

@@ -1,5 +1,6 @@
 """Which field of a scan holds its classes, and the class of each value there."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -62,8 +63,21 @@ def class_of_value(label_map: Mapping[str, Any]) -> dict[str, str]:
             if class_of.setdefault(value, str(name)) != str(name):
                 raise DataError(
                     f"label_map gives the value {value} to {class_of[value]} and {name}"
+                    + advice_if_reversed(label_map)
                 )
     return class_of
+
+
+def advice_if_reversed(label_map: Mapping[Any, Any]) -> str:
+    """Write a map such as `{2: ground}` the right way round. Empty for any other map."""
+    values_of: dict[str, list[str]] = {}
+    for value, name in label_map.items():
+        if not (str(value).lstrip("-").isdecimal() and isinstance(name, str)) or name.isdecimal():
+            return ""
+        values_of.setdefault(name, []).append(str(value))
+    entries = ",".join(f"{name}:[{','.join(values)}]" for name, values in values_of.items())
+    advice = f". The class comes first, as in {shlex.quote(f'data.label_map={{{entries}}}')}"
+    return advice if entries else ""
 
 
 def unlabelled_values(files: Sequence[tuple[Path, Mapping[str, Any]]]) -> set[str]:

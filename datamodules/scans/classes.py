@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..core.errors import DataError, note
-from ..reading.labels import unlabelled_values
+from ..reading.labels import advice_if_reversed, unlabelled_values
 from ..reading.scales import Facts
 from ..sources.folder_structure import natural_key
 from ..sources.items import Item
@@ -49,6 +49,8 @@ class ScanClasses:
             labels = ", ".join(sorted(self._found, key=natural_key))
             is_unclassified = self._found == {"0"} and not self._has_map
             why = ", which in LAS means never classified" * is_unclassified
+            if self._has_map:
+                why = advice_if_reversed({name: value for value, name in self.of_value.items()})
             raise DataError(f"no point has a class: the labels are {labels[:200]}{why}")
         if ignored := sorted(self._found - self.of_value.keys(), key=natural_key):
             note(f"Points with these labels are ignored: {', '.join(ignored)[:200]}")

@@ -10,6 +10,7 @@ import numpy as np
 from torch.utils.data import ConcatDataset, DataLoader
 
 from sparselight.ops.common.geometry import whole_number
+from sparselight.utils.containers import with_plain_arguments
 
 from ..core.errors import DataError, note
 from ..core.registries import register_data
@@ -39,7 +40,7 @@ from .classes import ScanClasses
 from .drift import Drift, profile_of
 from .inputs import ScanInputs
 from .reader import ScanFinder, ScanReader, report_rounding
-from .sampler import ScanSamples
+from .sampler import ScanSamples, ScanTiles
 from .store import SampleMaker, ScanStore, labels_of
 from .strays import report_strays
 from .strips import choose_strips, crops_beside_strips, regions_of_splits
@@ -78,6 +79,7 @@ class ScanData(CloudData):
     labels_points = True
     usual_layouts = USUAL_LAYOUTS
 
+    @with_plain_arguments
     def __init__(
         self,
         path: Any = None,
@@ -239,6 +241,16 @@ class ScanData(CloudData):
 
     def scoring_loader(self, samples: Sequence[Any], votes: int = 1) -> DataLoader[Any]:
         return super().scoring_loader(self._for_scoring(samples), votes)
+
+    def prediction_loader(self, samples: Sequence[Any]) -> DataLoader[Any]:
+        scored = self._for_scoring(samples)
+        parts = scored.datasets if isinstance(scored, ConcatDataset) else [scored]
+        if any(isinstance(part, ScanTiles) and part.has_cut_scans for part in parts):
+            raise DataError(
+                f"a scan has over {self.tile_points:,} points, and its tiles would overlap in the "
+                "batches; sparselight.Predictor(task) takes its file and joins them"
+            )
+        return super().prediction_loader(samples)
 
     def _for_scoring(self, samples: Any) -> Any:
         """Give each scan once, and a large one in tiles."""

@@ -139,6 +139,10 @@ class ScanTiles(Sequence[Sample]):
     def __len__(self) -> int:
         return len(self.tiles)
 
+    @property
+    def has_cut_scans(self) -> bool:
+        return any(tile.core is not EVERYWHERE for tile in self.tiles)
+
     def __getitem__(self, index: Any) -> Any:
         place, core, cells = self.tiles[index]
         item, region = self.scans.items[place], self.scans.regions[place]

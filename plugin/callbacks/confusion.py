@@ -1,21 +1,22 @@
 """Which classes are taken for which."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
 
 from sparselight.ops.common.geometry import whole_number
 
+from ..utils.lightning_bases import Callback
 from ..utils.pictures import render, tile
 from ..utils.result_files import confusion_tables
 from ..utils.table import format_table
 from . import confusion_report as report
-from .reporting import class_names, has_logits, inputs_of, is_due, show, split_of, writers
+from .picture_log import show, summary_writers
+from .reporting import class_names, has_logits, inputs_of, is_due, note_lacking_outputs, split_of
 
 _RIGHT, _WRONG = (0.1, 0.7, 0.2), (0.9, 0.1, 0.1)
 
@@ -31,7 +32,14 @@ class Confusion(Callback):
         every_n_epochs: how often a fit writes tables and figures. Scores are logged every time.
         samples: how many inputs to picture, framed green or red. Up to half are wrong ones.
         folder: where the tables go. By default `confusion` in the trainer's log folder.
+        figures: draw the matrices too.
     """
+
+    picture_tags = tuple(
+        f"{split}/{name}"
+        for split in ("val", "test")
+        for name in ("confusion", "soft_confusion", "predictions")
+    )
 
     def __init__(
         self,
@@ -39,8 +47,9 @@ class Confusion(Callback):
         every_n_epochs: int = 5,
         samples: int = 32,
         folder: str | Path | None = None,
+        figures: bool = True,
     ) -> None:
-        self.folder = folder
+        self.folder, self.figures = folder, figures
         self.classes = None if classes is None else [str(name) for name in classes]
         self.every_n_epochs = whole_number("every_n_epochs", every_n_epochs)
         self.samples = whole_number("samples", samples, least=0)
@@ -65,6 +74,7 @@ class Confusion(Callback):
         **__: Any,
     ) -> None:
         if not has_logits(outputs):
+            note_lacking_outputs(self, outputs, "logits")
             return
         logits = outputs["logits"].detach().float().movedim(1, -1).flatten(0, -2)
         given, classes = outputs["targets"].flatten(), logits.shape[1]
@@ -122,13 +132,10 @@ class Confusion(Callback):
         ]
         rows = [[" ".join(cell.split()) for cell in row] for row in pairs]
         table = format_table([("target", "prediction", "count"), *rows], 2)
-        for writer in writers(trainer):
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Glyph")
-                figure = report.draw_matrix(self.matrix, names)
-                writer.add_figure(f"{split}/confusion", figure, trainer.global_step)
-                figure = report.draw_matrix(self.matrix, names, soft)
-                writer.add_figure(f"{split}/soft_confusion", figure, trainer.global_step)
+        if self.figures:
+            show(trainer, f"{split}/confusion", report.draw_matrix(self.matrix, names))
+            show(trainer, f"{split}/soft_confusion", report.draw_matrix(self.matrix, names, soft))
+        for writer in summary_writers(trainer):
             # Indented, TensorBoard's Markdown leaves the names as they are.
             indented = "\n".join(f"    {line}" for line in table.splitlines())
             writer.add_text(f"{split}/most_confused", indented, trainer.global_step)

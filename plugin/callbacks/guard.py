@@ -5,10 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor, nn
 
 from ..profiling.tracking import Tracker, tensors_in
+from ..utils.lightning_bases import Callback
 
 
 class NonFiniteError(RuntimeError):

@@ -4,11 +4,12 @@ from collections import Counter
 from contextlib import ExitStack
 from typing import Any
 
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
 
 from ..profiling import compare_backends, count_costs, time_layers
 from ..profiling.costs import Costs
 from ..profiling.timers import Timings
+from ..utils.lightning_bases import Callback
 from .reporting import inputs_of, split_of
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from matplotlib.figure import Figure
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
 
 from sparselight.datamodules.core.noise import check_distribution, sample_noise
@@ -16,8 +16,10 @@ from sparselight.ops.common.geometry import whole_number
 from ..nn.layer import features_of, map_features
 from ..tasks.classification import ClassTask
 from ..tasks.task import Task
+from ..utils.lightning_bases import Callback
 from ..utils.pictures import GREY, render, tile
-from .reporting import inputs_of, is_due, show, writers
+from .picture_log import show
+from .reporting import inputs_of, is_due
 
 _COLUMNS = 8
 _BLUE = (0.2, 0.5, 1.0)
@@ -40,6 +42,8 @@ class NoiseSampling(Callback):
         batches: how many validation batches a classifier is scored on.
         every_n_epochs: how often a fit does this.
     """
+
+    picture_tags = ("noise/samples", "noise/accuracy")
 
     def __init__(
         self,
@@ -121,14 +125,11 @@ class NoiseSampling(Callback):
         accuracies = (right / seen.clamp(min=1)).tolist()
         pairs = zip(self.levels, accuracies, strict=True)
         pl_module.log_dict({f"noise/accuracy_at_{level:g}": value for level, value in pairs})
-        for writer in writers(trainer):
-            figure = Figure(figsize=(5, 3.5), layout="constrained")
-            axes = figure.subplots()
-            axes.plot(self.levels, accuracies, marker="o")
-            axes.set(
-                xlabel=f"Level of {self.distribution} noise", ylabel="Accuracy", ylim=(0, 1.02)
-            )
-            writer.add_figure("noise/accuracy", figure, trainer.global_step)
+        figure = Figure(figsize=(5, 3.5), layout="constrained")
+        axes = figure.subplots()
+        axes.plot(self.levels, accuracies, marker="o")
+        axes.set(xlabel=f"Level of {self.distribution} noise", ylabel="Accuracy", ylim=(0, 1.02))
+        show(trainer, "noise/accuracy", figure)
 
     def _restart(self, trainer: Trainer) -> None:
         epoch = 0 if self.fixed else trainer.current_epoch

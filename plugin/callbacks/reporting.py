@@ -1,24 +1,16 @@
 """What the callbacks that show things have in common."""
 
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.loggers import TensorBoardLogger
 from torch import Tensor
 
 from sparselight.datamodules.scans import ScanData
 from sparselight.ops import SparseTensor
 
-
-def writers(trainer: Trainer) -> Iterator[Any]:
-    if trainer.is_global_zero:
-        yield from (log.experiment for log in trainer.loggers if isinstance(log, TensorBoardLogger))
-
-
-def show(trainer: Trainer, tag: str, picture: Tensor) -> None:
-    for writer in writers(trainer):
-        writer.add_image(tag, picture, trainer.global_step)
+from ..models import description
 
 
 def split_of(trainer: Trainer) -> str:
@@ -47,10 +39,17 @@ def has_logits(outputs: Any) -> bool:
 
 
 def class_names(trainer: Trainer, module: LightningModule) -> list[str] | None:
-    for holder in (module, getattr(trainer, "datamodule", None)):
-        if isinstance(names := getattr(holder, "classes", None), list | tuple):
-            return [str(name) for name in names]
-    return None
+    return description.class_names(module, getattr(trainer, "datamodule", None))
+
+
+def note_lacking_outputs(callback: object, outputs: Any, wanted: str) -> None:
+    """Warn of a step that returns no mapping. One with other keys is of another kind of task."""
+    if not isinstance(outputs, Mapping):
+        warnings.warn(
+            f"{type(callback).__name__} has nothing to show: validation_step and test_step must "
+            f'return {{"{wanted}": ..., "targets": ...}}',
+            stacklevel=1,
+        )
 
 
 def label_map_of(trainer: Trainer) -> Mapping[str, str] | None:

@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
 
 from sparselight.datamodules import PointBatch, TargetBatch
 from sparselight.datamodules.core.samples import Array
 from sparselight.datamodules.core.targets import LABEL
 from sparselight.ops import SparseTensor
 
-from ..utils.figures import add_class_legend, class_colours, height_colours, without_glyph_warnings
+from ..utils.figures import add_class_legend, class_colours, height_colours
+from ..utils.lightning_bases import Callback
 from ..utils.pictures import render, tile
 from ..utils.point_drawing import draw_from_the_air, near_middle
-from .reporting import class_names, inputs_of, label_map_of, show, writers
+from .picture_log import show
+from .reporting import class_names, inputs_of, label_map_of
 
 _MOST_SCANS = 4
 
@@ -28,6 +30,8 @@ class SamplePictures(Callback):
         count: the most samples to picture.
     """
 
+    picture_tags = ("train/samples",)
+
     def __init__(self, count: int = 32) -> None:
         self.count = count
 
@@ -40,10 +44,9 @@ class SamplePictures(Callback):
         if not (has_points and isinstance(inputs, SparseTensor) and inputs.dim == 3):
             show(trainer, "train/samples", tile(render(inputs, self.count)))
             return
-        for writer in writers(trainer):
+        if trainer.is_global_zero:
             figure = _draw_scans(trainer, pl_module, batch, min(self.count, _MOST_SCANS))
-            with without_glyph_warnings():
-                writer.add_figure("train/samples", figure, trainer.global_step)
+            show(trainer, "train/samples", figure)
 
 
 def _draw_scans(trainer: Trainer, module: LightningModule, batch: Any, most: int) -> Figure:

@@ -1,25 +1,22 @@
 """Checkpoints that are safe to load, and a model file that is fit to share."""
 
 import io
-import re
 import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.plugins.io import TorchCheckpointIO
+from pytorch_lightning import LightningModule, Trainer
 
 from ..models import checkpoints
+from ..models.errors import ModelFileError
 from ..models.origins import origin_of
-from ..models.plain_state import Conversion, plain, restorable, restore
-from ..models.storage import ModelFileError, first_non_finite, write_model
-from ..tasks.supervised import Supervised
-from ..tasks.task import TASKS, Task
+from ..models.plain_state import Conversion, lost_type, plain, restorable, restore
+from ..models.state_keys import unwrapped_name, unwrapped_state
+from ..models.storage import first_non_finite, write_model
 from ..utils import nested
 from ..utils.files import write_bytes
-from ..utils.registry import users_modules
-from .reporting import class_names
+from ..utils.lightning_bases import Callback, TorchCheckpointIO
 
 
 class Sanitation(Callback):
@@ -44,7 +41,8 @@ class Sanitation(Callback):
         folder = trainer.log_dir or trainer.default_root_dir
         self._path = Path(self.path or Path(folder, "model.safetensors"))
         self._has_model = trainer.ckpt_path is not None and self._path.exists()
-        if type(trainer.strategy.checkpoint_io) in (TorchCheckpointIO, _CleanCheckpoints):
+        # Ours, or the default one of either Lightning package. A user's own plugin stays.
+        if issubclass(_CleanCheckpoints, type(trainer.strategy.checkpoint_io)):
             trainer.strategy.checkpoint_io = _CleanCheckpoints(self, trainer)
         if stage == "fit":
             self._origin = origin_of(pl_module)
@@ -82,37 +80,9 @@ class Sanitation(Callback):
             warnings.warn(str(error), stacklevel=1)
 
 
-def describe_run(trainer: Trainer) -> dict[str, Any]:
-    """What a checkpoint says about its network, task and data, as plain values."""
-    module = trainer.lightning_module
-    task = module if isinstance(module, Task) else None
-    scorers = (part for part in module.modules() if isinstance(part, Supervised))
-    losses = [parameter for part in scorers for parameter in part.loss_terms.parameters()]
-    prefix, network = checkpoints.find_network(module, ignoring=losses)
-    encoding = getattr(getattr(trainer, "datamodule", None), "encoding", None)
-    # A subclass that is not registered predicts as the nearest base that is, and is not scored.
-    names = filter(None, map(TASKS.name_of, type(module).__mro__))
-    note: dict[str, Any] = plain(
-        {
-            "format_version": checkpoints.FORMAT_VERSION,
-            "prefix": prefix,
-            "network": network,
-            "task": next(names, None),
-            "unregistered_task": None if TASKS.name_of(type(module)) else type(module).__name__,
-            "task_settings": None if task is None else task.settings(),
-            "decoder": None if task is None else task.saved_decoder(),
-            "heads": None if task is None else task.saved_heads(),
-            "classes": class_names(trainer, module) or None,
-            "encoding": encoding() if callable(encoding) else None,
-            "modules": users_modules(),
-        }
-    )
-    return note
-
-
 def clean(trainer: Trainer, checkpoint: dict[str, Any]) -> dict[str, Any]:
     module = trainer.lightning_module
-    state = {checkpoints.unwrapped_name(module, k): v for k, v in checkpoint["state_dict"].items()}
+    state = unwrapped_state(module, checkpoint["state_dict"])
     conversions: list[Conversion] = []
     cleaned = {
         # No run is restored from its hyperparameters.
@@ -122,7 +92,8 @@ def clean(trainer: Trainer, checkpoint: dict[str, Any]) -> dict[str, Any]:
         for key, value in (checkpoint | {"state_dict": state}).items()
         if not key.endswith("hparams_type")
     }
-    note = cleaned.get(checkpoints.KEY) or describe_run(trainer)
+    data = getattr(trainer, "datamodule", None)
+    note = cleaned.get(checkpoints.KEY) or checkpoints.note_on(module, data)
     return cleaned | {checkpoints.KEY: note | {"conversions": conversions}}
 
 
@@ -161,13 +132,13 @@ class _CleanCheckpoints(TorchCheckpointIO):
 def _refuse_lost_state(path: Any, callbacks: dict[str, Any]) -> None:
     """Older checkpoints of version 1 hold a type's name in place of state that was not plain."""
     for name, state in callbacks.items():
-        if lost := re.search(r"'<(\w+)>'", repr(state)):
+        if lost := lost_type(state):
             raise ModelFileError(
-                f"{path} lacks a {lost[1]} of the state of {name}; go on without that callback"
+                f"{path} lacks a {lost} of the state of {name}; go on without that callback"
             )
 
 
 def _restore_prefixes(module: torch.nn.Module, state: dict[str, Any], *_: Any) -> None:
     for key in module.state_dict():
-        if (stored := checkpoints.unwrapped_name(module, key)) != key and stored in state:
+        if (stored := unwrapped_name(module, key)) != key and stored in state:
             state[key] = state.pop(stored)

@@ -1,4 +1,4 @@
-"""Large pictures of scans, and a view that turns, for TensorBoard."""
+"""Large pictures of scans, and a view that turns for TensorBoard."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
 from torch.utils.data import ConcatDataset
 
 from sparselight.datamodules import PointBatch, Sample, TargetBatch
@@ -18,9 +18,19 @@ from sparselight.ops.common.geometry import whole_number
 from ..prediction.scans.picture import draw_scan, views_of
 from ..prediction.scans.picture_axes import PLAIN_AXES, AxisNames, in_own_units
 from ..prediction.scans.picture_points import ShownPoints
-from ..utils.figures import class_colours, without_glyph_warnings
+from ..utils.figures import class_colours
+from ..utils.lightning_bases import Callback
 from ..utils.point_drawing import near_middle
-from .reporting import class_names, has_logits, inputs_of, is_due, label_map_of, split_of, writers
+from .picture_log import show, summary_writers
+from .reporting import (
+    class_names,
+    has_logits,
+    inputs_of,
+    is_due,
+    label_map_of,
+    note_lacking_outputs,
+    split_of,
+)
 
 _MOST_IN_3D = 60_000  # points
 
@@ -28,9 +38,9 @@ _MOST_IN_3D = 60_000  # points
 class ScanViews(Callback):
     """Shows the truth, the prediction and the errors of scans that have a class for each point.
 
-    `SPLIT/scan_N` has them from above and in section, with a legend. The first scan is in the Mesh
-    tab too, as `SPLIT/truth`, `SPLIT/prediction` and `SPLIT/errors`. Of a scan in tiles, a tile is
-    shown. A module whose steps return no `logits` and `targets` for points is passed over.
+    `SPLIT/scan_N` has them from above and in section, with a legend. The first scan is in
+    TensorBoard's Mesh tab too, as `SPLIT/truth`, `SPLIT/prediction` and `SPLIT/errors`. Of a scan
+    in tiles, a tile is shown. It reads the `logits` and `targets` that the steps return.
 
     Args:
         count: how many scans, evenly from first to last.
@@ -40,6 +50,7 @@ class ScanViews(Callback):
     def __init__(self, count: int = 2, every_n_epochs: int = 10) -> None:
         self.count = whole_number("count", count, least=0)
         self.every_n_epochs = whole_number("every_n_epochs", every_n_epochs)
+        self.picture_tags = [f"{s}/scan_{n}" for s in ("val", "test") for n in range(self.count)]
 
     def on_validation_batch_end(
         self,
@@ -51,10 +62,12 @@ class ScanViews(Callback):
         dataloader_idx: int = 0,
     ) -> None:
         has_points = isinstance(batch, PointBatch | TargetBatch) and batch.inverse is not None
+        if has_points:
+            note_lacking_outputs(self, outputs, "logits")
         if not (has_points and has_logits(outputs) and is_due(trainer, self.every_n_epochs)):
             return
         chosen = self._chosen_batches(trainer)
-        if dataloader_idx or batch_idx not in chosen or not list(writers(trainer)):
+        if dataloader_idx or batch_idx not in chosen or not trainer.is_global_zero:
             return
         points, axes = _first_scan(trainer, batch, batch_idx) or (None, PLAIN_AXES)
         if points is None or len(outputs["targets"]) < len(points):
@@ -116,10 +129,9 @@ def _without_margin(points: Array, truth: Array) -> Array:
 def _show(trainer: Trainer, shown: ShownPoints, classes: Sequence[str], number: int) -> None:
     split, step = split_of(trainer), trainer.global_step
     palette = class_colours(classes, label_map_of(trainer))
-    for writer in writers(trainer):
-        with without_glyph_warnings():
-            figure = draw_scan(shown, classes, palette, f"{split} scan {number}")
-            writer.add_figure(f"{split}/scan_{number}", figure, step)
+    figure = draw_scan(shown, classes, palette, f"{split} scan {number}")
+    show(trainer, f"{split}/scan_{number}", figure)
+    for writer in summary_writers(trainer):
         if number == 0 and len(shown.points):
             _add_meshes(writer, shown, palette, split, step)
 

@@ -1,22 +1,23 @@
 """Predicted values against the true ones."""
 
-import io
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from matplotlib.figure import Figure
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor, distributed
 
 from sparselight.ops.common.geometry import whole_number
 
+from ..utils.figures import as_png
 from ..utils.files import write_bytes
+from ..utils.lightning_bases import Callback
 from ..utils.result_files import value_plot
-from .reporting import is_due, split_of, writers
+from .picture_log import show
+from .reporting import is_due, note_lacking_outputs, split_of
 
 _MOST_PANELS = 16
 
@@ -30,7 +31,7 @@ class ValuePlots(Callback):
     Args:
         every_n_epochs: how often a fit draws the plot.
         points: the most rows to draw, which are a random choice of all.
-        folder: where the picture goes, besides TensorBoard. By default the trainer's log folder.
+        folder: where the picture goes, besides the loggers. By default the trainer's log folder.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class ValuePlots(Callback):
     def on_validation_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any
     ) -> None:
+        note_lacking_outputs(self, outputs, "values")
         if not (_has_values(outputs) and is_due(trainer, self.every_n_epochs)):
             return
         values, targets = (outputs[key].detach().cpu().double() for key in ("values", "targets"))
@@ -69,14 +71,9 @@ class ValuePlots(Callback):
             return
         values, targets = self._luckiest(parts)[:, 1:].chunk(2, dim=1)
         names = getattr(getattr(pl_module, "output_decoder", None), "names", ())
-        split = split_of(trainer)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")
-            figure, picture = _draw(values, targets, names), io.BytesIO()
-            figure.savefig(picture, dpi=110)
-            write_bytes(value_plot(self._folder, split), picture.getvalue(), overwrite=True)
-            for writer in writers(trainer):
-                writer.add_figure(f"{split}/predicted_against_true", figure, trainer.global_step)
+        split, figure = split_of(trainer), _draw(values, targets, names)
+        write_bytes(value_plot(self._folder, split), as_png(figure), overwrite=True)
+        show(trainer, f"{split}/predicted_against_true", figure, or_file=False)
 
     on_test_epoch_start = on_validation_epoch_start
     on_test_batch_end = on_validation_batch_end

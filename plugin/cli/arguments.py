@@ -10,15 +10,17 @@ from typing import Any
 
 import torch
 
+from sparselight.configs.reading import read_choice
+
 from ..utils.errors import ConfigError
+from ..utils.keys import unknown_key, unknown_option
 from ..utils.project import FOLDER_FLAGS, config_folder
-from ..utils.spelling import unknown
 from ..utils.yaml_text import load_word
 
 _TEXT_KEYS = ("path", "cache_dir", "train", "val", "test", "table", "exclude")
 _PLAIN_KEY = r"-?[\w.]+"
 # These add up when they are repeated, since a shell makes `keep=7 keep=9` of `keep={7,9}`.
-_LIST_KEYS = ("checkpoint", "codes", "imports", "input", "keep", "replace")
+_LIST_KEYS = ("checkpoint", "codes", "columns", "imports", "input", "keep", "replace")
 
 
 class Arguments:
@@ -36,7 +38,9 @@ class Arguments:
             if name in FOLDER_FLAGS and "imports" in keys:
                 key, self.project = None, config_folder(value or next(remaining, ""))
             elif word.startswith("-") and not os.path.exists(word):
-                raise ConfigError(f"unknown option {name!r}; see --help")
+                raise ConfigError(
+                    unknown_option(name, value or next(remaining, ""), _with_data_keys(keys))
+                )
             elif has_key and name in keys:
                 earlier = self.values.get(name, []) if name in _LIST_KEYS else []
                 key, self.values[name] = name, [*earlier, value]
@@ -45,9 +49,8 @@ class Arguments:
             elif key and (not has_key or os.path.exists(word)):
                 self.values[key].append(word)
             else:
-                raise ConfigError(
-                    unknown("key", name, keys) + ("" if has_key else " (write KEY=VALUE)")
-                )
+                advice = "" if has_key else " (write KEY=VALUE)"
+                raise ConfigError(unknown_key(name, _with_data_keys(keys)) + advice)
 
     def text(self, key: str) -> str | None:
         values = self.values.get(key, [])
@@ -116,6 +119,18 @@ class Arguments:
         is_null = value == "null" and not is_quoted
         is_text = key in _TEXT_KEYS and value[:1] != "[" and not is_null
         self.data[key] = value if is_text else load_word(_spaced(value), f"data.{key}")
+
+
+def data_keys() -> list[str]:
+    """List the `data.KEY`s of the packaged kinds that read files."""
+    kinds = [read_choice("data", kind) for kind in ("scans", "shapes", "strokes", "images")]
+    keys = {f"data.{key}" for kind in kinds for key in kind}
+    keys |= {f"data.encoder.{key}" for kind in kinds for key in kind.get("encoder", ())}
+    return sorted(key for key in keys if "._" not in key)
+
+
+def _with_data_keys(keys: Sequence[str]) -> list[str]:
+    return [*keys, *(data_keys() if "data" in keys else ())]
 
 
 def _spaced(value: str) -> str:

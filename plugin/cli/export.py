@@ -3,7 +3,7 @@
 
 Writes a model as a graph that runs without sparselight, or a checkpoint's model as a model file.
 
-  model=PATH       a model.safetensors file
+  model=PATH       a model file or a checkpoint
   checkpoint=PATH  in its place, a .ckpt file. Several of one run or start are averaged
   output=PATH      .onnx for ONNX of standard operators, or .pt2 for a torch.export program. Any
                    other name gives a model file
@@ -22,7 +22,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..models.checkpoints import export
+from ..models.averaging import export
 from ..runs.folder.files import MODEL
 from ..utils.errors import ConfigError
 from ..utils.files import check_output

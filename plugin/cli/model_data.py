@@ -8,10 +8,12 @@ from typing import Any
 from sparselight.datamodules.core.registries import KINDS
 from sparselight.datamodules.encoding import restore_data
 
-from ..models.storage import Description, read_model
+from ..models.description import Description
+from ..models.storage import read_model
 from ..utils.errors import ConfigError, checking
+from ..utils.keys import suggesting
 from ..utils.project import import_user_code, modules_in_use
-from .arguments import Arguments
+from .arguments import Arguments, data_keys
 
 KEYS = ("model", "data", "split", "votes", "output", "device", "imports", "trust")
 
@@ -55,7 +57,7 @@ def data_source(
 
 
 def _made(*arguments: Any, **recorded: Any) -> Any:
-    with checking("data"):
+    with checking("data"), suggesting(data_keys):
         return restore_data(*arguments, **recorded)
 
 

@@ -7,6 +7,7 @@ Writes results.csv, results.png, best.yaml, and the table as summary.csv, .md an
   metric=NAME     rank by this, such as val/accuracy. By default by what the runs monitored, or
                   if that differs in meaning between them, by a score that all share
   mode=max        or min: which end of it is the best
+  columns=A,B     the settings and metrics to show, such as network,optimizer.lr,test/accuracy
   overwrite=true  also replace files of those names that are yours, or that you have edited
 """
 
@@ -22,7 +23,7 @@ from .arguments import Arguments
 def run(words: Sequence[str]) -> int:
     named = [word for word in words if os.path.isdir(word) or not (word[:1] == "-" or "=" in word)]
     arguments = Arguments(
-        [w for w in words if w not in named], ("output", "metric", "mode", "overwrite")
+        [w for w in words if w not in named], ("output", "metric", "mode", "columns", "overwrite")
     )
     if not named:
         raise ConfigError("expected a folder, as in: sparselight report runs/my_sweep")
@@ -31,5 +32,9 @@ def run(words: Sequence[str]) -> int:
     if arguments.text("output"):
         output = arguments.path("output")
     metric, mode = arguments.text("metric"), arguments.text("mode")
-    print(write_report(folders, output, metric, mode, arguments.flag("overwrite")))
+    print(
+        write_report(
+            folders, output, metric, mode, arguments.flag("overwrite"), arguments.listed("columns")
+        )
+    )
     return 0

@@ -13,10 +13,11 @@ from ..runs.cluster.slurm import requeueing
 from ..runs.config import RunConfig
 from ..runs.folder import files
 from ..runs.hydra_adapter import Command, Composed, compose_for_run
+from ..runs.job_config import config_of
 from ..runs.quiet import quieten_lightning
 from ..utils.errors import RunError
 from .console import print_run
-from .placement import cluster_of, config_of, destination_of
+from .placement import cluster_of, destination_of
 
 
 def run_single(composed: Composed, words: Sequence[str]) -> int:

@@ -12,14 +12,15 @@ from torch import nn
 from ..nn import BatchNorm
 from ..profiling import count_costs
 from ..profiling.costs import Costs
-from ..runs.assemble import example_inputs, make_data, make_network, output_names
 from ..runs.cluster.ranks import Cluster
 from ..runs.hydra_adapter import Command, Composed
+from ..runs.job_config import config_of
+from ..runs.keys import suggesting_keys
+from ..runs.parts import example_inputs, make_data, make_network, output_names
 from ..tasks import DataView
 from ..utils.errors import checking
 from ..utils.project import import_user_code
 from ..utils.table import format_table
-from .placement import config_of
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -28,7 +29,8 @@ def run(arguments: Sequence[str]) -> int:
         config = config_of(command, job)
     import_user_code(config.imports, config.project)
     torch.manual_seed(config.seed)
-    data = DataView(make_data(config, Cluster()))
+    with suggesting_keys(config):
+        data = DataView(make_data(config, Cluster()))
     network = make_network(config, data, output_names(config, data)).eval()
     inputs = example_inputs(data)
     samples = len(inputs) if isinstance(inputs, torch.Tensor) else inputs.batch_size

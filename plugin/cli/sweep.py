@@ -19,6 +19,7 @@ from ..runs.hydra_adapter import (
     quoted,
     surviving_lost_jobs,
 )
+from ..runs.job_config import config_of
 from ..sweeps import folder as files
 from ..sweeps import trials
 from ..sweeps.comparing import defines
@@ -29,7 +30,7 @@ from ..sweeps.results import read_runs
 from ..sweeps.study import prepared_study
 from ..utils.errors import ConfigError
 from ..utils.ownership import Claim, claim
-from .placement import cluster_of, config_of, destination_of
+from .placement import cluster_of, destination_of
 
 _DECIDE_THE_RANKS = ("experiment", "trainer", "trainer.devices", "trainer.num_nodes")
 

@@ -14,7 +14,8 @@ from sparselight.datamodules.kinds.inputs import InputShape, shape_of
 from sparselight.datamodules.scans import ScanData
 from sparselight.ops import SparseTensor
 
-from ..models.storage import Description, rebuild
+from ..models.description import Description, describe_trained, network_copy
+from ..models.storage import rebuild
 from ..models.units import scales_on_grid, voxel_size_of
 from ..nn import Flatten, Sequential, ToDense
 from ..nn.heads import MAIN
@@ -144,7 +145,10 @@ def _exportable(
 
 def _opened(model: Model, trust: bool) -> tuple[nn.Module, Description]:
     """A network of our own to change, and what is known of it."""
-    if isinstance(model, nn.Module):
+    if isinstance(model, nn.Module) and hasattr(model, "saved_description"):  # a task
+        description = describe_trained(model)
+        network = network_copy(model, description)
+    elif isinstance(model, nn.Module):
         network = copy.deepcopy(model).to("cpu", torch.float32).eval()
         description = dict.fromkeys(("task", "task_settings", "decoder", "heads", "encoding"))
         description["classes"] = getattr(model, "classes", None)

@@ -1,6 +1,7 @@
 """Saving, loading and speeding up trained models, without Lightning."""
 
+from .errors import ModelFileError
 from .inference import optimize_for_inference
-from .storage import ModelFileError, load_model
+from .storage import load_model, save_model
 
-__all__ = ["ModelFileError", "load_model", "optimize_for_inference"]
+__all__ = ["ModelFileError", "load_model", "optimize_for_inference", "save_model"]

@@ -2,20 +2,16 @@
 
 import pickle
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from sparselight.datamodules.encoding import input_differences
-from sparselight.datamodules.splits.record import SplitRecord
-
-from ..nn.torch_modules import COMPILED_CHILD
-from ..utils import nested
-from .origins import seem_related
-from .storage import Description, ModelFileError, check_version, write_model
+from .description import DESCRIBED, Description, describe
+from .errors import ModelFileError, check_version
+from .state_keys import state_under, uncompiled_name
 from .upgrade import upgrade_description
 
 FORMAT_VERSION = 1
@@ -30,47 +26,31 @@ TORCH_LOAD_ERRORS = (
     struct.error,
 )
 
-_WRAPPERS = (nn.parallel.DistributedDataParallel, nn.DataParallel)
 
-
-def uncompiled_name(key: str) -> str:
-    """A name without the part that `torch.compile` puts in."""
-    return ".".join(part for part in key.split(".") if part != COMPILED_CHILD)
-
-
-def unwrapped_name(model: nn.Module, key: str) -> str:
-    """A state key without the parts that `torch.compile` and DDP put in."""
-    kept = []
-    holder: Any = model
-    for part in key.split("."):
-        if part != COMPILED_CHILD and not (part == "module" and isinstance(holder, _WRAPPERS)):
-            kept.append(part)
-        holder = getattr(holder, part, None)
-    return ".".join(kept)
-
-
-def find_network(model: nn.Module, ignoring: Iterable[nn.Parameter] = ()) -> tuple[str, Any]:
-    """The key prefix and builder arguments of the built network that has all of the parameters.
-
-    `ignoring` are those that serve training alone, as a loss's do.
-    """
-    everything = set(map(id, model.parameters())) - set(map(id, ignoring))
-    for name, module in model.named_modules():
-        if "built_from" in vars(module) and set(map(id, module.parameters())) == everything:
-            return unwrapped_name(model, f"{name}.".lstrip(".")), module.built_from
-    return "", None
+def note_on(model: nn.Module, data: Any) -> Description:
+    """Make a checkpoint's entry `KEY`."""
+    return {"format_version": FORMAT_VERSION} | describe(model, data)
 
 
 def model_in(checkpoint: Mapping[str, Any]) -> tuple[dict[str, Any], Description]:
-    note = checkpoint.get(KEY, {})
-    prefix = note.get("prefix", "")
+    """Give a checkpoint's network weights and its description."""
+    note = dict.fromkeys(DESCRIBED) | checkpoint.get(KEY, {})
     state = {uncompiled_name(key): value for key, value in checkpoint["state_dict"].items()}
-    return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}, note
+    return state_under(note.get("prefix") or "", state), note
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
+def is_checkpoint(path: Path) -> bool:
+    """Whether torch saved a file, which is then a zip archive."""
+    with path.open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+
+
+def read_checkpoint(
+    path: Path | str, file: IO[bytes] | None = None, weights_only: bool = True
+) -> dict[str, Any]:
+    """Read a checkpoint onto the CPU. If `file` is given, `path` only names it."""
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(file or path, map_location="cpu", weights_only=weights_only)
     except FileNotFoundError:
         raise ModelFileError(f"{path} does not exist") from None
     except (OSError, *TORCH_LOAD_ERRORS) as error:
@@ -83,83 +63,3 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     if KEY in checkpoint:
         upgrade_description(checkpoint[KEY])
     return checkpoint
-
-
-def export(
-    checkpoints: Sequence[Path], output: Path, half: bool = False, *, overwrite: bool = False
-) -> Description:
-    """Write one checkpoint's model, or the mean of several. Counters come from the first."""
-    first = _Source.read(checkpoints[0])
-    state, description = first.state, first.description
-    # Tied keys share a tensor, which must be summed once and stay shared.
-    places = {key: (v.data_ptr(), v.shape, v.stride()) for key, v in _floats(state).items()}
-    owners = {place: key for key, place in places.items()}
-    totals = nested.copy(nested.cast({key: state[key] for key in owners.values()}, torch.float64))
-    for path in checkpoints[1:]:
-        other = _Source.read(path)
-        _check_can_average(first, other)
-        description = _with_samples_of(description, other.description)
-        nested.add(totals, {key: other.state[key] for key in totals})
-    nested.map_leaves(lambda total: total.div_(len(checkpoints)), totals)
-    write_model(
-        output,
-        state | {k: totals[owners[p]] for k, p in places.items()},
-        description,
-        half,
-        overwrite=overwrite,
-    )
-    return description
-
-
-class _Source(NamedTuple):
-    """A checkpoint to export. `folders` are the one that it is in, and any that its run named."""
-
-    path: Path
-    state: dict[str, Any]
-    description: Description
-    folders: set[Path]
-
-    @staticmethod
-    def read(path: Path) -> "_Source":
-        checkpoint = read_checkpoint(path)
-        states = (s for s in (checkpoint.get("callbacks") or {}).values() if isinstance(s, dict))
-        written_to = {Path(str(state["dirpath"])) for state in states if state.get("dirpath")}
-        return _Source(path, *model_in(checkpoint), {path.resolve().parent, *written_to})
-
-
-def _check_can_average(first: _Source, other: _Source) -> None:
-    def both(key: str) -> list[Any]:
-        return [source.description.get(key) for source in (first, other)]
-
-    pair = f"{other.path} and {first.path}"
-    shapes = [{k: v.shape for k, v in _floats(s.state).items()} for s in (first, other)]
-    if any(one != two for one, two in (shapes, both("network"), both("classes"))):
-        raise ModelFileError(f"{pair} differ in their network or classes")
-    if any(len({repr(own) for own in both(key) if own}) > 1 for key in ("decoder", "heads")):
-        raise ModelFileError(f"{pair} differ in their targets or scales")
-    if all(origins := both("origin")):
-        is_related = origins[0] == origins[1]
-    else:
-        is_related = seem_related(first.state, other.state, bool(first.folders & other.folders))
-    if not is_related:
-        raise ModelFileError(
-            f"{pair} are not of one run, so their mean would be no trained network; average the "
-            "checkpoints of one run, or of runs that start from one model="
-        )
-    if differences := input_differences(*both("encoding")):
-        raise ModelFileError(f"{pair} were trained on other input: {'; '.join(differences)}")
-
-
-def _with_samples_of(description: Description, other: Description) -> Description:
-    """A mean has been trained on every sample that one of its checkpoints has."""
-    own, others = ((d.get("encoding") or {}).get("samples") for d in (description, other))
-    if not others or own == others:
-        return description
-    record = SplitRecord.from_plain(others)
-    record = SplitRecord.from_plain(own).including(record) if own else record
-    encoding = (description.get("encoding") or other["encoding"]) | {"samples": record.to_plain()}
-    return description | {"encoding": encoding}
-
-
-def _floats(state: Mapping[str, Any]) -> dict[str, Tensor]:
-    return {k: v for k, v in state.items() if isinstance(v, Tensor) and v.is_floating_point()}

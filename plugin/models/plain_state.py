@@ -1,6 +1,7 @@
 """A checkpoint's values as `torch.load(weights_only=True)` accepts them, and back again."""
 
 import os
+import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
 from enum import Enum
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..network.builder import plain_spec
+from ..utils.containers import plain_spec
 from ..utils.errors import RunError
 
 Place = tuple[Any, ...]  # the keys and indices that lead to a value
@@ -49,6 +50,12 @@ def plain(value: Any) -> Any:
     if value is None or type(value) in _ACCEPTED:
         return value
     return str(value) if isinstance(value, str) else f"<{type(value).__name__}>"
+
+
+def lost_type(record: Any) -> str | None:
+    """Name the type of an object that `plain` could not keep in this record, if there is one."""
+    lost = re.search(r"'<(\w+)>'", repr(record))
+    return lost[1] if lost else None
 
 
 def restorable(value: Any, conversions: list[Conversion], place: Place = ()) -> Any:

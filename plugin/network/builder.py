@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ from sparselight.ops.common.geometry import MAX_DIM, PerAxis, per_axis, whole_nu
 
 from .. import nn
 from ..nn.heads import HEAD, MAIN
+from ..utils.containers import plain_spec
 from ..utils.spelling import unknown
 from ..utils.trust import permit
 from .context import Built, Context, TensorInfo
@@ -19,32 +19,34 @@ from .layers import build_layer, check_names, import_target
 from .limits import LIMITS, MAX_DEPTH, Budget, check_extent
 from .registry import LAYERS, MODIFIERS, layer_names
 from .scope import Binding, Computed, Scope
+from .specs import HYDRA_KEYS, whole_spec
 from .structures import STRUCTURES
-
-_HYDRA_KEYS = ("_recursive_", "_convert_")
 
 
 def build_network(
-    spec: Mapping[str, Any] | Sequence[Any],
+    spec: str | Mapping[str, Any] | Sequence[Any] | None = None,
     *,
     in_channels: int,
     dim: int,
     num_classes: int | None = None,
     spatial_size: PerAxis | None = None,
     heads: Mapping[str, int] | None = None,
+    **parameters: Any,
 ) -> nn.Sequential:
-    """Build the network that a spec describes; docs/networks.md has the language.
+    """Build a packaged network by its name, or the one that a spec describes.
 
     Args:
-        spec: parameters, `layers` and `blocks`, as plain containers or a composed config; or just
-            the list of layers. A `_target_` in it is imported and called.
+        spec: a name such as `unet`; a list of steps; or parameters with `layers` and `blocks`, as
+            plain containers or a composed config. A `_target_` in it is imported and called.
         in_channels: the input's width.
         dim: the number of spatial axes, 1 to 10.
-        num_classes: what `$num_classes` reads.
+        num_classes: the width of the output, which the spec reads as `$num_classes`.
         spatial_size: the input's side, or one for each axis. With it, sizes are checked now, and
             `flatten` works.
         heads: the width of each further head, which `$num_classes` reads inside it. If the spec has
             no `heads` step, its step named `head` is built once more for each.
+        parameters: other values for the spec's parameters, such as `widths=[16, 32]`. Without
+            `spec` they are the whole spec, which is how Hydra's `instantiate` passes it.
 
     Returns:
         A `sparselight.nn.Sequential`. Its attribute `built_from` records these arguments.
@@ -52,11 +54,15 @@ def build_network(
     Raises:
         NetworkError: if the spec cannot be built, with the path to the step at fault.
 
+    >>> build_network("unet", in_channels=1, dim=3, num_classes=4, widths=[8, 16]).head.weight.shape
+    torch.Size([4, 8])
     >>> spec = {"width": 8, "layers": [{"submanifold_conv": "$width"}, "relu"]}
     >>> build_network(spec, in_channels=3, dim=2)[0].weight.shape
     torch.Size([8, 3, 3, 3])
     """
-    return _build(spec, True, in_channels, dim, num_classes, spatial_size, heads)
+    with located("network"):
+        spec = whole_spec(spec, parameters)
+    return _build(spec, True, in_channels, dim, num_classes, plain_spec(spatial_size), heads)
 
 
 def build_untrusted(spec: Any, **shape: Any) -> nn.Sequential:
@@ -74,7 +80,6 @@ def _build(
     heads: Mapping[str, int] | None = None,
 ) -> nn.Sequential:
     with located("network"):
-        spec = plain_spec(spec)
         check_extent(spec)
         dim = whole_number("dim", dim, 1, MAX_DIM)
         size = None if spatial_size is None else per_axis("spatial_size", spatial_size, dim)
@@ -120,14 +125,6 @@ def _with_heads(layers: Any, further: Collection[str]) -> Any:
     return list(map(repeated, layers))
 
 
-def plain_spec(spec: Any) -> Any:
-    """Resolve a config into plain containers, without importing OmegaConf for those who lack it."""
-    omegaconf = sys.modules.get("omegaconf")
-    if omegaconf is None or not omegaconf.OmegaConf.is_config(spec):
-        return spec
-    return omegaconf.OmegaConf.to_container(spec, resolve=True, throw_on_missing=True)
-
-
 def _parameters(spec: Any) -> dict[str, Any]:
     """The spec as a mapping that has `layers`, whichever form it came in."""
     if isinstance(spec, list | tuple):
@@ -138,7 +135,7 @@ def _parameters(spec: Any) -> dict[str, Any]:
         raise ValueError(
             "`defaults` is for Hydra; compose the file with sparselight.configs.compose"
         )
-    parameters = {key: value for key, value in spec.items() if key not in _HYDRA_KEYS}
+    parameters = {key: value for key, value in spec.items() if key not in HYDRA_KEYS}
     if "_target_" in parameters:
         return {"layers": [parameters]}
     if parameters.get("layers") is None:
@@ -240,7 +237,7 @@ class _StepBuilder:
     def _once(self, body: Mapping[str, Any], extra: Mapping[str, Any], context: Context) -> Built:
         """Build one copy of a step whose modifiers have been taken off."""
         if "_target_" in body:
-            arguments = {k: v for k, v in body.items() if k not in ("_target_", *_HYDRA_KEYS)}
+            arguments = {k: v for k, v in body.items() if k not in ("_target_", *HYDRA_KEYS)}
             target = context.evaluate(body["_target_"])
             permit([f"import and run {target}"], "it", self.may_import)
             return build_layer(target, import_target(target), arguments, extra, context)
@@ -278,6 +275,9 @@ class _StepBuilder:
         defaults = {key: value for key, value in block.items() if key != "layers"}
         check_names(f"the block {name}", arguments, defaults)
         scope = Scope(caller.budget, caller.network, blocks=(*caller.blocks, name))
+        if "in_size" not in caller.network:
+            shortest = min(context.input.size or (), default=None)
+            scope.own["in_size"] = Binding(Computed(shortest), scope, width)
         scope.own.update({key: Binding(value, scope, width) for key, value in defaults.items()})
         scope.own.update({key: Binding(value, caller, width) for key, value in arguments.items()})
         inside = replace(context, path=f"{context.path} > blocks.{name}.layers", scope=scope)

@@ -9,8 +9,8 @@ from torch import Tensor
 from sparselight.datamodules.core.samples import Array
 
 from ..nn.heads import MAIN
-from .decoders import DECODERS, ClassDecoder, Decoder, Prediction, head_key
-from .outputs import by_head
+from .decoders import DECODERS, ClassDecoder, Decoder, Prediction, head_key, mean_of_votes
+from .outputs import Views, by_head
 
 Columns = dict[str, Array]
 
@@ -52,6 +52,16 @@ class Decoders:
     def by_head(self, output: Any) -> dict[str, Any]:
         """Name a network's outputs as `each` names their decoders."""
         return by_head(output, self.others, self.main_name)
+
+    def mean_outputs(self, network: Callable[[Any], Any], views: Views) -> dict[str, Tensor]:
+        """Run the network on each view, and give each head's rows, averaged over the views."""
+        votes = [self.by_head(network(x)) for x in views.inputs]
+        return {
+            head: mean_of_votes(
+                views.rows([own[head] for own in votes], decoder.per_point, decoder)
+            )
+            for head, decoder in self.each.items()
+        }
 
     def mapped(self, change: Callable[[str, Decoder], Decoder | None]) -> "Decoders":
         """Replace each decoder, which `change` gets with the name of its head."""

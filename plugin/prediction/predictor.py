@@ -20,32 +20,35 @@ from sparselight.datamodules.kinds.inputs import Input, shape_of
 from sparselight.datamodules.reading.unseen import unseen_outputs
 from sparselight.ops import SparseTensor
 
+from ..models.description import describe_trained, network_copy
 from ..models.inference import optimize_for_inference
 from ..models.storage import rebuild
 from ..nn.heads import MAIN
 from ..utils import nested
 from ..utils.errors import ConfigError
 from ..utils.randomness import OwnGenerator
-from .decoders import ClassDecoder, Decoder, Prediction, head_key, mean_of_votes
+from .decoders import ClassDecoder, Decoder, Prediction, head_key
 from .heads import Decoders
 from .margins import fit_tiles
+from .open_files import as_file, is_open_file
 from .outputs import Views, features_before_head
 
 
 class Predictor:
-    """Predicts with a saved model, on input that is prepared exactly as its training's was.
+    """Predicts with a trained model, on input that is prepared exactly as its training's was.
 
     Any number of threads may share one, and so may processes that are forked from its own. It
     leaves torch's random generator alone.
 
     Args:
-        path: of a `model.safetensors` file.
+        path: of a `model.safetensors` file or of a checkpoint. Or a trained task, whose weights are
+            copied as they are now.
         device: where the network runs.
         trust: let the file import the modules that it names, as for `load_model`.
         votes: average the outputs over so many views through the training transforms. The views
             are the same at every call.
         data: the kind of data, for a model that does not say: a registered name or a class. A
-            `DataKind` object is used as it is.
+            datamodule or `DataKind` object is used as it is.
         settings: data settings that win over the model's, such as `{"columns": ["x", "y", "z"]}`.
         into: a module to load the weights into, for one that was not built from a spec.
 
@@ -57,7 +60,7 @@ class Predictor:
 
     def __init__(
         self,
-        path: str | Path,
+        path: str | Path | nn.Module,
         device: torch.device | str = "cpu",
         *,
         trust: bool = False,
@@ -66,8 +69,15 @@ class Predictor:
         settings: Mapping[str, Any] | None = None,
         into: nn.Module | None = None,
     ) -> None:
-        self.path, self.device = Path(path), torch.device(device)
-        network, description = rebuild(self.path, trust, into)
+        self.device = torch.device(device)
+        data = data if isinstance(data, type) else getattr(data, "kind", data)  # of a `DataModule`
+        if isinstance(path, nn.Module):
+            self.path = Path(type(path).__name__)  # for messages
+            description = describe_trained(path, data if isinstance(data, DataKind) else None)
+            network = network_copy(path, description)
+        else:
+            self.path = Path(path).expanduser()
+            network, description = rebuild(self.path, trust, into)
         self.network = network.to(self.device)
         if not isinstance(data, DataKind):
             data = restore_data(description["encoding"], data, None, settings, trust=trust)
@@ -109,8 +119,9 @@ class Predictor:
         """A `Prediction`, or a list of them for a list or a folder.
 
         Args:
-            input: a file, a folder, a `Sample`, or an array in the data's own units: `[n, D]`
-                points, an occupancy grid, or the pixels of an image. Or a list of those.
+            input: the path of a file or a folder; an open file or a laspy object; a `Sample`; or
+                an array in the data's own units: `[n, D]` points, an occupancy grid, or the
+                pixels of an image. Or a list of those.
             fields: for one array of points, `[n]` values for each of the model's features.
             strokes: in place of `input`, one drawing: `[n, 2]` points for each stroke, y upwards.
         """
@@ -183,7 +194,8 @@ class Predictor:
             return [self.data.input_from_strokes(strokes)], False
         is_path = isinstance(input, str | os.PathLike)
         is_list = isinstance(input, list | tuple) and all(map(_is_whole_input, input))
-        if fields and (is_path or is_list or input is None or isinstance(input, Sample)):
+        is_whole = is_path or is_list or is_open_file(input) or isinstance(input, Sample)
+        if fields and (is_whole or input is None):
             raise DataError("fields go with one array of points")
         data = self.data
         if is_path and isinstance(data, FileData) and Path(input).expanduser().is_dir():
@@ -236,13 +248,7 @@ class Predictor:
 def _mean_outputs(
     network: Callable[[Any], Any], decoders: Decoders, views: Views
 ) -> dict[str, Tensor]:
-    votes = [decoders.by_head(network(x)) for x in views.inputs]
-    return {
-        head: mean_of_votes(
-            views.rows([own[head] for own in votes], decoder.per_point, decoder)
-        ).cpu()
-        for head, decoder in decoders.each.items()
-    }
+    return {head: rows.cpu() for head, rows in decoders.mean_outputs(network, views).items()}
 
 
 def _unlabelled(item: Any, per_point: bool) -> Any:
@@ -286,6 +292,9 @@ def blank_rows(like: Array, count: int) -> Array:
 def _input(data: DataKind, input: Any, fields: Mapping[str, Any]) -> Input:
     if isinstance(input, str | os.PathLike):
         return data.input_from_file(Path(input).expanduser())
+    if is_open_file(input):
+        with as_file(input) as path:
+            return data.input_from_file(path)
     if isinstance(input, Sample):
         return data.input_from_sample(input)
     if isinstance(input, SparseTensor):
@@ -295,7 +304,7 @@ def _input(data: DataKind, input: Any, fields: Mapping[str, Any]) -> Input:
 
 def _is_whole_input(member: Any) -> bool:
     """Whether a list holds inputs, and is not itself the rows of one array."""
-    if isinstance(member, str | os.PathLike | Sample | SparseTensor):
+    if isinstance(member, str | os.PathLike | Sample | SparseTensor) or is_open_file(member):
         return True
     if isinstance(member, list | tuple):
         return bool(member) and np.ndim(member[0]) > 0

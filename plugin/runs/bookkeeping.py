@@ -1,6 +1,5 @@
 """Keeping the record of a run's files while it writes them."""
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,6 +12,8 @@ from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 
 from sparselight.datamodules import DataKind, FileData
 
+from ..callbacks.picture_log import picture_files
+from ..utils.errors import warn
 from ..utils.files import write_bytes, write_csv
 from ..utils.ownership import HIDDEN, Claim
 from .config import RunConfig
@@ -53,12 +54,13 @@ class Bookkeeping(Callback):
             return
         logs = self._inside([path for logger in trainer.loggers for path in _log_files(logger)])
         checkpoints = self._inside(list(_fixed_checkpoints(trainer)))
-        planned = [*files.usual_files(claim.folder), *logs, *checkpoints]
+        pictures = self._inside(picture_files(trainer))
+        planned = [*files.usual_files(claim.folder), *logs, *checkpoints, *pictures]
         claim.check(planned)
         if self.continues:
             # Lightning's CSV logger starts its file afresh.
             for path, copy in claim.keep_copies([*self._edited, *logs]).items():
-                logging.getLogger("sparselight").warning(f"A copy of {path} is kept as {copy}")
+                warn(f"A copy of {path} is kept as {copy}")
         elif start := claim.set_aside().get(Path(config.model or "")):
             config = replace(config, model=str(start))
         claim.reserve(planned)

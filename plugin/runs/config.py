@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, get_origin
 
-from ..models.storage import check_version
+from ..models.errors import check_version
+from ..network.specs import without_builder
 from ..recipe import Recipe
 from ..utils.errors import ConfigError
+from ..utils.keys import UnknownKeyError
 from ..utils.signatures import checked_arguments
 from ..utils.spelling import unknown
 
@@ -69,6 +71,7 @@ class RunConfig:
     def of(plain: Mapping[str, Any]) -> "RunConfig":
         """From plain containers, with each mistake told by its key. Other keys are left out."""
         check_version("the config", plain.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+        plain = without_app_keys(plain)
         given = {key: plain[key] for key in KEYS if plain.get(key) is not None}
         for key in ("imports", "freeze"):
             if isinstance(given.get(key), str):
@@ -83,7 +86,7 @@ class RunConfig:
             raise ConfigError(f"seed must be from 0 to 2**32 - 1, got {given['seed']}")
 
         if "freeze" in given.get("recipe", {}):
-            raise ConfigError("unknown key 'recipe.freeze'; did you mean 'freeze'?")
+            raise UnknownKeyError("recipe.freeze", ["freeze"])
         given["recipe"] = given.get("recipe", {}) | {"freeze": given.pop("freeze", [])}
         for key, section in (("monitor", Monitor), ("inspect", Inspect), ("recipe", Recipe)):
             arguments = checked_arguments(key, section, given.get(key, {}))
@@ -121,6 +124,22 @@ def value_at(values: Any, keys: Sequence[Any]) -> Any:
     for key in keys:
         values = values.get(key) if isinstance(values, Mapping) else None
     return values
+
+
+def without_app_keys(plain: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the keys that the packaged files have only for other people's Hydra apps."""
+
+    def without(node: Any, key: str, value: str) -> Any:
+        if not isinstance(node, dict):
+            return node
+        return {k: without(v, key, value) for k, v in node.items() if (k, v) != (key, value)}
+
+    cleaned = {
+        "data": without(plain.get("data"), "_convert_", "all"),
+        "network": without_builder(plain.get("network")),
+        "logger": without(plain.get("logger"), "save_dir", "lightning_logs"),
+    }
+    return {key: cleaned.get(key, value) for key, value in plain.items()}
 
 
 def _anchored(path: Any) -> Any:

@@ -1,7 +1,6 @@
 """Starting from a saved model: its network and its input settings are the run's defaults."""
 
 import json
-import logging
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -12,8 +11,11 @@ from sparselight.datamodules.core.registries import ENCODERS, KINDS, TRANSFORMS
 from sparselight.datamodules.encoders.grid import is_auto
 from sparselight.datamodules.encoding import fixed_transforms, reads_alike
 
-from ..models.storage import Description, ModelFileError, read_model
+from ..models.description import Description
+from ..models.errors import ModelFileError
+from ..models.storage import read_model
 from ..network.registry import LAYERS
+from ..utils.errors import warn
 from ..utils.project import import_user_code
 from ..utils.registry import Registry
 from ..utils.trust import permit
@@ -118,7 +120,7 @@ def _with_model_inputs(
     if changed := [
         f"data.{key}" for key, value in taken.items() if (value or None) != (data.get(key) or None)
     ]:
-        logging.getLogger("sparselight").warning(f"Taken from the model: {', '.join(changed)}")
+        warn(f"Taken from the model: {', '.join(changed)}")
     return data | taken
 
 

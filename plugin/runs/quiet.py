@@ -3,10 +3,12 @@
 import logging
 import warnings
 
+LOGGERS = ("pytorch_lightning", "lightning_fabric", "lightning.pytorch", "lightning.fabric")
+
 
 def quieten_lightning() -> None:
     """Drop advice that does not apply to sparse batches, and notes on unused hardware."""
-    for name in ("pytorch_lightning", "lightning_fabric"):
+    for name in LOGGERS:
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in (
         "does not have many workers",
@@ -14,7 +16,6 @@ def quieten_lightning() -> None:
         "LeafSpec",
         "`broadcast_buffers` is deprecated",
         "but have no `val_dataloader`",
-        "You have overridden `transfer_batch_to_device`",
         "exists and is not empty",
         "The `srun` command is available",
         "sync_dist=True",

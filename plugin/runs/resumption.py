@@ -1,6 +1,5 @@
 """Going on from a checkpoint, with the data and the network that it was made with."""
 
-import logging
 import os
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,12 +23,14 @@ from sparselight.datamodules.splits.record import SplitRecord
 from sparselight.datamodules.stored_splits import DRAWN_BY, divided_as_then, is_without_record
 
 from ..models import checkpoints
+from ..models.description import encoding_of
+from ..models.state_keys import uncompiled_name
 from ..tasks import DataView
-from ..utils.errors import ConfigError
-from .assemble import content_digest, encoding_of
+from ..utils.errors import ConfigError, warn
 from .config import RunConfig, value_at
 from .folder import files
 from .hydra_adapter import read_config
+from .parts import content_digest
 
 _CHOOSE_THE_SPLITS = (*SPLITS, *DRAWN_BY, "table", "together")
 
@@ -57,7 +58,7 @@ class Resumption:
         path, saved = Path(config.resume, files.LAST), Path(config.resume, files.CONFIG)
         if not path.exists():
             if saved.exists():
-                _warn("No epoch is saved yet; starting at the first")
+                warn("No epoch is saved yet; starting at the first")
             return None
         checkpoint = checkpoints.read_checkpoint(path)  # refuses a broken or newer file in a line
         earlier = read_config(saved) if saved.exists() else config
@@ -135,7 +136,7 @@ class Resumption:
         if config.recipe != self.earlier.recipe:
             self._refuse("freeze or recipe is another")
         if config.optimizer != self.earlier.optimizer:
-            _warn("A resumed run keeps the checkpoint's optimizer settings; model= starts afresh")
+            warn("A resumed run keeps the checkpoint's optimizer settings; model= starts afresh")
 
     @property
     def _recorded_settings(self) -> dict[str, Any]:
@@ -170,7 +171,7 @@ def _other_files(config: RunConfig) -> str:
 def _shapes(state: dict[str, Any]) -> dict[str, torch.Size]:
     tensors = {key: value for key, value in state.items() if isinstance(value, torch.Tensor)}
     return {
-        checkpoints.uncompiled_name(key): tensor.shape
+        uncompiled_name(key): tensor.shape
         for key, tensor in tensors.items()
         if not torch.nn.parameter.is_lazy(tensor)
     }
@@ -184,7 +185,3 @@ def _class_change(before: list[str], now: list[str]) -> str:
         if names
     ]
     return f"the classes have changed ({'; '.join(parts) or 'their order'})"
-
-
-def _warn(message: str) -> None:
-    logging.getLogger("sparselight").warning(message)

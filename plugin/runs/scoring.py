@@ -1,6 +1,5 @@
 """Scoring a saved model on data that is prepared as its training's was."""
 
-import logging
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -26,29 +25,28 @@ from sparselight.datamodules.stored_splits import (
 )
 
 from ..callbacks import Confusion, ValuePlots
-from ..models.storage import Description, rebuild
+from ..models.description import Description
+from ..models.storage import rebuild
 from ..prediction.decoders import ClassDecoder, Decoder
 from ..prediction.heads import Decoders
 from ..prediction.margins import fit_tiles
 from ..tasks import Autoencoding, Classification, DataView, Segmentation, Task
-from ..tasks.losses import is_registered_loss
-from ..tasks.metrics import is_plain
-from ..tasks.task import TASKS
-from ..utils.errors import ConfigError, checking
+from ..tasks.registry import TASKS
+from ..tasks.restoring import CODE_ADVICE, drop_absent_code
+from ..utils.errors import ConfigError, checking, warn
 from ..utils.files import check_output, write_bytes
 from ..utils.signatures import accepted
 from ..utils.spelling import unknown
-from .assemble import as_datamodule
 from .class_order import in_models_order
 from .cluster.ranks import Cluster
 from .folder import files
+from .parts import as_datamodule
 from .progress import CloseBarsOnError
 from .splits import has_split, has_targets
 
 # Gives the data, from values that the model recorded or that scoring chooses.
 MakeData = Callable[..., Any]
 
-_ADVICE = "; --config-dir or imports= finds a registered name, and trust=true a _target_"
 _NO_RECORD = (
     "This model has no record of its samples, and these are not exactly the files that it had. "
     "Any of them that it trained on, and that no named split leaves out, are scored too"
@@ -147,7 +145,7 @@ def _with_models_splits(description: Description, make_data: MakeData) -> tuple[
         drawn = {"val_fraction": 0, "test_fraction": 0, "folds": None, "fold": None}
     record = recorded_splits(data, encoding, classes)
     if record is None and is_without_record(encoding):
-        _warn(_NO_RECORD)
+        warn(_NO_RECORD)
     data = make_data(classes=classes, published_splits=named_splits(encoding), **drawn)
     data.splitter = Splitter(partial(for_scoring, record or SplitRecord()))
     return data, has_same_files or record is not None
@@ -194,13 +192,13 @@ def _saved_task(
     if isinstance(decoder, ClassDecoder):
         classes = list(decoder.names)
     if description["task_settings"] is None and kind is Autoencoding:
-        _warn("The model does not say how its loss was weighted, so the default weights are used")
+        warn("The model does not say how its loss was weighted, so the default weights are used")
 
     saved = dict(description["task_settings"] or {})
-    unscored = [] if _drop_absent_code(saved, trust) else ["test/objective"]
+    unscored = [] if _keeps_loss(saved, trust) else ["test/objective"]
     for name, head in (saved.get("heads") or {}).items():
         TASKS.get(head.get("type"), may_import=trust)  # so that the task does not import it unasked
-        if not _drop_absent_code(head, trust):
+        if not _keeps_loss(head, trust):
             unscored += ["test/objective", f"test/{name}/objective"]
     with checking("the model's task"):
         # A user's subclass may have saved settings of its own.
@@ -211,17 +209,11 @@ def _saved_task(
     return task, unscored
 
 
-def _drop_absent_code(settings: dict[str, Any], trust: bool) -> bool:
-    """Remove the loss and the metrics that cannot be made here. False if the loss is among them."""
-    for name, entry in list((settings.get("metrics") or {}).items()):
-        if not (is_plain(entry) or (trust and isinstance(entry, dict))):
-            _warn(f"The metric {name} is code that is not at hand, so it is left out" + _ADVICE)
-            del settings["metrics"][name]
-    if is_registered_loss(settings.get("loss"), trust):
-        return True
-    _warn("The model's loss is code that is not at hand, so its objective is left out" + _ADVICE)
-    settings["loss"] = None
-    return False
+def _keeps_loss(settings: dict[str, Any], trust: bool) -> bool:
+    if not (has_loss := drop_absent_code(settings, trust)):
+        words = "The model's loss is code that is not at hand, so its objective is left out"
+        warn(words + CODE_ADVICE)
+    return has_loss
 
 
 def _task_class(description: Description, decoder: Decoder | None, trust: bool) -> type[Task]:
@@ -241,7 +233,7 @@ def _score(task: Task, loader: Any, folder: Path, device: str) -> dict[str, floa
                 accelerator=place.type,
                 devices=1 if place.index is None or place.type == "cpu" else [place.index],
                 logger=False,
-                callbacks=[Confusion(samples=0), ValuePlots(), CloseBarsOnError()],
+                callbacks=[Confusion(samples=0, figures=False), ValuePlots(), CloseBarsOnError()],
                 plugins=[environment],
                 default_root_dir=folder,
                 enable_checkpointing=False,
@@ -249,7 +241,3 @@ def _score(task: Task, loader: Any, folder: Path, device: str) -> dict[str, floa
         with checking("the model does not fit the data"):
             results = trainer.test(task, loader, verbose=False)
     return {key: value for result in results for key, value in result.items()}
-
-
-def _warn(message: str) -> None:
-    logging.getLogger("sparselight").warning(message)

@@ -1,6 +1,5 @@
 """Starting a run from trained weights: a model of ours, or another library's checkpoint."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,14 @@ from torch import Tensor, nn
 
 from sparselight.datamodules.encoding import input_differences
 
-from ..models.storage import Description, read_model
+from ..models.description import Description
+from ..models.storage import read_model
 from ..nn import Heads
 from ..nn.heads import HEAD, MAIN, head_path
 from ..nn.torch_modules import is_adapter
 from ..prediction.decoders import DECODERS
 from ..tasks import Task
-from ..utils.errors import ConfigError
+from ..utils.errors import ConfigError, warn
 
 SavedDecoders = dict[str, dict[str, Any]]  # by head
 
@@ -29,7 +29,7 @@ def start_from_model(
     """
     saved, description = read_model(path)
     if differences := input_differences(description["encoding"], encoding):
-        _warn(f"{path} was trained on other input: {'; '.join(differences)}")
+        warn(f"{path} was trained on other input: {'; '.join(differences)}")
     decoders = {MAIN: description["decoder"], **(description["heads"] or {})}
     changed = [
         head
@@ -95,8 +95,4 @@ def _fits(saved: Tensor, own: Any) -> bool:
 
 def _tell_fresh(keys: list[str], source: str) -> None:
     if layers := ", ".join(dict.fromkeys(key.rpartition(".")[0] for key in keys)):
-        _warn(f"These layers start afresh, not from {source}: {layers}")
-
-
-def _warn(message: str) -> None:
-    logging.getLogger("sparselight").warning(message)
+        warn(f"These layers start afresh, not from {source}: {layers}")

@@ -12,15 +12,14 @@ from pytorch_lightning.callbacks import LearningRateMonitor, ModelCheckpoint, Pr
 from pytorch_lightning.plugins.environments import ClusterEnvironment
 
 from ..callbacks import Confusion, Inspection, Sanitation, ValuePlots
-from ..callbacks.sanitation import describe_run
 from ..models import checkpoints
 from ..nn import BatchNorm
-from .assemble import content_digest
 from .cluster.ranks import uses_gpus, with_environment
 from .config import RunConfig
 from .folder import files
 from .hydra_adapter import instantiate
 from .length_report import LengthReport
+from .parts import content_digest
 from .progress import CloseBarsOnError
 from .splits import has_split
 
@@ -106,7 +105,8 @@ class _Resumable(Callback):
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        checkpoint[checkpoints.KEY] = describe_run(trainer) | {"data_digest": self.data_digest}
+        note = checkpoints.note_on(pl_module, getattr(trainer, "datamodule", None))
+        checkpoint[checkpoints.KEY] = note | {"data_digest": self.data_digest}
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         entropy = np.random.SeedSequence([self.seed, trainer.current_epoch, trainer.global_rank])

@@ -5,7 +5,6 @@ import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +13,26 @@ from pytorch_lightning import LightningDataModule, LightningModule, Trainer, see
 from pytorch_lightning.callbacks import WeightAveraging
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.utilities.exceptions import SIGTERMException
-from torch.nn import Module
 
 from sparselight.datamodules.lightning import kind_of
 
 from ..callbacks import NonFiniteError
-from ..nn import VAE
-from ..prediction.margins import fit_tiles
 from ..profiling import BackendMismatch
 from ..tasks import Task
 from ..utils.errors import ConfigError, RunError
 from ..utils.ownership import claim
 from ..utils.project import import_user_code
 from ..utils.spelling import unknown
-from .assemble import in_models_class_order, make_data, make_task
+from .assemble import assemble
 from .bookkeeping import Bookkeeping
 from .cluster.destination import Destination
 from .cluster.ranks import Cluster
 from .config import RunConfig, flatten
 from .folder import files
 from .folder.provenance import USUAL_HEADLINE
+from .keys import suggesting_keys
 from .resumption import Resumption
-from .splits import check_inputs, check_labels, has_split, keep_models_splits
+from .splits import has_split
 from .trainer import make_trainer
 
 _NO_HYPERPARAMETER = re.compile(
@@ -49,6 +46,7 @@ def train(config: RunConfig, destination: Destination, cluster: Cluster) -> dict
     started, folder = time.perf_counter(), destination.folder
     continues = config.resume is not None and Path(config.resume).resolve() == folder.resolve()
     with cluster.for_lightning() as environment, ExitStack() as held:
+        held.enter_context(suggesting_keys(config))
         with cluster.together():
             own = held.enter_context(claim(folder, files.RUN)) if cluster.is_first else None
             if own is not None:
@@ -58,7 +56,7 @@ def train(config: RunConfig, destination: Destination, cluster: Cluster) -> dict
             held.callback(bookkeeping.record_events)
             import_user_code(config.imports, config.project)
         seed_everything(config.seed, verbose=False)
-        config, data, task = _assemble(config, resumption, cluster)
+        config, data, task = assemble(config, resumption, cluster)
         with cluster.together():
             trainer = make_trainer(config, folder, task, data, environment, bookkeeping)
             headline = task.headline if isinstance(task, Task) else USUAL_HEADLINE
@@ -78,43 +76,6 @@ def train(config: RunConfig, destination: Destination, cluster: Cluster) -> dict
         _log_hyperparameters(trainer, config, metrics, headline)
         files.write_metrics(folder / files.METRICS, metrics, overwrite=True)
         return metrics
-
-
-def _assemble(
-    config: RunConfig, resumption: Resumption | None, cluster: Cluster
-) -> tuple[RunConfig, LightningDataModule, LightningModule]:
-    """The config to save, and the data and the task, checked against each other."""
-    used = resumption.with_recorded_inputs(config) if resumption else config
-    follow = resumption.keep_splits if resumption else keep_models_splits
-    data = make_data(used, cluster, partial(follow, used))
-    with cluster.together():
-        if resumption:
-            resumption.check_data(used, data)
-        else:
-            config = used = in_models_class_order(config, data)
-        task = make_task(used, data)
-        if isinstance(network := getattr(task, "network", None), Module):
-            fit_tiles(kind_of(data), network)
-        if resumption:
-            resumption.check_task(used, task)
-        if cluster.is_first:
-            limits = {s: config.trainer.get(f"limit_{s}_batches") for s in ("val", "test")}
-            scored = ["val", "test"] if config.test else ["val"]
-            check_inputs(data)
-            check_labels(task, data, ["train", *(split for split in scored if limits[split] != 0)])
-        if config.compile:
-            _compile_network(task)
-    return config, data, task
-
-
-def _compile_network(task: LightningModule) -> None:
-    """In place, so that the state keeps its keys."""
-    network = getattr(task, "network", None)
-    if not isinstance(network, Module):
-        raise ConfigError("compile=true needs a task that keeps its network as `network`")
-    if isinstance(network, VAE):
-        raise ConfigError("compile=true cannot take a VAE, whose sites depend on its features")
-    network.compile()
 
 
 def _score_best(

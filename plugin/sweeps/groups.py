@@ -13,6 +13,7 @@ from sparselight.datamodules.sources.folder_structure import SPLITS
 from ..runs.config import Monitor, flatten
 from .results import Run
 
+NAME = "name"  # the label of a row's folders
 POOL = "scored on"  # the label that tells pools apart
 _DIGEST = "data digest"  # and the last one that may tell groups apart
 
@@ -56,7 +57,9 @@ class Group:
         return sum(bool(run.metrics) for run in self.runs)
 
 
-def ranked_groups(runs: Sequence[Run], monitor: Monitor) -> list[Group]:
+def ranked_groups(
+    runs: Sequence[Run], monitor: Monitor, columns: Sequence[str] = ()
+) -> list[Group]:
     """Pool by pool, the latest first: the complete groups by their mean, and then the others."""
 
     def badness(value: float | None) -> float:
@@ -69,7 +72,7 @@ def ranked_groups(runs: Sequence[Run], monitor: Monitor) -> list[Group]:
     pools = _pools(members, samples)
     groups = []
     for own, scored, labels, planned in zip(
-        members, samples, _labels(members), _planned(members), strict=True
+        members, samples, _labels(members, columns), _planned(members), strict=True
     ):
         pool = next((number for number, all_ in enumerate(pools) if scored & all_), len(pools))
         if len(pools) > 1:
@@ -176,8 +179,8 @@ def _are_repeats(first: Run, second: Run) -> bool:
     return in_one_sweep and bool(second.varied) and _varied(first) == _varied(second)
 
 
-def _labels(groups: Sequence[list[Run]]) -> list[dict[str, str]]:
-    """What the sweeps varied, and then as few more settings as tell all the groups apart."""
+def _labels(groups: Sequence[list[Run]], columns: Sequence[str]) -> list[dict[str, str]]:
+    """Give the `columns`, or else what was varied and as few more settings as tell groups apart."""
     runs = [group[0] for group in groups]
     settings = [_settings(run) for run in runs]
 
@@ -198,4 +201,21 @@ def _labels(groups: Sequence[list[Run]]) -> list[dict[str, str]]:
         key = key.removeprefix("choices.")
         if distinct([*keys, key]) > distinct(keys):
             keys.append(key)
-    return [{key: value(index, key) for key in keys} for index in range(len(runs))]
+    labels = [{key: value(index, key) for key in columns or keys} for index in range(len(runs))]
+    if all(run.varied for group in groups for run in group):
+        return labels
+    # A run that is no trial of a sweep is known by its folder.
+    return [{NAME: _name(group)} | own for group, own in zip(groups, labels, strict=True)]
+
+
+def setting_names(runs: Sequence[Run]) -> list[str]:
+    """List the keys that can be a column."""
+    keys = (key for run in runs for key in (*run.varied, *_settings(run)))
+    return list(dict.fromkeys(key.removeprefix("choices.") for key in keys))
+
+
+def _name(group: Sequence[Run]) -> str:
+    """Name a group after its runs' folders, and its trials after their sweep's."""
+    folders = (run.folder.resolve().parent if run.varied else run.folder.resolve() for run in group)
+    first, *others = dict.fromkeys(folder.name for folder in folders)
+    return f"{first} and {len(others)} more" if len(others) > 1 else ", ".join([first, *others])

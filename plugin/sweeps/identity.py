@@ -13,9 +13,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from sparselight.configs.reading import PACKAGED
+
 from ..runs.config import RunConfig, value_at
 from ..runs.folder import files
-from ..runs.hydra_adapter import PACKAGED, packaged, read_config, to_yaml
+from ..runs.hydra_adapter import packaged, read_config, to_yaml
 from .records import read_record
 
 Key = tuple[str, ...]

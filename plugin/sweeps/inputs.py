@@ -10,12 +10,12 @@ from sparselight.datamodules import FileData
 from sparselight.datamodules.lightning import kind_of
 
 from ..models import checkpoints
-from ..models.storage import ModelFileError
-from ..runs.assemble import as_datamodule
+from ..models.errors import ModelFileError
 from ..runs.config import RunConfig
 from ..runs.folder import files
 from ..runs.folder.provenance import data_digests, read_provenance
 from ..runs.hydra_adapter import instantiate
+from ..runs.parts import as_datamodule
 from ..utils.errors import DataError
 from ..utils.files import digest_of
 from ..utils.project import import_user_code

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from .groups import Group
+from .groups import NAME, Group
 from .identity import short
 
 _MOST_PLOTTED = 40
@@ -16,7 +16,8 @@ _MOST_PANELS = 6
 def plot_results(groups: Sequence[Group], metric: str) -> bytes:
     """A dot is a group's mean and a bar its deviation. The small marks are its runs."""
     scored = [group for group in groups if group.values(metric)]
-    top, keys = scored[:_MOST_PLOTTED], list(groups[0].labels)[:_MOST_PANELS]
+    top = scored[:_MOST_PLOTTED]
+    keys = [key for key in groups[0].labels if key != NAME][:_MOST_PANELS]
     heights = [1.2 + 0.25 * len(top), 3] if keys else [1.6 + 0.25 * len(top)]
     figure = Figure(figsize=(max(8, 3 * len(keys)), sum(heights)), layout="constrained")
     parts = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]

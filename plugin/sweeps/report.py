@@ -1,6 +1,5 @@
 """The report on some runs: a ranked table of their groups, and its files."""
 
-import logging
 import os
 import shlex
 from collections import Counter
@@ -10,14 +9,15 @@ from typing import Any
 
 from ..runs.config import Monitor
 from ..runs.folder import files
-from ..utils.errors import ConfigError
+from ..utils.errors import ConfigError, warn
 from ..utils.files import write_bytes, write_csv
+from ..utils.keys import unknown_key
 from ..utils.ownership import Claim, claim, read_record
 from ..utils.spelling import unknown
 from ..utils.table import format_table, format_value
 from .comparing import shared_monitor
 from .folder import BEST, PLOT, REPORT, SUMMARIES, TABLE, report_files
-from .groups import POOL, Group, ranked_groups
+from .groups import POOL, Group, ranked_groups, setting_names
 from .identity import short
 from .markup import as_latex, as_markdown
 from .plot import plot_results
@@ -30,18 +30,23 @@ def write_report(
     metric: str | None = None,
     mode: str | None = None,
     overwrite: bool = False,
+    columns: Sequence[str] = (),
 ) -> str:
     """Write the files into `output`, and return the text to print.
 
     Args:
         metric, mode: what ranks the groups. By default what the runs monitored, if that compares.
         overwrite: also replace files that no report wrote, or that were edited since.
+        columns: the settings and the metrics to show. Either kind has its default if none is named.
     """
     runs = read_runs(folders)
     monitor = _monitor(runs, metric, mode)
-    groups = ranked_groups(runs, monitor)
     measured = list(dict.fromkeys([monitor.metric, *(key for run in runs for key in run.metrics)]))
-    shown = _shown(runs, measured, monitor)
+    known = [*measured, *setting_names(runs)]
+    for column in [column for column in columns if column not in known]:
+        raise ConfigError(f"columns: {unknown_key(column, known)}")
+    groups = ranked_groups(runs, monitor, [key for key in columns if key not in measured])
+    shown = [key for key in columns if key in measured] or _shown(runs, measured, monitor)
     best = groups[0].runs[0]
     with claim(output, REPORT, wait=True) as own:
         summaries = _make_room(own, overwrite)
@@ -79,9 +84,7 @@ def _make_room(own: Claim, overwrite: bool) -> list[Path]:
         digests = (read_record(own.folder, REPORT) or {}).get("files", {})
         own.keep_copies(sorted(path for path in own.own if not digests.get(path.name)))
     for path in [path for path in summaries if os.path.lexists(path) and path not in own.own]:
-        logging.getLogger("sparselight").warning(
-            f"{path} is yours, so it was not written; report with overwrite=true replaces it"
-        )
+        warn(f"{path} is yours, so it was not written; report with overwrite=true replaces it")
         summaries.remove(path)
     own.reserve([*needed, *summaries])
     return summaries

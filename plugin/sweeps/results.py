@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..models.storage import check_version
+from ..models.errors import check_version
 from ..runs.config import Monitor, RunConfig
 from ..runs.folder import files
 from ..runs.folder.provenance import USUAL_HEADLINE, read_provenance

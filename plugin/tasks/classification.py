@@ -1,6 +1,7 @@
 """One class for each sample."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from sparselight.datamodules import Classes, DataError, Target
 from sparselight.datamodules.core.targets import IGNORED, LABEL
 
 from ..prediction.decoders import ClassDecoder, mean_of_votes
+from ..prediction.heads import Decoders
 from .data_view import DataView
 from .own_metrics import Accuracy, TakesAllRows
 from .scores import COMPUTED, Sums
@@ -117,6 +119,10 @@ class ClassTask(Supervised):
         self._measure(logits.detach(), targets, sums)
         loss = self.objective(logits, targets, sums)
         return {"loss": loss, "logits": logits, "targets": targets}
+
+    def decoders(self) -> Decoders:
+        unnamed = ClassDecoder(per_point=self.per_point)
+        return replace(super().decoders(), main=self.output_decoder or unnamed)
 
     def settings(self) -> dict[str, Any]:
         own = {"label_smoothing": self.label_smoothing, "class_weights": self._weights}

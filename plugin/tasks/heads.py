@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..network.builder import plain_spec
 from ..nn.heads import MAIN
+from ..utils.containers import plain_spec
 from ..utils.errors import ConfigError
 from ..utils.signatures import checked_arguments
-from .task import TASKS
+from .registry import TASKS
 
 
 class HeadEntry(NamedTuple):

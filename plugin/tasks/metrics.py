@@ -7,7 +7,7 @@ from typing import Any
 import torchmetrics
 from torchmetrics import Metric
 
-from ..network.builder import plain_spec
+from ..utils.containers import plain_spec
 from ..utils.errors import ConfigError, checking
 from ..utils.spelling import unknown
 from .specs import Entry, build, listed, names_code, parse

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..network.builder import plain_spec
 from ..network.layers import import_target
+from ..utils.containers import plain_spec
 from ..utils.errors import ConfigError, checking
 from ..utils.signatures import checked_arguments
 

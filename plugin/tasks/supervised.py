@@ -12,18 +12,20 @@ from sparselight.datamodules import Target, TargetBatch, Vectors
 from sparselight.datamodules.batching.batches import vectors_from_grid
 
 from ..models.units import take_units
-from ..network.builder import plain_spec
 from ..nn.heads import MAIN
 from ..prediction.decoders import mean_of_votes
+from ..prediction.heads import Decoders
 from ..prediction.outputs import Views, by_head
+from ..utils.containers import plain_spec
 from ..utils.errors import ConfigError
 from ..utils.signatures import AsWritten, accepted
 from .data_view import DataView
 from .heads import head_entries
 from .losses import WeightedLosses
 from .metrics import make_metric, named_entries
+from .registry import TASKS
 from .scores import HEAD, Sums
-from .task import TASKS, Task
+from .task import Task
 
 _TERM, _TERM_COUNT = "term:", "term count:"  # among the sums
 
@@ -173,6 +175,12 @@ class Supervised(Task):
 
     def learns_from(self, targets: Mapping[str, Target]) -> bool:
         return bool(self.target_in(targets).known().any())
+
+    def loss_parameters(self) -> list[nn.Parameter]:
+        return [*self.loss_terms.parameters(), *super().loss_parameters()]
+
+    def decoders(self) -> Decoders:
+        return replace(super().decoders(), main_name=self.head)
 
     def settings(self) -> dict[str, Any]:
         heads = {

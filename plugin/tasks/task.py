@@ -1,25 +1,43 @@
 """The base of every task: a network, the way that it is optimised, and scores for each epoch."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, TypeAlias
 
 import torch
-from pytorch_lightning import LightningModule
 from torch import Tensor, distributed, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
-from sparselight.datamodules import Target
+from sparselight.datamodules import Target, TargetBatch
+from sparselight.datamodules.batching.batches import vectors_from_grid
+from sparselight.datamodules.lightning import kind_of
 from sparselight.datamodules.sources.folder_structure import SPLITS
+from sparselight.ops import SparseTensor
 
+from ..models import checkpoints
+from ..models.description import encoding_of, other_input, with_samples_of
+from ..models.upgrade import upgrade_description
 from ..prediction.decoders import DECODERS, Decoder
+from ..prediction.heads import Decoders
+from ..prediction.margins import fit_tiles
+from ..prediction.outputs import Views
 from ..recipe import Recipe, RunLength, forget_length, make_schedule, warm_up
 from ..utils import nested
-from ..utils.errors import ConfigError
-from ..utils.registry import F, Registry, users_arguments
+from ..utils.containers import plain_spec
+from ..utils.errors import ConfigError, DataError, warn
+from ..utils.lightning_bases import LightningModule
+from ..utils.registry import F, users_arguments
 from .data_view import DataView
+from .loading import load_task
+from .registry import TASKS
+from .restoring import bound, record_training
 from .scores import COMPUTED, Sums
 
-TASKS = Registry("task", "sparselight.tasks")
+# LightningCLI reads from these how many arguments to leave open.
+MakeOptimizer: TypeAlias = Callable[[Iterable[Any]], Optimizer]
+MakeScheduler: TypeAlias = Callable[[Optimizer], LRScheduler]
 
 _DECODER_KEY, _HEADS_KEY = "output_decoder", "head_decoders"  # in a checkpoint
 
@@ -47,17 +65,19 @@ class Task(LightningModule):
 
     Args:
         network: any module.
-        optimizer: makes the optimizer from the parameters.
+        optimizer: makes the optimizer from the parameters, as `partial(torch.optim.SGD, lr=0.1)`
+            does.
         scheduler: makes the scheduler from the optimizer. If it takes the length of training and
             is not given one, it gets the run's.
-        classes: the names of the data's classes.
-        recipe: freezing, rates by name, weight decay and warm-up.
+        classes: the names of the classes. By default the datamodule's.
+        recipe: freezing, rates by name, weight decay and warm-up; or a mapping of its arguments.
 
     Attributes:
         headline: the scores that the progress bar, TensorBoard's table and reports show.
         output_decoder: turns outputs into predictions, here and in a `Predictor`. None if the
             task predicts nothing.
         heads: the tasks that score the network's further heads, by their names.
+        input_encoding: how its training data was prepared, once it has been fitted or loaded.
     """
 
     name: ClassVar[str | None] = None  # `register_task` sets it
@@ -66,23 +86,50 @@ class Task(LightningModule):
     def __init__(
         self,
         network: nn.Module,
-        optimizer: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW,
-        scheduler: Callable[..., Any] | None = None,
+        optimizer: MakeOptimizer = torch.optim.AdamW,
+        scheduler: MakeScheduler | None = None,
         *,
         classes: Sequence[str] | None = None,
-        recipe: Recipe | None = None,
+        recipe: Recipe | Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.network = network
-        self.make_optimizer = optimizer
-        self.make_scheduler = scheduler
+        self.make_optimizer = bound(optimizer)
+        self.make_scheduler = bound(scheduler) or None  # `scheduler=none` is an empty config
         self.classes = None if classes is None else list(classes)
         self.sums = {split: Sums() for split in SPLITS}
         self.output_decoder: Decoder | None = None
         self.heads: Any = nn.ModuleDict()
+        self.input_encoding: dict[str, Any] | None = None
         self._is_adapted = False
         self._warmup_steps = 0
-        self.use_recipe(recipe or Recipe())
+        recipe = plain_spec(recipe) or {}
+        self.use_recipe(Recipe(**recipe) if isinstance(recipe, Mapping) else recipe)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: Any,
+        map_location: Any = None,
+        *,
+        trust: bool = False,
+        **arguments: Any,
+    ) -> Any:
+        """Make a task again from its checkpoint, with its network, settings and optimizer.
+
+        `Task.load_from_checkpoint` gives whichever task was saved. A loss or an optimizer that is
+        code of your own is needed again only to score or to train, as `loss=` or `optimizer=`.
+
+        Args:
+            checkpoint_path: a path, a URL or an open file.
+            map_location: the device to put the task on. By default the CPU.
+            trust: let the checkpoint import the modules that it names.
+            arguments: Lightning's `strict` and `weights_only`, and any of the constructor's, which
+                win over the saved ones. A network that did not come from `build_network` needs
+                `network=`.
+        """
+        by_lightning = super().load_from_checkpoint
+        return load_task(cls, checkpoint_path, map_location, trust, arguments, by_lightning)
 
     # What a subclass defines.
 
@@ -186,6 +233,29 @@ class Task(LightningModule):
         for head in self.heads.values():
             head.adapt_once(data)
 
+    def saved_description(self) -> dict[str, Any]:
+        """What a checkpoint or a model file says about the task."""
+        # A subclass that is not registered predicts as the nearest base that is, and is not scored.
+        names = filter(None, map(TASKS.name_of, type(self).__mro__))
+        return {
+            "task": next(names, None),
+            "unregistered_task": None if TASKS.name_of(type(self)) else type(self).__name__,
+            "task_settings": self.settings(),
+            "decoder": self.saved_decoder(),
+            "heads": self.saved_heads(),
+            "encoding": self.input_encoding,
+            "training": record_training(self.make_optimizer, self.make_scheduler, self._recipe),
+        }
+
+    def loss_parameters(self) -> list[nn.Parameter]:
+        """The parameters that serve training alone, and so stay out of a model file."""
+        return [parameter for head in self.heads.values() for parameter in head.loss_parameters()]
+
+    def decoders(self) -> Decoders:
+        """Those of all its heads."""
+        others = {name: head.decoders().main for name, head in self.heads.items()}
+        return Decoders(self.output_decoder, others)
+
     def saved_decoder(self) -> dict[str, Any] | None:
         """The decoder as plain values for a saved model."""
         if self.output_decoder is None:
@@ -212,9 +282,20 @@ class Task(LightningModule):
         return self
 
     def setup(self, stage: str) -> None:
-        datamodule = getattr(self.trainer, "datamodule", None)
-        if stage == "fit" and datamodule is not None:
-            self.adapt_once(DataView(datamodule))
+        if (datamodule := self._datamodule) is None:
+            return
+        # Lightning says this of every module that moves its own batches.
+        warnings.filterwarnings("ignore", ".*`transfer_batch_to_device` in `LightningModule`")
+        data = DataView(datamodule)
+        self._take_classes(data.classes)
+        fit_tiles(kind_of(datamodule), self.network)
+        if stage != "fit":
+            self._refuse_other_input(self.input_encoding)
+            return
+        if changes := other_input(self.input_encoding, datamodule):
+            warn(f"The task was trained on other input: {changes}")
+        self.adapt_once(data)
+        self.input_encoding = with_samples_of(encoding_of(datamodule), self.input_encoding)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         loss = self.step(batch, self.sums["train"])["loss"]
@@ -226,6 +307,20 @@ class Task(LightningModule):
 
     def test_step(self, batch: Any, batch_idx: int) -> dict[str, Tensor]:
         return self.step(batch, self.sums["test"])
+
+    def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Any:
+        """Give a batch's `labels` and `probabilities`, or its `values`, by those names.
+
+        A task that has no decoder gives the network's output.
+        """
+        if isinstance(batch, SparseTensor | Tensor):  # it has no targets, and its sites are points
+            rows = len(batch.coords if isinstance(batch, SparseTensor) else batch)
+            batch = TargetBatch(batch, {}, torch.arange(rows, device=self.device))
+        decoders, (inputs, targets, inverse) = self.decoders(), TargetBatch.of(batch)
+        if decoders.main is None:
+            return self(inputs)
+        views = Views(inputs, inverse, vectors_from_grid(targets))
+        return decoders.decode(decoders.mean_outputs(self, views))
 
     def on_train_epoch_end(self) -> None:
         self._log_scores("train")
@@ -267,10 +362,17 @@ class Task(LightningModule):
             warm_up(self.trainer.optimizers[0], self.global_step, self._warmup_steps)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if checkpoints.KEY not in checkpoint:
+            checkpoint[checkpoints.KEY] = checkpoints.note_on(self, self._datamodule)
         checkpoint[_DECODER_KEY] = self.saved_decoder()
         checkpoint[_HEADS_KEY] = self.saved_heads()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        encoding = upgrade_description(dict(checkpoint.get(checkpoints.KEY, {}))).get("encoding")
+        self._refuse_other_input(encoding)
+        is_resuming = self._trainer is not None and self.trainer.state.fn == "fit"
+        own = self.input_encoding
+        self.input_encoding = with_samples_of(own, encoding) if is_resuming else encoding or own
         # The weights go with the scale that they were trained to, whatever the data is now.
         if checkpoint.get(_DECODER_KEY):
             self.output_decoder = DECODERS.build(checkpoint[_DECODER_KEY])
@@ -280,6 +382,27 @@ class Task(LightningModule):
         # A resumed run may be given more epochs, and its schedule must then stretch.
         for state in checkpoint.get("lr_schedulers", ()):
             forget_length(state)
+
+    @property
+    def _datamodule(self) -> Any:
+        return getattr(self._trainer, "datamodule", None)
+
+    def _take_classes(self, found: list[str] | None) -> None:
+        """Take the data's classes, and refuse data that gives the task's own other numbers."""
+        own = self.classes = self.classes or found
+        for number, name in enumerate(found or ()):
+            if own and name in own and own.index(name) != number:
+                raise DataError(
+                    f"the class {name!r} is number {own.index(name)} for the task and {number} in "
+                    "the data; make the data with classes=task.classes"
+                )
+
+    def _refuse_other_input(self, encoding: Any) -> None:
+        if changes := other_input(encoding, self._datamodule):
+            raise DataError(
+                f"the task was trained on other input: {changes}. Make the data with those "
+                "settings, or use sparselight.Predictor(task), which prepares its own input"
+            )
 
     def _is_warming_up(self) -> bool:
         return self._warmup_steps > 0 and self.global_step <= self._warmup_steps

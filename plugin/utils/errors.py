@@ -1,5 +1,6 @@
 """Errors that the commands report in a line, without a traceback."""
 
+import logging
 import os
 import re
 import sys
@@ -29,6 +30,11 @@ class DataError(ValueError):
 
 
 _MISTAKES = (ConfigError, DataError)
+
+
+def warn(message: str) -> None:
+    """Print one line for the user, without the source line that a Python warning shows."""
+    logging.getLogger("sparselight").warning(message)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, Union, get_args, get_o
 from torch import Tensor
 
 from .errors import ConfigError
-from .spelling import unknown
+from .keys import UnknownKeyError
 
 # Annotates a parameter that gets its config as it was written, with no `_target_` called.
 AsWritten: TypeAlias = Annotated[Any, "as written"]
@@ -88,7 +88,7 @@ def checked_arguments(where: str, target: Any, given: Mapping[str, Any]) -> dict
             if expected := mistyped(named[key], value):
                 raise ConfigError(f"{where}.{key} must be {expected}, got {value!r}")
         elif not takes_others:
-            raise ConfigError(unknown("key", f"{where}.{key}", (f"{where}.{n}" for n in named)))
+            raise UnknownKeyError(f"{where}.{key}", [f"{where}.{name}" for name in named])
     return dict(given)
 
 

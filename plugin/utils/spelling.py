@@ -1,7 +1,7 @@
 """Suggesting the name that a user meant."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _MOST_LISTED = 12
 
@@ -17,6 +17,9 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
     message = f"unknown {what} {name!r}"
     if nearest := difflib.get_close_matches(str(name).lower(), by_lower, n=1):
         return f"{message}; did you mean {by_lower[nearest[0]]!r}?"
-    if 0 < len(names) <= _MOST_LISTED:
-        return f"{message}; expected one of {', '.join(names)}"
-    return message
+    return message + listed_choices(names)
+
+
+def listed_choices(names: Sequence[str]) -> str:
+    """End a message with the names to choose from, if they are few."""
+    return f"; expected one of {', '.join(names)}" if 0 < len(names) <= _MOST_LISTED else ""

@@ -17,11 +17,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from las_files import las, record, rows_of, saved, terrain, unzipped
 from sparselight import Predictor
 from sparselight.cli import main
-from sparselight.cli.placement import config_of
 from sparselight.datamodules import read_cloud
 from sparselight.models.storage import read_model
 from sparselight.prediction.scans import writer
 from sparselight.runs.hydra_adapter import Command, Composed
+from sparselight.runs.job_config import config_of
 from sparselight.utils.figures import class_colours
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("small_pieces")]

@@ -186,3 +186,17 @@ def test_the_commit_is_recorded_and_an_earlier_one_is_kept(tmp_path):
     Path("code.py").write_text("2")
     record = recorded()
     assert (record["git"], record["earlier"][0]["git"]) == (clean | {"dirty": True}, clean)
+
+
+def test_a_baseline_has_its_folders_name_and_columns_can_be_chosen(capsys, fails):
+    for rate in (0.1, 0.2):
+        run(f"grid/{rate}", rate, {"optimizer.lr": rate})
+    run("baseline", 0.15, **{"optimizer.momentum": 0.5})
+    assert main(["report", "grid", "baseline"]) == 0
+    assert [row["name"] for row in rows("report/summary.csv")] == ["grid", "baseline", "grid"]
+    capsys.readouterr()
+    assert main(["report", "grid", "baseline", "columns=optimizer.momentum,test/accuracy"]) == 0
+    header, _, second = (line.split() for line in capsys.readouterr().out.splitlines()[:3])
+    assert header == ["#", "name", "optimizer.momentum", "status", "test/accuracy", "seconds"]
+    assert second[:3] == ["2", "baseline", "0.5"]
+    assert "did you mean 'optimizer.lr'" in fails("report", "grid", "columns=lr")

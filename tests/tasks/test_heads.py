@@ -8,9 +8,9 @@ import laspy
 import numpy as np
 import pytest
 import torch
-from running import SHORT
 
 import sparselight as sl
+from running import SHORT
 from sparselight.cli import main
 from sparselight.datamodules import Classes, Sample, TargetBatch, Values
 from sparselight.tasks import Classification, Sums

@@ -7,7 +7,8 @@ from pathlib import Path
 from sparselight.datamodules.sources.items import ListedSample
 
 from ...models.checkpoints import read_checkpoint
-from ...models.storage import ModelFileError, read_model
+from ...models.errors import ModelFileError
+from ...models.storage import read_model
 from ...utils.errors import ConfigError
 from ...utils.files import write_bytes
 from ...utils.ownership import Writer

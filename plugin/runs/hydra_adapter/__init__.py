@@ -5,10 +5,9 @@ from .composed import Composed, Job, Plugins
 from .launching import compose_for_run, launch_trials, show
 from .lost_jobs import surviving_lost_jobs
 from .objects import instantiate, made_values, prepare
-from .yaml_files import PACKAGED, packaged, read_config, to_yaml
+from .yaml_files import packaged, read_config, to_yaml
 
 __all__ = [
-    "PACKAGED",
     "Command",
     "Composed",
     "Job",

@@ -18,19 +18,23 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from sparselight.configs.composing import drop_foreign_settings, own_hydra
 from sparselight.configs.grammar import allow_any_text
+from sparselight.configs.reading import PACKAGED
 
 from ...utils.errors import ConfigError
 from ...utils.imports import extra_advice
+from ...utils.keys import unknown_key, unknown_option
 from ...utils.project import FOLDER_FLAGS, config_folder
 from ...utils.spelling import unknown
 from ...utils.yaml_text import read_yaml
-from ..config import flatten
 from ..folder import files
+from ..keys import keys_of
 from . import saved_config
+from .headers import allow_text_above_headers
 from .limits import within_limits
 from .stored_trust import admit, says_trust
-from .yaml_files import NO_HEADER, PACKAGED
+from .yaml_files import NO_HEADER
 
 _PATH_KEYS = re.compile(
     r"\+*(resume|model|project|data\.(path|cache_dir|table)|hydra\.(run|sweep)\.dir)"
@@ -43,8 +47,15 @@ _OF_THE_SWEEP_EXTRA = (
 )
 _OWN_DATA = "sparselight_data_file"
 _VALUE_FLAGS = ("--cfg", "-c", "--package", "-p", "--info", "-i")
+_FLAGS = (
+    *_VALUE_FLAGS,
+    *("-h", "--help", "--hydra-help", "--version", "--resolve", "-r", "--run", "-m", "--multirun"),
+    *("-sc", "--shell-completion"),
+)
 
-allow_any_text()  # on import, since a launcher's process parses overrides before it calls us
+# On import, since a launcher's process composes its config before it calls us.
+allow_any_text()
+allow_text_above_headers()
 
 
 def quoted(text: str | Path) -> str:
@@ -89,13 +100,15 @@ class Command:
         """Read a command line. With `trust`, a stored config that it names is the user's own."""
         command, words = Command(), iter(arguments)
         is_sweep = bool({"-m", "--multirun"} & set(arguments))
-        project, file, resumes = None, None, False
+        project, file, resumes, strange = None, None, False, []
         for word in words:
             key, has_value, value = word.partition("=")
             if key in FOLDER_FLAGS:
                 project = config_folder(value or next(words, ""))
             elif key in ("--config-name", "-cn"):
                 command.name = value or next(words, "")
+            elif word.startswith("-") and key not in _FLAGS:
+                strange.append((key, value or next(words, "")))
             elif word.startswith("-"):
                 command.flags += [word, *([next(words, "all")] if word in _VALUE_FLAGS else [])]
             elif not has_value and word.lower().endswith((".yaml", ".yml")):
@@ -120,6 +133,8 @@ class Command:
                 command.overrides.append(word)
         with command.explaining():
             command._start_from(file, project, resumes, trust or says_trust(command.overrides))
+        if strange:
+            raise ConfigError(unknown_option(*strange[0], command._known_keys()))
         return command
 
     @property
@@ -184,10 +199,7 @@ class Command:
         ]
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
-        GlobalHydra.instance().clear()
-        with hydra.initialize_config_module(
-            "sparselight.configs", job_name="train", version_base="1.3"
-        ):
+        with own_hydra():
             if self.folder:
                 _search_first(self.folder)
             return hydra.compose(self.name, list(overrides), return_hydra_config=True)
@@ -250,19 +262,24 @@ class Command:
                 "data.path needs a kind of data that reads files, such as data=scans; "
                 "`sparselight inspect FOLDER` says which"
             )
+        known = self._known_keys()
         advice = f"+{key}=... would add it"
         if self.is_multirun:  # Hydra first composes the config without the swept choices
             advice = f"write ++{key}=... to add it, or if only the swept files have it"
-        return f"{unknown('key', key, self._known_keys())} ({advice})"
+        if key in known:  # its class takes it
+            return f"the config has no {key!r} yet ({advice})"
+        return f"{unknown_key(key, known)} ({advice})"
 
     def _known_keys(self) -> list[str]:
         groups = [path.name for path in PACKAGED.iterdir() if path.is_dir()]
         choices = [o for o in self.overrides if o.partition("=")[0] in groups and "," not in o]
         try:
-            values: Any = OmegaConf.to_container(self.compose(choices))
+            config = self.compose(choices)
+            drop_foreign_settings(config, config.hydra.runtime.choices, choices, self.compose)
         except HydraException:
             return groups
-        return [*groups, *(key for key, _ in flatten(values))]
+        values: Any = OmegaConf.to_container(config)
+        return [*groups, *keys_of(values)]
 
 
 def _search_first(folder: str) -> None:

@@ -1,5 +1,6 @@
 """What can be read off a command's config before Hydra carries the command out."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,7 +12,11 @@ from hydra.errors import ConfigCompositionException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from sparselight.configs.composing import drop_foreign_settings
+
+from ...utils.errors import warn
 from ..config import RunConfig
+from ..keys import check_network_parameters
 from .command import Command
 from .yaml_files import resolve
 
@@ -38,9 +43,18 @@ class Job:
     _config: DictConfig
     _choices: dict[str, Any]
 
-    def config(self) -> RunConfig:
+    def config(self, command: Command) -> RunConfig:
         """Resolved, with the names of the chosen files. Call it while Hydra's own config holds."""
-        config = resolve(self._config)
+        whole = copy.deepcopy(self._config)
+        with command.explaining():
+            dropped = drop_foreign_settings(whole, self._choices, self.overrides, command.compose)
+        if dropped:
+            warn(
+                f"Left out, since the experiment sets them for its own choice: {', '.join(dropped)}"
+            )
+        config = resolve(whole)
+        if not command.is_saved_config:
+            check_network_parameters(config.to_plain(), str(OmegaConf.to_container(whole)))
         chosen = {k: v for k, v in self._choices.items() if k in _RECORDED_GROUPS and v}
         return replace(config, choices=config.choices | chosen)
 

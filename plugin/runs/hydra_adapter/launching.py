@@ -12,6 +12,8 @@ from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from sparselight.configs.composing import drop_foreign_settings
+
 from ...utils.environment import replaced, variables
 from .command import Command, quoted
 from .composed import Job
@@ -21,7 +23,17 @@ T = TypeVar("T")
 
 def show(command: Command) -> None:
     """Print what a flag such as `--help` or `--cfg` asks for."""
-    _through_hydra(command, print)
+    compose = Hydra.compose_config
+
+    def compose_as_run(own: Hydra, *arguments: Any, **options: Any) -> DictConfig:
+        config: DictConfig = compose(own, *arguments, **options)
+        choices = config.hydra.runtime.choices
+        with replaced(Hydra, "compose_config", compose):
+            drop_foreign_settings(config, choices, command.overrides, command.compose)
+        return config
+
+    with replaced(Hydra, "compose_config", compose_as_run):
+        _through_hydra(command, print)
 
 
 def compose_for_run(command: Command, folder: Path, read: Callable[[Job], T]) -> T:

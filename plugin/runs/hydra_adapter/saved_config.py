@@ -12,12 +12,13 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
+from sparselight.configs.reading import PACKAGED
+
 from ...utils.errors import ConfigError
 from ...utils.yaml_text import read_yaml
 from ..config import value_at
 from ..folder import files
 from ..upgrade import upgrade_config
-from .yaml_files import PACKAGED
 
 NAME = "sparselight_saved_config"
 

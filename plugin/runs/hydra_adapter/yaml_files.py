@@ -12,14 +12,14 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from sparselight import configs
 
 from ...utils.errors import ConfigError
-from ...utils.spelling import unknown
+from ...utils.keys import UnknownKeyError, suggesting
 from ...utils.yaml_text import read_yaml
-from ..config import KEYS, RunConfig
+from ..config import KEYS, RunConfig, without_app_keys
+from ..keys import keys_of
 from ..upgrade import upgrade_config
 from .limits import within_limits
 
-PACKAGED = Path(configs.__file__).parent
-NO_HEADER = "an experiment file must start with the line: # @package _global_"
+NO_HEADER = "an experiment file needs this line before its first key: # @package _global_"
 
 
 def resolve(config: DictConfig) -> RunConfig:
@@ -38,10 +38,11 @@ def resolve(config: DictConfig) -> RunConfig:
         written = str(OmegaConf.to_container(config))
         return bool(re.search(rf"\$\{{[^}}]*\b{re.escape(str(key))}\b", written))
 
-    checked = RunConfig.of(given)  # first, since a newer config may have keys that are new
+    with suggesting(lambda: keys_of(given)):
+        checked = RunConfig.of(given)  # first, since a newer config may have keys that are new
     for key in given:
         if key not in KEYS and not is_interpolated(key):
-            raise ConfigError(unknown("key", key, KEYS))
+            raise UnknownKeyError(str(key), [*KEYS, *keys_of(given)])
     return checked
 
 
@@ -80,7 +81,7 @@ def to_yaml(config: RunConfig) -> str:
 def packaged(*choices: str) -> dict[str, Any]:
     """The packaged config with these files of its groups. A value that it lacks is `???`."""
     plain: Any = OmegaConf.to_container(configs.compose(*choices), resolve=True)
-    return dict(plain)
+    return without_app_keys(plain)
 
 
 def _escaped(value: Any, applies: Callable[[str], bool] = bool) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from ...runs.cluster.ranks import Cluster
-from ...runs.quiet import quieten_lightning
+from ...runs.quiet import LOGGERS, quieten_lightning
 
 __all__ = ["fit"]
 
@@ -44,7 +44,7 @@ def fit(task: LightningModule, train: Iterable[Any], val: Iterable[Any], epochs:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    loggers = [logging.getLogger(name) for name in LOGGERS]
     levels = [logger.level for logger in loggers]
     with warnings.catch_warnings():
         quieten_lightning()
