@@ -10,7 +10,8 @@ CLANG_FORMATTED := $(shell find ops tests -name '*.cpp' -o -name '*.h' -o -name 
 SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 IN_TYPES = PYTHONPATH="build/types:$(SITE)" $(BIN)/python -S -c
 
-.PHONY: setup train test test-exports test-javascript test-slow test-sanitized test-spconv test-wheel lint typecheck format bench
+.PHONY: setup train docs wheel lint typecheck format bench
+.PHONY: test test-clang test-exports test-javascript test-lowest test-sanitized test-slow test-spconv test-wheel
 .DELETE_ON_ERROR:
 
 setup: .venv/installed
@@ -48,6 +49,14 @@ test-sanitized: setup
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	$(BIN)/python -m pytest -n 2 --kernels build/sanitized -m 'not large' tests/ops
 
+# The kernels' tests again, on a build by Clang. Warnings are errors here too.
+test-clang: setup
+	$(BIN)/cmake -S ops -B build/clang -G Ninja -DCMAKE_CXX_COMPILER=clang++ \
+	  -DCMAKE_BUILD_TYPE=Release -DSPARSELIGHT_WERROR=ON
+	$(BIN)/cmake --build build/clang
+	$(BIN)/python -m pytest --kernels build/clang -m 'not slow' tests/nn/test_fusion.py \
+	  $(patsubst %,tests/ops/test_%.py,convolution local_response normalization pooling)
+
 # The stand-in against spconv's own CPU build, which has wheels for only some platforms. It gets a
 # folder of its own, without the copies of NumPy and SymPy that would hide those that torch uses.
 build/spconv: | $(BIN)/python
@@ -72,7 +81,15 @@ examples/javascript/node_modules: examples/javascript/package.json
 test-javascript: setup examples/javascript/node_modules
 	$(BIN)/python -m pytest tests/export/check_javascript.py
 
-test-wheel: setup
+# The kernels use the OpenMP runtime that torch has loaded. A copy in the wheel would be a second
+# pool of threads, which competes with torch's.
+wheel: setup
+	rm -rf build/wheel dist
+	$(BIN)/python -m build --no-isolation --sdist --wheel --outdir build/wheel
+	$(BIN)/auditwheel repair --exclude libgomp.so.1 --wheel-dir dist build/wheel/*.whl
+	mv build/wheel/*.tar.gz dist
+
+test-wheel: wheel
 	$(BIN)/python -m pytest tests/check_wheel.py
 
 # The lowest versions that pyproject.toml allows, in an environment of their own, about 7 GB. The
@@ -86,6 +103,12 @@ build/lowest/installed: pyproject.toml $(NATIVE) $(PACKAGES) | setup
 
 test-lowest: build/lowest/installed
 	PATH="$(CURDIR)/build/lowest/bin:$$PATH" python -m pytest -n 2 --dist worksteal -m 'not large' $(ARGS)
+
+# Any warning, such as for a link that leads nowhere, is an error.
+docs: setup
+	rm -rf build/docs docs/reference/generated
+	$(BIN)/sphinx-build --quiet --fail-on-warning --keep-going docs build/docs
+	@echo "Open build/docs/index.html"
 
 lint: typecheck
 	$(IN_TYPES) 'from importlinter.cli import lint_imports_command as main; main(["--no-cache"])'

@@ -10,7 +10,8 @@ from hydra.errors import ConfigCompositionException
 from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
 # The files of these groups have too little in common for one's settings to suit another.
-_GROUPS = ("network", "optimizer", "scheduler")
+_GROUPS = ("network", "task", "optimizer", "scheduler")
+_GOES_WITH = {"task": ["monitor"]}
 
 Compose = Callable[[Sequence[str]], DictConfig]  # from overrides to a config with its `hydra` node
 
@@ -32,7 +33,7 @@ def own_hydra() -> Iterator[None]:
 def drop_foreign_settings(
     config: DictConfig, choices: Mapping[str, Any], overrides: Sequence[str], compose: Compose
 ) -> list[str]:
-    """Take out an experiment's settings for a network, optimizer or scheduler that is replaced.
+    """Take out an experiment's settings for a part, such as its network, that the user replaced.
 
     Args:
         config: is changed in place.
@@ -43,27 +44,33 @@ def drop_foreign_settings(
     Returns:
         The keys that were taken out or put back.
     """
-    if not choices.get("experiment") or not any(_key(text) in _GROUPS for text in overrides):
+    chosen = {_key(text) for text in overrides} & {*_GROUPS, "callbacks"}
+    if not (choices.get("experiment") and chosen):
         return []
     try:
-        own = compose([text for text in overrides if _section(text) not in _GROUPS])
+        own = compose([text for text in overrides if _section(text) not in chosen])
     except ConfigCompositionException:  # it leaves the choice open, so its settings are for any
         return []
-    replaced = [g for g in _GROUPS if own.hydra.runtime.choices.get(g) != choices.get(g)]
-    if not replaced:
-        return []
+    groups = [g for g in _GROUPS if own.hydra.runtime.choices.get(g) != choices.get(g)]
+    sections = [section for g in groups for section in (g, *_GOES_WITH.get(g, ()))]
 
     def is_kept(text: str) -> bool:
         chooses = _key(text) in choices and _key(text) != "experiment" and "={" not in text
-        return chooses or _section(text) in replaced
+        return chooses or _section(text) in sections
 
-    fresh = compose([*filter(is_kept, overrides), *_without_experiment(overrides)])
     dropped = []
-    for group in replaced:
-        before, after = (_settings(whole, group) for whole in (config, fresh))
-        dropped += [f"{group}.{key}" for key in before if before[key] != after.get(key, ...)]
-        with read_write(config), open_dict(config):
-            config[group] = fresh.get(group)
+    with read_write(config), open_dict(config):
+        kept = [*filter(is_kept, overrides), *_without_experiment(overrides)]
+        fresh = compose(kept) if sections else config
+        for section in sections:
+            before, after = _settings(config, section), _settings(fresh, section)
+            dropped += [f"{section}.{key}" for key in before if before[key] != after.get(key, ...)]
+            config[section] = fresh.get(section)
+        # Settings for one of its callbacks that is no longer among the chosen ones.
+        for name, node in _settings(config, "callbacks").items():
+            if node and "_target_" not in node and name in _settings(own, "callbacks"):
+                dropped.append(f"callbacks.{name}")
+                del config.callbacks[name]
     return dropped
 
 

@@ -1,31 +1,36 @@
-"""The built wheel, in a new environment outside the checkout. `make test-wheel` runs this."""
+"""The wheel of `make wheel`, in a new environment that has no compiler. `make test-wheel` runs this."""
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
+import sparselight as sl
+from sparselight.datamodules import Pendigits
+
 ROOT = Path(__file__).parent.parent
 
 
 def run(*command, cwd):
-    result = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    env = os.environ | {"PATH": str(Path(command[0]).parent)}
+    result = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     return result.stdout
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """Built from the source distribution, so that is checked too."""
-    folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, cwd=ROOT)
-    (path,) = folder.glob("*.whl")
+def wheel():
+    (path,) = (ROOT / "dist").glob("*.whl")
     return path
 
 
@@ -58,7 +63,26 @@ def test_the_wheel_holds_the_package_and_nothing_else(wheel):
         ".cuh",
         ".typed",
     }
-    assert "-py3-none-" in wheel.name
+    assert "-py3-none-manylinux_" in wheel.name
+
+
+def test_the_source_distribution_has_all_that_a_build_needs():
+    (path,) = (ROOT / "dist").glob("*.tar.gz")
+    with tarfile.open(path) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    folders = ["plugin", "ops", "datamodules", "configs", "pyproject.toml", "README.md"]
+    tracked = subprocess.check_output(["git", "ls-files", *folders], cwd=ROOT, text=True).split()
+    assert set(tracked) - names == set()
+
+
+def test_the_kernels_use_torchs_own_threads(scripts, tmp_path):
+    program = """
+import torch, sparselight as sl
+sl.nn.SubmanifoldConv(1, 2, dim=1)(sl.SparseTensor.from_dense(torch.ones(1, 1, 3)))
+print(*{line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in line})
+"""
+    (runtime,) = run(scripts / "python", "-c", program, cwd=tmp_path).split()
+    assert "/torch" in runtime
 
 
 def test_the_default_run_reaches_its_accuracy(scripts, tmp_path):
@@ -95,7 +119,23 @@ def test_a_users_project_extends_the_installed_package(scripts, tmp_path):
         cwd=tmp_path,
     )
     assert json.loads((tmp_path / "out/metrics.json").read_text())["test/accuracy"] > 0.95
-    assert "Linear(128, 40)" in run(scripts / "python", "own_app.py", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "own_app.py network.width=8 trainer.max_epochs=1 ~callbacks.confusion",
+        "lightning_cli.py fit --config lightning_cli.yaml --trainer.max_epochs 1",
+    ],
+    ids=["Hydra", "LightningCLI"],
+)
+def test_an_example_app_trains_a_model(words, scripts, tmp_path):
+    copy_examples(tmp_path)
+    run(scripts / "python", *words.split(), cwd=tmp_path)
+    (model,) = tmp_path.rglob("model.safetensors")
+    digits = Pendigits().splits.test[:200]
+    labels = [result.labels[0] for result in sl.Predictor(model)(digits)]
+    assert sum(label == digit.label for label, digit in zip(labels, digits, strict=True)) > 140
 
 
 def test_a_users_own_task_loss_transform_and_data_do_a_whole_job(scripts, tmp_path):

@@ -32,7 +32,7 @@ class Absent:
 
 
 def bound(make: Any) -> Any:
-    """Give `partial(CLASS, **arguments)` for an optimizer or scheduler that LightningCLI has bound."""
+    """Give `partial(CLASS, **arguments)` for a class that LightningCLI has bound in its own way."""
     if isinstance(make, partial) and make.args and isinstance(make.args[-1], type):
         return partial(make.args[-1], **make.keywords)
     return make

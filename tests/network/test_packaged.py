@@ -107,6 +107,9 @@ def test_all_nineteen_examples_are_documented():
 
 def test_input_sizes():
     assert build("deepcnet", "widths=[2,2,2,2,2]").input_size((1, 3)) == (48, 80)
+    assert build("unet").input_size(51) == (51, 51)
+    with pytest.raises(ValueError, match="no input size gives"):
+        sl.nn.Sequential(sl.nn.ConvTranspose(1, 1, 2, 2, dim=1, generative=True)).input_size(5)
 
 
 @pytest.mark.parametrize(("side", "last_padding"), [(21, 1), (24, 0), (None, 0)])
@@ -114,9 +117,6 @@ def test_deepcnet_pads_only_a_grid_that_would_vanish(side, last_padding):
     network = sl.build_network("deepcnet", in_channels=1, dim=2, num_classes=2, spatial_size=side)
     convolutions = [layer for layer in network.modules() if isinstance(layer, sl.nn.Conv)]
     assert [layer.geometry.padding[0] for layer in convolutions] == [0, 0, 0, last_padding]
-    assert build("unet").input_size(51) == (51, 51)
-    with pytest.raises(ValueError, match="no input size gives"):
-        sl.nn.Sequential(sl.nn.ConvTranspose(1, 1, 2, 2, dim=1, generative=True)).input_size(5)
 
 
 EVERY_KIND_OF_LAYER = [

@@ -107,6 +107,11 @@ def test_its_own_choice_and_the_users_values_stay():
     config = compose("experiment=scans", "network=unet", "optimizer=sgd", "optimizer.lr=0.7")
     assert (config.network.depth, config.optimizer.weight_decay) == (1, 1e-4)
     assert config.scheduler.max_lr == 0.7
+    config = compose("experiment=molecules", "task=classification", "task.label_smoothing=0")
+    assert (config.task.loss, config.monitor.metric) == (None, "val/objective")
+    assert (
+        "confusion" not in compose("experiment=pendigits_quick", "callbacks=checkpoints").callbacks
+    )
     assert compose("experiment=molecules", "~scheduler").get("scheduler") is None
 
 
@@ -127,7 +132,10 @@ def test_a_users_experiment_with_text_above_its_header(top, capsys):
 @pytest.mark.slow
 def test_each_trial_of_a_sweep_has_the_settings_for_its_network(caplog):
     words = ["experiment=pendigits_quick", "network=vgg,deepcnet", "callbacks=checkpoints", *SHORT]
-    assert main(["train", "-m", *words, "test=false", "hydra.sweep.dir=grid"]) == 0
+    assert (
+        main(["train", "-m", *words, "trainer.max_epochs=1", "test=false", "hydra.sweep.dir=grid"])
+        == 0
+    )
     assert "its own choice: network.widths" in caplog.text
     configs = [
         yaml.safe_load(path.read_text()) for path in sorted(Path().glob("grid/*/config.yaml"))
