@@ -1,4 +1,4 @@
-# The CUDA backend's checks. docs/cuda.md says what each one shows.
+# The CUDA backend's checks. docs/internals/cuda.md says what each one shows.
 
 .PHONY: test-emulated test-nvrtc test-stages test-gpu
 

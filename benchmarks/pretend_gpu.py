@@ -144,7 +144,7 @@ class PretendGpu(TorchDispatchMode):
     def _replacements(self) -> Iterator[tuple[Any, str, Any]]:
         yield Tensor, "device", property(lambda tensor: HOST if self.is_host(tensor) else GPU)
         yield Tensor, "is_pinned", lambda tensor: self.is_pinned(tensor)
-        yield Tensor, "pin_memory", lambda tensor: self._pin(tensor)
+        yield Tensor, "pin_memory", lambda tensor, device=None: self._pin(tensor)
         yield Tensor, "to", self._moving(Tensor.to)
         yield Tensor, "cpu", lambda tensor: tensor.to(HOST)
         yield (

@@ -1,5 +1,5 @@
 # @package _global_
-# Six tiles of IGN's Lidar HD; docs/results.md says where they are published.
+# Six tiles of IGN's Lidar HD; the manual's Results say where they are published.
 defaults:
   - override /data: scans
   - override /network: unet

@@ -1,5 +1,5 @@
 # @package _global_
-# The HOMO-LUMO gap of QM9's molecules; docs/results.md describes the two tables.
+# The HOMO-LUMO gap of QM9's molecules; data.path holds atoms.csv and targets.csv.
 defaults:
   - override /data: molecules
   - override /network: molecules

@@ -23,7 +23,7 @@ _ROW = "original row"  # a target that tells whether a transform kept the points
 
 @dataclass(frozen=True)
 class Collate:
-    """A DataLoader's `collate_fn` for `Sample`s: place them, transform them, and encode them.
+    """A DataLoader's `collate_fn` that places, transforms and encodes a list of `Sample`.
 
     Samples with named targets give a `TargetBatch`; others a `Batch` or a `PointBatch`.
 

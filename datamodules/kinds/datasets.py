@@ -10,7 +10,7 @@ from .kind import DataKind
 
 
 class DatasetData(DataKind):
-    """Datasets whose items are `Sample`s, for the `encoder`, or `(SparseTensor, label)` pairs.
+    """Datasets in which an item is a `Sample` for the `encoder`, or `(SparseTensor, label)`.
 
     Args:
         train: anything with a length and items by number.

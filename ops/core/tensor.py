@@ -152,7 +152,7 @@ class SparseTensor:
         """Convert the features as `Tensor.to` does. Coordinates follow to a device, as integers.
 
         Args:
-            *args, **kwargs: those of `Tensor.to`, such as a device or a floating-point dtype.
+            args, kwargs: those of `Tensor.to`, such as a device or a floating-point dtype.
                 `non_blocking` holds for the coordinates too, unless they go to the CPU.
 
         >>> SparseTensor.from_dense(torch.ones(1, 1, 2)).to(torch.float64).dtype

@@ -19,12 +19,12 @@ Sink = Callable[[str, Image.Image, int], object]  # takes the tag, the picture a
 
 def show(trainer: Trainer, tag: str, picture: Figure | Tensor, or_file: bool = True) -> None:
     """Log a figure, or `[channels, height, width]` values from 0 to 1. Only rank 0 does."""
-    if not trainer.is_global_zero:
+    if not trainer.is_global_zero or not ((sinks := _sinks(trainer)) or or_file):
         return
-    sinks, image = _sinks(trainer), _as_image(picture)
+    image = _as_image(picture)
     for sink in sinks:
         sink(tag, image, trainer.global_step)
-    if or_file and not sinks:
+    if not sinks:
         content = io.BytesIO()
         image.save(content, "PNG")
         write_bytes(picture_file(trainer, tag), content.getvalue(), overwrite=True)

@@ -46,12 +46,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     with reporting(), interruptible():
         if command not in COMMANDS:
             raise ConfigError(unknown("command", command, COMMANDS))
-        name = f"{__name__}.{command}"
-        if {"-h", "--help"} & set(arguments) and (usage := _usage(name)):
+        if {"-h", "--help"} & set(arguments) and (usage := usage_of(command)):
             print(usage)
             return 0
         # Commands load on demand, since torch and Lightning take seconds to import.
-        status: int = import_for_good(name).run(arguments)
+        status: int = import_for_good(f"{__name__}.{command}").run(arguments)
     return status
 
 
@@ -61,9 +60,9 @@ def _escape_what_the_terminal_lacks() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def _usage(module: str) -> str | None:
+def usage_of(command: str) -> str | None:
     """A command's docstring, read without running its imports. None if it prints its own help."""
-    spec = importlib.util.find_spec(module)
+    spec = importlib.util.find_spec(f"{__name__}.{command}")
     if spec is None or spec.origin is None:
         return None
     text = ast.get_docstring(ast.parse(Path(spec.origin).read_bytes()), clean=False)

@@ -1,4 +1,4 @@
-"""Run models that were written for spconv, MinkowskiEngine or SparseConvNet; see docs/migrating.md.
+"""Run models that were written for spconv, MinkowskiEngine or SparseConvNet.
 
 Importing this shadows nothing. `install` does, and `python -m sparselight.compat SCRIPT` calls it.
 """

@@ -35,7 +35,7 @@ class Adapter(nn.Module):
         arguments: keyword arguments for that class or function. Where it has them, `in_channels`,
             `out_channels` or `num_classes`, and `D` or `dimension` are filled in.
         inputs: the arguments of the model's call, as nested lists and mappings of the names
-            that docs/migrating.md lists. By default `[tensor]`, the library's own sparse tensor,
+            that the manual lists. By default `[tensor]`, the library's own sparse tensor,
             or `[[coords, features]]` for a model that starts with `scn.InputLayer`.
         output: the key or index of the wanted part of the model's result, or a list of nested ones.
         in_channels: the input's width.

@@ -100,6 +100,8 @@ class Fields:
 
 
 def is_finite(rows: Tensor) -> Tensor:
+    if rows.shape[1] == 0:  # of no columns, ONNX Runtime 1.22 finds `all` false
+        return rows.new_ones(rows.shape[0], dtype=torch.bool)
     return (rows.abs() < math.inf).all(1)
 
 

@@ -33,7 +33,7 @@ def export_onnx(
     `features`. The first output has a row for each sample, or for each site in the input's order.
     The optional int64 scalar `batch_size` gives the number of samples, if the last may be empty.
     Before the file is written, ONNX Runtime runs the graph on other sites than it was recorded on.
-    docs/deploying.md has the other outputs and the metadata.
+    docs/reference/onnx.md has the other outputs and the metadata.
 
     Args:
         model: the path of a `model.safetensors` file, or a network, which is not changed.

@@ -12,11 +12,14 @@ from .context import Built, Context, TensorInfo
 
 
 def sequential(context: Context, layers: Any) -> Built:
+    """Run a list of steps in a row. Unlike a bare list, it can take `repeat` and the like."""
     return context.build(layers)
 
 
 def residual(context: Context, layers: Any, shortcut: Any = None) -> Built:
-    """Add `layers` to `shortcut`, with a linear layer after the shortcut if the widths differ."""
+    """Add the output of `layers` to their input, through a linear layer if the widths differ.
+    Strided layers need a `shortcut` that takes the input to the same sites.
+    """
     body = context.build(layers)
     if shortcut is None:
         module, info = None, context.input
@@ -32,6 +35,7 @@ def residual(context: Context, layers: Any, shortcut: Any = None) -> Built:
 
 
 def concat(context: Context, branches: Any) -> Built:
+    """Run each branch on the same input, and join their channels."""
     modules, infos = zip(*_branches(context, branches), strict=True)
     return Built(nn.Concat(*modules), _joined(infos))
 
@@ -45,12 +49,15 @@ def add(context: Context, branches: Any = None) -> Built:
 
 
 def branches(context: Context, branches: Any) -> Built:
+    """Run each branch on the same input, and give the list of their outputs."""
     modules, infos = zip(*_branches(context, branches), strict=True)
     return Built(nn.Branches(*modules), replace(context.input, kind="list", branches=infos))
 
 
 def heads(context: Context, named: Any) -> Built:
-    """Build each head, with `$num_classes` set to its width if the task has given it one."""
+    """Run the steps of each name on the same input, and give a mapping. It must be the last step.
+    Inside each head, `$num_classes` is that head's width.
+    """
     steps, context = context.resolve_step(named)
     if not isinstance(steps, Mapping) or not steps:
         raise ValueError(f"heads gives each name its steps, as in {{kind: [...]}}; got {steps!r}")
@@ -67,15 +74,18 @@ def heads(context: Context, named: Any) -> Built:
 
 
 def join(context: Context) -> Built:
+    """Join the channels of the list that arrives."""
     return Built(nn.Join(), _joined(_members(context)))
 
 
 def union(context: Context) -> Built:
+    """Put each tensor of the list that arrives onto the sites of them all."""
     _check_alike(_members(context))
     return Built(nn.Union(), context.input)
 
 
 def on_features(context: Context, layers: Any) -> Built:
+    """Apply steps, or any torch module, to the `[sites, channels]` matrix."""
     module, info = replace(context, input=replace(context.input, kind="vector")).build(layers)
     return Built(nn.OnFeatures(module), replace(context.input, channels=info.channels))
 
@@ -83,7 +93,9 @@ def on_features(context: Context, layers: Any) -> Built:
 def unet(
     context: Context, channels: Any, encode: Any, down: Any, up: Any, decode: Any = None
 ) -> Built:
-    """Build each of the four roles at each level, with `$channels` set to the width to produce."""
+    """Make a U-Net with a level for each of `channels`. In its steps, `$channels` is the width to
+    produce: the level's in `encode` and `decode`, the coarser one's in `down`, the finer in `up`.
+    """
     widths = context.evaluate(channels)
     if not isinstance(widths, list) or not widths:
         raise ValueError(f"unet's channels must list a width for each level, got {widths!r}")
@@ -109,7 +121,9 @@ def unet(
 
 
 def vae(context: Context, latent: Any, encode: Any, channels: Any, grow: Any) -> Built:
-    """Build an encoder, a first grid of `channels[0]`, and a `grow` for each further width."""
+    """Make a variational autoencoder, as a network's whole `layers`. `grow` doubles the grid for
+    each of `channels` after the first, and a learned gate prunes each level.
+    """
     latent, widths = context.evaluate(latent), context.evaluate(channels)
     size = context.input.size
     if not isinstance(widths, list) or len(widths) < 2:

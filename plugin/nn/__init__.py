@@ -1,4 +1,4 @@
-"""Layers for sparse tensors. docs/layers.md lists them."""
+"""Layers for sparse tensors."""
 
 from .activation import ELU, GELU, SELU, LeakyReLU, ReLU, Sigmoid, SiLU, Tanh
 from .autoencoder import VAE

@@ -17,7 +17,7 @@ from ..nn.pooling import Pool
 from ..utils import nested
 
 _LINE = 1024  # sites
-_DEVIATIONS = 2  # docs/performance.md shows that labels do not change beyond this
+_DEVIATIONS = 2  # labels hardly change beyond this; see docs/reference/performance.md
 
 
 def fit_tiles(data: Any, network: nn.Module, votes: int = 1) -> None:

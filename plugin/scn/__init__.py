@@ -1,6 +1,6 @@
 """`import sparselight.scn as scn` stands in for `import sparseconvnet as scn`.
 
-These layers keep SparseConvNet's names, conventions and state dictionaries; see docs/migrating.md.
+These layers keep SparseConvNet's names, conventions and state dictionaries.
 
 Attributes:
     forward_pass_multiplyAdd_count: the multiply-adds that the convolutions and `NetworkInNetwork`

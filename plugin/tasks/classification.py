@@ -177,10 +177,11 @@ class ClassTask(Supervised):
 
 @register_task("classification")
 class Classification(ClassTask):
-    """Batches are `(inputs, targets)`, and the network gives `[batch, classes]` logits.
+    """Learns a class for each sample, from a network that gives `[batch, classes]` logits.
 
-    `inputs` may be a list of differently augmented copies, which vote with their mean logits.
-    Logs `loss`, `accuracy` and `top5_accuracy`, and the accuracy after each vote.
+    Batches are `(inputs, targets)`. `inputs` may be a list of differently augmented copies, which
+    vote with their mean logits. Logs `loss`, `accuracy` and `top5_accuracy`, and the accuracy after
+    each vote.
 
     >>> task = Classification(nn.Identity(), loss=[{"type": "focal", "gamma": 1.0}])
     >>> task.step((torch.zeros(1, 2), torch.tensor([0])), Sums())["loss"]

@@ -13,7 +13,7 @@ from .task import register_task
 
 @register_task("segmentation")
 class Segmentation(ClassTask):
-    """Batches are `PointBatch`es, which have each original point's class and its site's row.
+    """Learns a class for each point. Its batch is a `PointBatch`, which links points to sites.
 
     The network gives logits at each of the input's sites. Logs `loss`, `accuracy`, `iou/CLASS` and
     `mean_iou`, all over points. A class that no point of the split has is left out of the mean,

@@ -80,6 +80,8 @@ def _likeness(key: str, other: str) -> float:
     score = SequenceMatcher(None, name, other_name).ratio()
     if other_name == _SYNONYMS.get(name):
         score = 1.05
+    elif sorted(name) == sorted(other_name):  # letters were swapped
+        score = max(score, 0.85)
     elif re.search(rf"(^|_){re.escape(name)}(_|$)", other_name):  # as `workers` in `num_workers`
         score = max(score, 0.8)
     nearness = SequenceMatcher(None, section, other_section).ratio() if section else 0

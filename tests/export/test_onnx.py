@@ -139,6 +139,8 @@ SHALLOW = {
 
 @pytest.mark.parametrize("family", SHALLOW)
 def test_packaged_networks(family, tmp_path):
+    if family == "dense_lrn" and torch.__version__ < "2.11":
+        pytest.skip("this torch cannot export a dense pool on an unbounded grid")
     size = 15 if family in ("dense_vgg", "densenet") else None
     where = {"low": 4} if family == "dense_lrn" else {}
     network = packaged(family, SHALLOW[family], size=size, **where)

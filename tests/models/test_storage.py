@@ -47,7 +47,7 @@ def rewrite(path, weights=None, **changes):
     ("damage", "message"),
     [
         (lambda path: path.write_bytes(path.read_bytes()[:-5]), "truncated or not a model file"),
-        (lambda path: torch.save({}, path), "truncated or not a model file"),
+        (lambda path: torch.save({}, path), "is not a Lightning checkpoint"),
         (lambda path: path.unlink(), "cannot open"),
         (lambda path: save_file({"a": torch.ones(1)}, path), "sparselight did not write it"),
         (lambda path: rewrite(path, format_version="2"), "needs a newer sparselight"),

@@ -9,8 +9,6 @@ import torch
 import sparselight as sl
 from helpers import FAMILIES, assert_close, assert_same_function, random_sparse
 from sparselight.configs import compose
-from sparselight.network.registry import BUILT_IN
-from sparselight.network.structures import STRUCTURES
 
 ROOT = Path(__file__).parents[2]
 PER_SITE = ("unet", "fcn", "minkunet14", "minkunet18", "minkunet34")
@@ -83,7 +81,7 @@ def test_the_dense_twin_computes_the_same_on_a_full_grid():
 
 def documented_examples():
     """The rows of the table of SparseConvNet's example networks."""
-    text = (ROOT / "docs/migrating.md").read_text()
+    text = (ROOT / "docs/reference/stand-ins.md").read_text()
     return re.findall(r"^\| ([^|]+) \| `(\w+)` \| `(.+)` \| (\d+)(³?) \|$", text, re.MULTILINE)
 
 
@@ -155,10 +153,3 @@ def test_a_model_survives(way):
             copy.deepcopy(network) if way == "deepcopy" else pickle.loads(pickle.dumps(network))
         )
         assert torch.equal(duplicate(x), expected)
-
-
-def test_the_layer_reference_lists_every_name():
-    text = (ROOT / "docs/layers.md").read_text()
-    first_cells = " ".join(re.findall(r"^\| (.*?) \|", text, re.MULTILINE))
-    assert set(re.findall(r"`([a-z_]+)`", first_cells)) == {*BUILT_IN, *STRUCTURES}
-    assert [name for name in sl.nn.__all__ if not re.search(rf"\b{name}\b", text)] == []

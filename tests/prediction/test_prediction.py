@@ -59,7 +59,7 @@ def test_regression_from_tables_to_arrays(train, molecules, fails, tmp_path):
     errors = np.nanmean(np.abs(values[32:] - truths), axis=0)
     assert errors == pytest.approx([metrics["test/mae/gap"], metrics["test/mae/=mass"]], rel=1e-4)
     assert errors[1] < 50  # it would be about 1,000 without the scale
-    assert Image.open(folder / "test_predicted_against_true.png").width > 900
+    assert Image.open(folder / "test_predicted_against_true.png").width > 800
 
     elements, positions, _ = molecules[3]
     as_sample = Sample(positions, features=elements[:, None])

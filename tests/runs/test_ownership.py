@@ -126,7 +126,11 @@ def test_a_csv_logger_leaves_the_files_where_they_are_documented(train, tiny, fa
     logger = ["~logger", "+logger._target_=pytorch_lightning.loggers.CSVLogger"]
     folder, _ = train(*logger)
     assert {"model.safetensors", "confusion/test.csv"} <= set(listing(folder))
-    assert listing(folder / "lightning_logs/version_0") == ["hparams.yaml", "metrics.csv"]
+    logs = listing(folder / "lightning_logs/version_0")
+    assert [name for name in logs if not name.startswith("pictures")] == [
+        "hparams.yaml",
+        "metrics.csv",
+    ]
     plant("flat/metrics.csv")
     flat = [*logger, "+logger.name=''", "+logger.version=''", "hydra.run.dir=flat"]
     assert "would replace metrics.csv" in fails("train", *tiny, *flat)

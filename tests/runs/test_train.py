@@ -195,9 +195,7 @@ def test_a_users_file_hides_the_packaged_one(train, tmp_path):
     assert OmegaConf.load(folder / "config.yaml").optimizer.lr == 0.0123
 
 
-@pytest.mark.parametrize(
-    "text", ["seed: 3", "# Mine\n# @package _global_\ndefaults: [override /optimizer: adamw]"]
-)
+@pytest.mark.parametrize("text", ["seed: 3", "# Mine\ndefaults: [override /optimizer: adamw]"])
 def test_an_experiment_without_its_header_is_told_so(train, tmp_path, capsys, text):
     (tmp_path / "mine/experiment").mkdir(parents=True)
     (tmp_path / "mine/experiment/bare.yaml").write_text(text)

@@ -209,11 +209,12 @@ def test_a_users_own_run_resumes_wherever_it_is_but_not_with_other_code(fails, m
 
 
 def test_every_packaged_part_is_known():
+    from sparselight.configs.reading import PACKAGED
     from sparselight.runs.demands import leaves_and_nodes
-    from sparselight.runs.hydra_adapter import PACKAGED
     from sparselight.runs.known_parts import known_part
 
     files = [yaml.safe_load(path.read_text()) for path in PACKAGED.rglob("*.yaml")]
     targets = {value for key, value in leaves_and_nodes(files) if key[-1:] == ("_target_",)}
-    # That one imports whichever model it is given.
-    assert {name for name in targets if not known_part(name)} == {"sparselight.compat.Adapter"}
+    # The first imports whichever model it is given, and no run stores the second.
+    unknown = {name for name in targets if not known_part(name)}
+    assert unknown == {"sparselight.compat.Adapter", "sparselight.build_network"}

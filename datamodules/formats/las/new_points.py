@@ -57,7 +57,7 @@ def new_las(path: Path, cloud: Cloud) -> tuple[LasFile, Array, dict[str, Array]]
     header["system"], header["software"] = b"OTHER", b"sparselight"
     times = standard.get("gps_time", np.zeros(0))
     if ((times < 0) | (times > _SECONDS_IN_A_WEEK)).any():
-        header["global_encoding"] |= STANDARD_GPS_TIME
+        header["global_encoding"] |= np.uint16(STANDARD_GPS_TIME)
     others |= {f"axis{axis}": cloud.points[:, axis] for axis in range(3, cloud.points.shape[1])}
     passed_over(path, 0 if cloud.faces is None else len(cloud.faces), "face(s), which LAS lacks,")
 

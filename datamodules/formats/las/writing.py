@@ -227,7 +227,7 @@ def _output_header(path: Path, las: LasFile, fields: Sequence[ExtraField]) -> La
     header["minor_version"] = max(int(header["minor_version"]), first_version)
     # Formats from 6 on must set the WKT bit, but that would hide a CRS held only in GeoTIFF keys.
     if number >= 6 and (las.data_of(WKT_RECORD) or not las.data_of(GEO_KEYS)):
-        header["global_encoding"] |= WKT
+        header["global_encoding"] |= np.uint16(WKT)
 
     records = [record for record in las.records if not _is_stale(record.kind)]
     with collecting():

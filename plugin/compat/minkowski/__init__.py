@@ -1,6 +1,6 @@
 """`import sparselight.compat.minkowski as ME` stands in for MinkowskiEngine 0.5.
 
-These layers keep its names, conventions and state dictionaries; see docs/migrating.md.
+These layers keep its names, conventions and state dictionaries.
 """
 
 from ...utils.missing_names import missing_name

@@ -1,4 +1,4 @@
-"""A stand-in for spconv 2.3, with its names, arguments and state keys; see docs/migrating.md.
+"""A stand-in for spconv 2.3, with its names, arguments and state keys.
 
 This package answers to both `spconv` and `spconv.pytorch`.
 

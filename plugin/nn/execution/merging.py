@@ -15,7 +15,7 @@ from sparselight.ops import SparseTensor
 def _all_dense(values: Sequence[Any]) -> bool:
     if not isinstance(values, list | tuple):
         raise TypeError(f"expected a list of tensors, got {type(values).__name__}")
-    return bool(values) and all(isinstance(value, Tensor) for value in values)
+    return len(values) > 0 and all(isinstance(value, Tensor) for value in values)
 
 
 def add_values(values: Sequence[Any]) -> SparseTensor | Tensor:
