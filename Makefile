@@ -41,10 +41,12 @@ test: setup
 test-slow: setup
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m slow $(ARGS)
 
-# The operator tests again, on kernels built with AddressSanitizer. Warnings are errors here.
+# The operator tests again, on kernels built with AddressSanitizer for each instruction set that
+# this processor runs. Warnings are errors here.
 test-sanitized: setup
 	$(BIN)/cmake -S ops -B build/sanitized -G Ninja -DSPARSELIGHT_SANITIZE=ON -DSPARSELIGHT_WERROR=ON
-	$(BIN)/cmake --build build/sanitized
+	$(BIN)/cmake --build build/sanitized --target $$($(BIN)/python -c \
+	  'from sparselight.ops.cpu.library import available_isas; print(*available_isas())')
 	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	$(BIN)/python -m pytest -n 2 --kernels build/sanitized -m 'not large' tests/ops

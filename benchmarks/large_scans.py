@@ -94,7 +94,7 @@ def time_steps(model: Path, scan: Path) -> tuple[float, float, float]:
 
 def agreement(model: Path, scan: Path, tile_points: int | None) -> tuple[int, float, float]:
     """The tiles, and the share of labels that are the whole scan's: of all, and along the edges."""
-    tiled = sl.Predictor(model, settings={"tile_points": tile_points})
+    tiled = sl.Predictor(model, settings={"tile_points": tile_points} if tile_points else None)
     given = tiled.data.input_from_file(scan)
     ((_, result),) = tiled.stream([given])
     is_same = result.labels == sl.Predictor(model, settings={"tile_points": 10**9})(scan).labels

@@ -25,3 +25,4 @@ toc_object_entries_show_parents = "hide"
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
+html_static_path, html_css_files = ["static"], ["wide.css"]

@@ -12,7 +12,14 @@ from pathlib import Path
 _CONTEXT = multiprocessing.get_context("forkserver")
 # Not sparselight: a process forked after importing it runs the kernels on one thread.
 _CONTEXT.set_forkserver_preload(
-    ["pytorch_lightning", "hydra", "matplotlib.figure", "torch.utils.tensorboard", "torch._dynamo"]
+    [
+        "lightning",
+        "pytorch_lightning",
+        "hydra",
+        "matplotlib.figure",
+        "torch.utils.tensorboard",
+        "torch._dynamo",
+    ]
 )
 
 

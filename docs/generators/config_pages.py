@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -41,7 +42,8 @@ def pages() -> dict[str, str]:
 
 def _commands_page() -> str:
     template = read_yaml(PACKAGED / "train.yaml")["hydra"]["help"]["template"]
-    groups = "".join(f"  {group}: {', '.join(choices_of(group))}\n" for group in GROUPS)
+    lines = (f"  {group}: {', '.join(choices_of(group))}" for group in GROUPS)
+    groups = "".join(textwrap.fill(line, 96, subsequent_indent="    ") + "\n" for line in lines)
     train = template.replace("$APP_CONFIG_GROUPS", groups)
     sections = (
         f"## {name}\n\n```text\n{cli.usage_of(name) or train}```\n" for name in cli.COMMANDS
@@ -83,11 +85,11 @@ def _nodes_of(group: str, content: Mapping[str, Any]) -> Iterator[tuple[str, Any
 
 def _keys(prefix: str, node: Mapping[str, Any], kind: type) -> str:
     explained = meanings(our_bases(kind))
-    rows = [
-        (f"`{prefix}.{key}`", _default(value), explained[key])
-        for key, value in node.items()
-        if key not in ("defaults", "_target_", "_convert_")
-    ]
+    keys_of: dict[tuple[str, str], list[str]] = {}  # those that one sentence explains share a row
+    for key, value in node.items():
+        if key not in ("defaults", "_target_", "_convert_"):
+            keys_of.setdefault((_default(value), explained[key]), []).append(f"`{prefix}.{key}`")
+    rows = [(", ".join(keys), *cells) for cells, keys in keys_of.items()]
     return table(("Key", "Default", "Meaning"), rows) if rows else ""
 
 
@@ -100,12 +102,8 @@ def _default(value: Any) -> str:
 def _steps_page() -> str:
     def rows(named: Mapping[str, Any], has_links: bool) -> Iterator[list[str]]:
         for name, part in named.items():
-            yield [
-                f"`{name}`",
-                _arguments(part),
-                summary(part),
-                *([link(part)] if has_links else []),
-            ]
+            named_as = f"`{name}`<br>{link(part)}" if has_links else f"`{name}`"
+            yield [named_as, _arguments(part), summary(part)]
 
     header = ("Name", "Arguments", "What it does")
     return f"""# Layers and losses by name
@@ -113,8 +111,9 @@ def _steps_page() -> str:
 ## Layers
 
 These are the steps of a [network](../networks.md). The builder supplies the input width and `dim`.
+Under each name stands its class.
 
-{table((*header, "Class"), rows(BUILT_IN, True))}
+{table(header, rows(BUILT_IN, True))}
 ## Steps that take steps
 
 Tensors are added and joined by coordinate, on the union of their sites, with zeros for gaps.

@@ -55,7 +55,6 @@ class Predictor:
     Attributes:
         network: as it was trained. A regression network's outputs are standardised.
         data: the `DataKind` that prepares the input.
-        decoders: turn the outputs of all heads into predictions.
     """
 
     def __init__(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import fsspec
+import torch
 
 from ..models import checkpoints
 from ..models.description import Description
@@ -33,8 +34,8 @@ def load_task(
     if "network" not in inspect.signature(base.__init__).parameters or "hparams_file" in arguments:
         return by_lightning(source, device, **arguments)
     given = dict(arguments)
-    strict, weights_only = (given.pop(key, None) is not False for key in ("strict", "weights_only"))
-    name, checkpoint = _read(source, weights_only)
+    strict = given.pop("strict", None)
+    name, checkpoint = _read(source, given.pop("weights_only", None) is not False)
     _, note = checkpoints.model_in(checkpoint)
     kind = _task_class(base, note, name, trust)
     if "network" not in given:
@@ -46,10 +47,9 @@ def load_task(
     saved = _settings(note, trust, given) | training_arguments(note.get("training"))
     task = kind(**accepted(kind, **own | {"classes": note["classes"]} | saved) | given)
     task.on_load_checkpoint(checkpoint)
-    task.load_state_dict(_state_for(task, checkpoint["state_dict"]), strict)
-    return (
-        task if device is None or callable(device) or isinstance(device, dict) else task.to(device)
-    )
+    state = _state_for(task, checkpoint["state_dict"])
+    task.load_state_dict(state, task.strict_loading if strict is None else strict)
+    return task.to(device) if isinstance(device, str | torch.device) else task
 
 
 def _read(source: Any, weights_only: bool) -> tuple[str, dict[str, Any]]:

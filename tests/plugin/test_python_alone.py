@@ -200,6 +200,18 @@ def test_stored_checkpoints_load_as_tasks(path):
     torch.testing.assert_close(task.network.state_dict(), model.state_dict())
 
 
+def test_a_stored_checkpoint_keeps_its_way_of_training():
+    task = Task.load_from_checkpoint(STORED / "task-v1/plain.ckpt")
+    assert (task.make_optimizer.func, task.make_optimizer.keywords) == (
+        torch.optim.SGD,
+        {"lr": 0.1},
+    )
+    assert task.make_scheduler.keywords == {"gamma": 0.5}
+    assert not any(parameter.requires_grad for parameter in task.network.stem.parameters())
+    expected = np.loadtxt(STORED / "task-v1/probabilities.txt")
+    np.testing.assert_allclose(sl.Predictor(task)(blob(20)).probabilities[0], expected, atol=1e-5)
+
+
 def test_data_that_would_give_wrong_scores_is_refused():
     fit, checkpoint = fitted(task := Classification(small_network()), blobs())
     with pytest.raises(DataError, match="'round' is number 1 for the task and 0 in the data"):

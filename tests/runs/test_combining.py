@@ -129,6 +129,14 @@ def test_a_users_experiment_with_text_above_its_header(top, capsys):
     assert (config["seed"], config["network"]["widths"]) == (7, [32, 64, 128])
 
 
+def test_an_experiment_that_leaves_the_network_open_has_settings_for_any(capsys):
+    Path("project/experiment").mkdir(parents=True)
+    text = "# @package _global_\ndefaults: [override /network: '???']\nnetwork: {act: gelu}\n"
+    Path("project/experiment/mine.yaml").write_text(text)
+    assert main(["train", "-cd", "project", "experiment=mine", "network=resnet", "-c", "job"]) == 0
+    assert yaml.safe_load(capsys.readouterr().out)["network"]["act"] == "gelu"
+
+
 @pytest.mark.slow
 def test_each_trial_of_a_sweep_has_the_settings_for_its_network(caplog):
     words = ["experiment=pendigits_quick", "network=vgg,deepcnet", "callbacks=checkpoints", *SHORT]
