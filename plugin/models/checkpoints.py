@@ -3,6 +3,7 @@
 import pickle
 import struct
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -50,7 +51,9 @@ def read_checkpoint(
 ) -> dict[str, Any]:
     """Read a checkpoint onto the CPU. If `file` is given, `path` only names it."""
     try:
-        checkpoint = torch.load(file or path, map_location="cpu", weights_only=weights_only)
+        # Given a path, torch would choose the format by its suffix.
+        with nullcontext(file) if file else open(path, "rb") as opened:
+            checkpoint = torch.load(opened, map_location="cpu", weights_only=weights_only)
     except FileNotFoundError:
         raise ModelFileError(f"{path} does not exist") from None
     except (OSError, *TORCH_LOAD_ERRORS) as error:
