@@ -11,7 +11,7 @@ test-emulated: setup
 	$(BIN)/python -m pytest -n 2 --capture=sys -m 'not large' tests/cuda tests/ops tests/nn/test_fusion.py $(ARGS)
 
 test-nvrtc: setup
-	$(BIN)/python -m pytest -n 2 tests/cuda/check_machine_code.py $(ARGS)
+	$(BIN)/python -m pytest -n 2 tests/cuda/check_machine_code.py $(ARGS) $(NVRTC_ARGS)
 
 # Each stage of test-gpu, tiny, on the emulator or the CPU; and the program that runs them.
 test-stages: setup
