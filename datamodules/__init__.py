@@ -12,6 +12,7 @@ from .batching.collating import Collate, collate
 from .core.affine import Affine
 from .core.errors import DataError
 from .core.noise import sample_noise
+from .core.objects import object_targets
 from .core.registries import register_data, register_encoder, register_transform
 from .core.samples import Points, Sample
 from .core.targets import Classes, Instances, Target, Values, Vectors
@@ -59,6 +60,7 @@ __all__ = [
     "Vectors",
     "VoxelEncoder",
     "collate",
+    "object_targets",
     "read_cloud",
     "register_data",
     "register_encoder",

@@ -59,12 +59,20 @@ class CodedSample(Sample):
         origin: `[D]`, where the grid starts. The tiles of a scan share one.
         rows: `[n]`, each point's row in its file, or -1 if it is only there as a neighbour.
         unseen: the numbers of the points that have a category which training never saw.
+        unmerged: where the first points really are, if `points` has their sites' means.
     """
 
     channels: Sequence[Channel] = ()
     origin: Array | None = None
     rows: Array | None = None
     unseen: Array | None = None
+    unmerged: Array | None = None
+
+
+def true_positions(sample: Sample) -> Array:
+    """Give a sample's points, or those that a dense tile has moved to their sites' means."""
+    unmerged = getattr(sample, "unmerged", None)
+    return np.asarray(sample.points if unmerged is None else unmerged, np.float64)
 
 
 def targets_of(item: Any) -> dict[str, Target]:

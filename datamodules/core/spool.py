@@ -111,9 +111,9 @@ class _Run(NamedTuple):
 class Buckets:
     """Sorts rows on the disk: they come in any order, and are read back a bucket at a time."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, spool: Spool | None = None) -> None:
         self.count = count
-        self._spool = Spool()
+        self._spool = spool or Spool()
         self._runs: list[_Run] = []
 
     def add(self, rows: Array, buckets: Array) -> None:

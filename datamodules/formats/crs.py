@@ -74,6 +74,16 @@ def parse_crs(text: str) -> Crs:
     )
 
 
+def with_datum_shift(text: str) -> Any:
+    """Give pyproj's CRS of x and y, bound to its shift to WGS 84 if the text states one."""
+    import pyproj
+
+    horizontal = parse_crs(text).horizontal
+    whole = pyproj.CRS.from_user_input(text if _CODE.fullmatch(text) else _wkt_parts(text)[0])
+    part = next(iter(whole.sub_crs_list), whole)
+    return part if part.is_bound and len(part.source_crs.axis_info) > 1 else horizontal
+
+
 def metres_in_crs(text: str | None) -> Metres | None:
     """Return the units that a CRS states; None for angles or if it cannot be parsed."""
     try:

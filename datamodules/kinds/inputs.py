@@ -18,6 +18,7 @@ from ..formats.cloud import Cloud
 from ..formats.guards import reading
 from ..formats.remarks import Remark, collecting, report
 from ..formats.text import reading_text_as
+from ..reading.frames import Frame
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,14 @@ class Input:
         keys: their names, where the data names them. By default they are numbered.
         cloud: the points that the samples were made from, if they came from one cloud.
         rows: for each sample, which points of that cloud it has; -1 for those in a tile's margin.
+        frame: which took a scan's cloud to the samples' level and upright coordinates.
     """
 
     samples: Sequence[Any]
     keys: Sequence[str] | None = None
     cloud: Cloud | None = None
     rows: Sequence[Array] | None = None
+    frame: Frame | None = None
 
 
 class InputRemarks:

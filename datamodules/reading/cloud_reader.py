@@ -59,7 +59,8 @@ class CloudReader:
     def settings(self, table: SampleTable | None) -> Any:
         """All that decides what a file is parsed into, for the cache's key."""
         own = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        targets = self.targets.fields_beside(table), self.targets.replace_classes
+        given = self.targets
+        targets = given.fields_beside(table), given.replace_classes, given.instance
         return own | {"finder": self.finder.layouts, "targets": targets, "table": table is None}
 
     def cloud_at(self, path: Path) -> Cloud:
@@ -115,8 +116,12 @@ class CloudReader:
                 table.require(name)
             values = required_field(path, cloud, name)
             if values.dtype.kind in "USO":
-                raise broken(path, f"the target {name} holds text")
+                is_instance = name == self.targets.instance
+                wanted = ", but data.instance needs whole numbers" * is_instance
+                raise broken(path, f"the target {name} holds text{wanted}")
             columns[name] = values.astype(np.float64)[:, None]
+            if name == self.targets.instance:
+                _check_object_numbers(path, name, columns[name])
         return columns
 
     def _uses_field(self, name: str) -> bool:
@@ -124,6 +129,15 @@ class CloudReader:
         labels = [str(self.label)] if self.label else [*LABEL_COLUMNS]
         is_named = field_key(name) in map(field_key, [*self.features, *labels, *SPLIT_COLUMNS])
         return is_named or (not self.label and is_label_name(name))
+
+
+def _check_object_numbers(path: Path, name: str, values: Array) -> None:
+    numbers = values[np.isfinite(values)]
+    if len(wrong := numbers[(numbers != np.floor(numbers)) | (numbers >= 2**53)]):
+        raise broken(
+            path,
+            f"data.instance needs whole numbers below 2**53, but its {name} has {wrong[0]:.10g}",
+        )
 
 
 def facts_of(cloud: Cloud, raw: RawFeatures, groups: Sequence[Group]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..core.samples import Array
-from ..formats.crs import CrsError, parse_crs
+from ..formats.crs import CrsError, parse_crs, with_datum_shift
 
 Place = tuple[float, float]  # longitude and latitude, in degrees
 
@@ -60,6 +60,19 @@ class Globe:
         eastward = (place[0] + self._meridian - west + _AREA_MARGIN) % 360
         is_between = south - _AREA_MARGIN <= place[1] <= north + _AREA_MARGIN
         return bool(is_between and eastward <= width + 2 * _AREA_MARGIN)
+
+
+def to_wgs84(text: str, x: Array, y: Array, z: Array) -> tuple[Array, Array]:
+    """Give the longitudes and latitudes that GPS and GeoJSON have for coordinates in a CRS."""
+    longitudes, latitudes, _ = _wgs84_transformer(text).transform(x, y, z)
+    return longitudes, latitudes
+
+
+@lru_cache(maxsize=64)
+def _wgs84_transformer(text: str) -> Any:
+    import pyproj
+
+    return pyproj.Transformer.from_crs(with_datum_shift(text), "EPSG:4326", always_xy=True)
 
 
 def _area_of_use(crs: Any) -> tuple[float, float, float, float] | None:

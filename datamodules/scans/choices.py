@@ -25,12 +25,14 @@ _PATCH_POINTS, _PATCHES = 20_000, 8
 _MAX_PATCHED = 8  # scans
 _CROP_SITES = 8000
 _MOST_WHOLE_POINTS = 500_000  # in a scan that trains without crops
-_LEAST_STEPS, _MOST_STEPS = 30, 500  # in an epoch
+LEAST_STEPS, MOST_STEPS = 30, 500  # in an epoch
 
 
 class Crops(NamedTuple):
     side: float | None  # None for whole scans
     counts: Array  # in an epoch, from each scan
+    on_objects: bool = False  # whether most lie around a labelled object
+    most_points: int | None = None  # a crop with more is thinned
 
 
 class Given(NamedTuple):
@@ -60,7 +62,7 @@ def resolve(
     patches = []
     if needs_voxel or needs_crops:
         probed = list(map(scan_of, items[:: len(items) // _MAX_PATCHED + 1]))
-        if not (patches := _patches_of(probed)):
+        if not (patches := patches_of(probed)):
             raise DataError("there are no training samples")
     if needs_voxel:
         assert isinstance(encoder, VoxelEncoder)
@@ -103,7 +105,7 @@ def find_features(cloud: Cloud, learnt: Sequence[str] = ()) -> list[str]:
     return (returns or varying("red", "green", "blue")) + varying("intensity")
 
 
-def _patches_of(scans: Sequence[Scan]) -> list[Array]:
+def patches_of(scans: Sequence[Scan]) -> list[Array]:
     """Read the points of a few places, each as dense as its scan."""
     filled, patches = [scan for scan in scans if len(scan)], []
     generator = np.random.default_rng(0)
@@ -124,20 +126,20 @@ def _find_voxel(patches: Sequence[Array], metres: float | None) -> list[float]:
     if metres:
         limits = np.array([_WIDEST_METRES, _WIDEST_METRES, _HIGHEST_METRES])[:dim]
         size = np.minimum(size, limits / metres)
-    return [_rounded(length) for length in size]
+    return [rounded(length) for length in size]
 
 
 def finest_side(
-    patches: Sequence[Array], points_per_site: float, steps: Sequence[float], shape: Array | int = 1
+    patches: Sequence[Array], fill: float, steps: Sequence[float], shape: Array | int = 1
 ) -> float | None:
-    """Find the least of `steps` times a power of ten at which a site holds so many points."""
+    """Find the least of `steps` times a power of ten at which a site holds `fill` points."""
     patches = [np.unique(patch, axis=0) for patch in patches]
     extent = max((float(np.ptp(p, axis=0).max()) for p in patches if len(p)), default=0)
     if extent == 0:
         return None
     largest = math.ceil(math.log10(extent))
     sides = [float(f"{n}e{power}") for power in range(largest - 5, largest + 1) for n in steps]
-    place = bisect_left(sides, points_per_site, key=lambda s: _points_per_site(patches, s * shape))
+    place = bisect_left(sides, fill, key=lambda s: points_per_site(patches, s * shape))
     return sides[place] if place < len(sides) else None
 
 
@@ -153,26 +155,26 @@ def find_crops(
     densities = [density for _, density in scans if density]
     density = float(np.median(densities)) if densities else None
     if isinstance(side, str):
-        are_few = len(sizes) < _LEAST_STEPS * batch_size and np.median(sizes) > 2 * points_per_crop
+        are_few = len(sizes) < LEAST_STEPS * batch_size and np.median(sizes) > 2 * points_per_crop
         is_needed = are_few or sizes.max() > _MOST_WHOLE_POINTS
-        side = _rounded(math.sqrt(points_per_crop / density)) if density and is_needed else None
+        side = rounded(math.sqrt(points_per_crop / density)) if density and is_needed else None
     if not isinstance(per_scan, str):
         return Crops(side, np.full(len(sizes), per_scan))
     if sizes.sum() < points_per_crop:  # too little to learn from, however often it is seen
         return Crops(side, np.ones(len(sizes), int))
     # Enough to see each point about once, within the limits of an epoch.
     covers = np.maximum(sizes / (density * side**2), 1) if side and density else np.ones(len(sizes))
-    steps = np.clip(covers.sum() / batch_size, _LEAST_STEPS, _MOST_STEPS)
+    steps = np.clip(covers.sum() / batch_size, LEAST_STEPS, MOST_STEPS)
     counts = np.rint(covers / covers.sum() * steps * batch_size)
     return Crops(side, np.maximum(counts, 1).astype(int))
 
 
 def _points_in_a_crop(patches: Sequence[Array], voxel_size: Array | None) -> float:
     """Give the points that fill a crop's sites, whose number decides how long a step takes."""
-    return _CROP_SITES * (1 if voxel_size is None else _points_per_site(patches, voxel_size))
+    return _CROP_SITES * (1 if voxel_size is None else points_per_site(patches, voxel_size))
 
 
-def _points_per_site(patches: Sequence[Array], voxel_size: Array | float) -> float:
+def points_per_site(patches: Sequence[Array], voxel_size: Array | float) -> float:
     sites = 0
     for patch in filter(len, patches):
         cells = np.floor((patch - patch.min(axis=0)) / voxel_size)
@@ -181,5 +183,5 @@ def _points_per_site(patches: Sequence[Array], voxel_size: Array | float) -> flo
     return max(sum(map(len, patches)) / max(sites, 1), 1)
 
 
-def _rounded(length: float) -> float:
+def rounded(length: float) -> float:
     return float(f"{length:.2g}")

@@ -39,9 +39,12 @@ from . import choices
 from .classes import ScanClasses
 from .drift import Drift, profile_of
 from .inputs import ScanInputs
+from .object_choices import resolve_by_objects
+from .objects import ScanObjects
 from .reader import ScanFinder, ScanReader, report_rounding
 from .sampler import ScanSamples, ScanTiles
-from .store import SampleMaker, ScanStore, labels_of
+from .scan import Scan
+from .store import SampleMaker, ScanStore, labels_of, objects_of
 from .strays import report_strays
 from .strips import choose_strips, crops_beside_strips, regions_of_splits
 from .tiles import TileSettings, tiling_for
@@ -60,7 +63,8 @@ class ScanData(CloudData):
             or none if there are `targets`. With `auto`, that one also then.
         label_map: each class's name and its values in that field. Other values are ignored.
         targets: fields with a real value for each point, or columns of `table` for whole scans.
-        instance: a field with the number of each point's object, for the target `instance`.
+        instance: a field with the number of each point's object: 0 for none, and negative or
+            missing where it is not labelled. What is `auto` then follows the objects' sizes.
         crop_size: the side of a training crop, in the data's units, in x and y. With `auto`, scans
             are cropped if they are large or few.
         crops_per_scan: how many an epoch takes. With `auto`, enough to cover each scan, but for no
@@ -163,12 +167,23 @@ class ScanData(CloudData):
         """The scans of each split. Those of which a strip validates are among the training ones."""
         items, table = self.index.items, self.folder.table
         samples = candidates_of(self.index, np.zeros(len(items), int), self.together)
-        if self.has_classes:
-            samples = replace(samples, contents=list(map(self._classes.in_scan, items)))
+        if self.has_classes or self.targets.instance:
+            samples = replace(samples, contents=list(map(self._contents_of, items)))
         # A strip would share a target of its whole scan with the part that trains.
         if not (table and table.values):
             samples = replace(samples, strips_of=self._choose_strips)
         return self._divide(samples)
+
+    def _contents_of(self, item: Item) -> set[str | None]:
+        """What both training and validation should have: a scan's classes, and None for objects."""
+        has_objects = self.targets.instance and len(self._objects_in(item).counts)
+        return {*self._classes.in_scan(item), *[None] * bool(has_objects)}
+
+    def _objects_in(self, item: Item) -> ScanObjects:
+        if self.targets.instance not in self.targets.fields_beside(self.folder.table):
+            raise DataError("data.instance must be a field of the scans, not a column of the table")
+        names = sorted(set(self._classes.of_value.values()))
+        return objects_of(self._classes.numbers(names), self._store.scan_of(item))
 
     def _choose_strips(self, rows: list[int]) -> dict[int, Strip]:
         note("With so few scans, a strip of each training scan validates")
@@ -176,7 +191,11 @@ class ScanData(CloudData):
         scans = {item.digest: self._store.scan_of(item) for item in items}
         names = sorted(set().union(*map(self._classes.in_scan, items)))
         labels = partial(labels_of, self._classes.numbers(names))
-        strips = choose_strips(list(scans.values()), self.val_fraction, labels, len(names))
+        count = len(names)
+        if self.targets.instance and not self.has_classes:
+            field = self.targets.fields_beside(self.folder.table).index(self.targets.instance)
+            labels, count = partial(_in_objects, f"target{field}"), 2
+        strips = choose_strips(list(scans.values()), self.val_fraction, labels, count)
         by_digest = dict(zip(scans, strips, strict=True))  # so copies get the same one
         return {row: by_digest[item.digest] for row, item in zip(rows, items, strict=True)}
 
@@ -197,7 +216,11 @@ class ScanData(CloudData):
         given, scan_of = self._given, self._store.scan_of
         if self.table is not None and not self.has_classes and is_auto(given.crop_size):
             given = given._replace(crop_size=None)  # a part of a scan would not have its target
-        resolved = choices.resolve(given, self._training_items, scan_of, self.batch_size)
+        items, resolved = self._training_items, None
+        if self.targets.instance:
+            objects = [self._objects_in(item) for item in items]
+            resolved = resolve_by_objects(given, items, objects, scan_of, self.batch_size)
+        resolved = resolved or choices.resolve(given, items, scan_of, self.batch_size)
         features = {"features": self.features} if self._finds_features else {}
         return resolved._replace(found=features | resolved.found)
 
@@ -334,3 +357,8 @@ class ScanData(CloudData):
 
     def _input_from_cloud(self, cloud: Cloud) -> Input:
         return self.inputs.from_cloud(ARRAYS, cloud)
+
+
+def _in_objects(field: str, scan: Scan, rows: Array) -> Array:
+    """Give 1 for each row of an object, and 0 for the others."""
+    return np.asarray(rows[field].ravel() > 0, np.int64)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..core.samples import Array
-from ..reading.scales import Scales
 from ..sources.cache import Record
 from ..splits.digests import digest_of_scan, with_texts_digested
 from .scan import Scan
@@ -18,9 +17,7 @@ def digests_and_codes(
     """Give each scan's digest, and the codes of the labels that occur in it."""
     digests, codes = [], []
     for record in records:
-        as_stored = Scan.parsed(
-            record, {**facts, "metres": None}, Scales(None, None), features, False
-        )
+        as_stored = Scan.as_stored(record, facts, features)
         extent = float(np.ptp(as_stored.bounds, axis=0).max()) if len(as_stored) else 0
         found: set[int] = set()
         digests.append(digest_of_scan(_pieces(as_stored, found), extent))

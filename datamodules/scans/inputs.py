@@ -70,7 +70,8 @@ class ScanInputs:
             tiles = list(self.tiles_of(scan))
             samples += tiles
             keys += [record.key or str(place)] * len(tiles)
-        return Input(samples, keys, cloud, [np.asarray(sample.rows) for sample in samples])
+        rows = [np.asarray(sample.rows) for sample in samples]
+        return Input(samples, keys, cloud, rows, Frame.from_json(facts["frame"]))
 
     def scan_in(self, path: Path, frame: Frame | None = None) -> tuple[Scan, list[Remark]]:
         """Parse the one scan of a file that `streams`, and hold back its reader's remarks."""

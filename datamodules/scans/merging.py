@@ -1,11 +1,11 @@
 """One point for each site, in place of the many that a dense scan has there."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
+from ..core.grouped import number_rows, sum_by_row
 from ..core.samples import Array, CodedSample
 from ..core.targets import Classes
 
@@ -25,8 +25,8 @@ class SiteMeans:
             places = (piece.points - origin) / voxel_size
             cells = np.floor(places)
             columns = [np.ones(len(cells)), places - cells, np.asarray(piece.features)]
-            parts.append(_sum_by_cell(cells, np.column_stack(columns)))
-        self._cells, sums = _sum_by_cell(*map(np.concatenate, zip(*parts, strict=True)))
+            parts.append(sum_by_row(cells, np.column_stack(columns)))
+        self._cells, sums = sum_by_row(*map(np.concatenate, zip(*parts, strict=True)))
         within, self._features = np.split(sums[:, 1:] / sums[:, :1], [len(origin)], axis=1)
         self._points = origin + (self._cells + within.clip(_INSIDE, 1 - _INSIDE)) * voxel_size
 
@@ -35,7 +35,7 @@ class SiteMeans:
         count = len(self._cells)
         cells = np.floor((sample.points - self._origin) / self._voxel_size)
         # The sites are sorted and hold every point, so the numbers of the joined cells are theirs.
-        sites = _number_cells(np.concatenate([cells, self._cells]))[1]
+        sites = number_rows(np.concatenate([cells, self._cells]))[1]
 
         def padded(values: Array, blank: float) -> Array:
             return np.concatenate(
@@ -55,26 +55,9 @@ class SiteMeans:
             targets=targets or None,
             rows=None if rows is None else padded(rows, -1),
             origin=self._origin,
+            unmerged=sample.points,
         )
 
 
 def count_sites(points: Array, voxel_size: Array) -> int:
-    return len(_number_cells(np.floor(points / voxel_size))[0])
-
-
-def _sum_by_cell(cells: Array, values: Array) -> tuple[Array, Array]:
-    firsts, numbers = _number_cells(cells)
-    sums = [np.bincount(numbers, column, len(firsts)) for column in values.T]
-    return cells[firsts], np.column_stack(sums)
-
-
-def _number_cells(cells: Array) -> tuple[Array, Array]:
-    """Give a row of each distinct cell, in sorted order, and each row's place among those."""
-    keys = cells
-    sides = [float(np.ptp(axis)) + 1 for axis in cells.T] if len(cells) else [math.inf]
-    if math.prod(sides) < 2**53:  # one key sorts many times as fast, but strays leave no room
-        keys = np.zeros(len(cells))
-        for axis, side in zip(cells.T, sides, strict=True):
-            keys = keys * side + (axis - axis.min())
-    _, firsts, numbers = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    return firsts, numbers.ravel()
+    return len(number_rows(np.floor(points / voxel_size))[0])

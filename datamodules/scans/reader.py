@@ -80,6 +80,12 @@ class ScanReader(CloudReader):
     def parse(self, path: Path, table: SampleTable | None) -> Parsed:
         """Parse a file for training, with its labels, and the targets that `table` lacks."""
         records, facts = self._parse(_RowMaker(self, path, table, with_targets=True), None, None)
+        fields = self.targets.fields_beside(table)
+        if self.targets.instance in fields:
+            for record in records:
+                field = f"target{fields.index(self.targets.instance)}"
+                scan = Scan.as_stored(record, facts, self.features)
+                record.arrays["objects"] = scan.list_objects(field).to_table()
         return Parsed(records, facts | digests_and_codes(records, facts, self.features))
 
     def parse_input(self, path: Path, cloud: Cloud | None, frame: Frame | None = None) -> Parsed:
@@ -126,10 +132,7 @@ class ScanReader(CloudReader):
         facts |= maker.facts()
         facts["strays"] = None
         if list(scans) == [None]:
-            as_stored = Scan.parsed(
-                records[0], facts | {"metres": None}, Scales(None, None), self.features, False
-            )
-            facts["strays"] = describe_strays(as_stored)
+            facts["strays"] = describe_strays(Scan.as_stored(records[0], facts, self.features))
         return Parsed(records, facts)
 
     def label_name(self, path: Path, cloud: Cloud) -> str:

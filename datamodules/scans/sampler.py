@@ -9,15 +9,18 @@ import numpy as np
 import torch
 
 from ..batching.balance import class_rarities
-from ..core.samples import Array, Sample, targets_of
-from ..core.targets import LABEL, Target
+from ..core.objects import PLACE, TO_CENTRE
+from ..core.samples import Array, CodedSample, Sample, targets_of
+from ..core.targets import IGNORED, LABEL, Target
 from ..sources.items import Item
 from .boxes import EVERYWHERE, Rectangle
 from .choices import Crops
 from .merging import SiteMeans
 from .scan import Scan, in_file_order
-from .store import SampleMaker, ScanStore, coded, labels_of
+from .store import SampleMaker, ScanStore, coded, labels_of, objects_of
 from .tiles import TileSettings
+
+_ON_OBJECTS = 0.8  # the share of the crops; the others show where there are none
 
 
 @dataclass
@@ -46,12 +49,22 @@ class ScanSamples(Sequence[Sample]):
         region = self.regions[place]
         side = self.crops and self.crops.side
         if side and len(scan.cells_in(region)):
-            rows = scan.rows_in(
-                Rectangle.around(self._centre(place, scan, region), side).within(region)
-            )
+            rows = self._crop(place, scan, side)
         else:
             rows = in_file_order(scan.rows_in(region))
-        return self.maker.sample(self.items[place], scan, rows)
+        return self.sample(place, scan, rows)
+
+    def sample(self, place: int, scan: Scan, rows: Array) -> CodedSample:
+        """Make a sample of some rows of one item's scan.
+
+        An object that the edge of the region cuts is scored only on the side that has its centre.
+        """
+        sample, region = self.maker.sample(self.items[place], scan, rows), self.regions[place]
+        if self.maker.columns.instance and sample.targets and region is not EVERYWHERE:
+            centres = sample.points + sample.targets[TO_CENTRE].values
+            is_beyond = ~region.contains(centres) & ~np.isnan(centres[:, 0])
+            sample.targets[PLACE].values[is_beyond, 1] = IGNORED
+        return sample
 
     def whole(self) -> "ScanSamples":
         """Each scan once, without crops."""
@@ -91,6 +104,26 @@ class ScanSamples(Sequence[Sample]):
             return self.crops.counts.cumsum()
         return np.arange(len(self.items)) + 1
 
+    def _crop(self, place: int, scan: Scan, side: float) -> Array:
+        assert self.crops is not None
+        region, most = self.regions[place], self.crops.most_points
+        centre = self._near_an_object(scan, region, side) if self.crops.on_objects else None
+        if centre is None:
+            centre = self._centre(place, scan, region)
+        rows = scan.rows_in(Rectangle.around(centre, side).within(region))
+        if most and len(rows) > most:
+            rows = rows.take(np.flatnonzero(torch.rand(len(rows)).numpy() < most / len(rows)))
+        return rows
+
+    def _near_an_object(self, scan: Scan, region: Rectangle, side: float) -> Array | None:
+        """Draw a place near a random object; None for a crop that is to lie anywhere."""
+        centres = objects_of(self.maker.numbers, scan).centres
+        centres = centres[region.contains(centres)]
+        if self.balance or not len(centres) or torch.rand(()) > _ON_OBJECTS:
+            return None
+        shift = (torch.rand(2, dtype=torch.float64).numpy() - 0.5) * side / 2
+        return np.asarray(centres[int(torch.randint(len(centres), ())), :2] + shift)
+
     def _centre(self, place: int, scan: Scan, region: Rectangle) -> Array:
         """Draw a random point: first its cell is drawn, so that no other cell is read."""
         by_class = self.balance and self._cell_rarities[place].any()
@@ -118,7 +151,7 @@ class ScanSamples(Sequence[Sample]):
         return class_rarities(labels, max((self.maker.numbers or {}).values(), default=-1) + 1)
 
     def _rarities(self, scan: Scan, region: Rectangle, rows: Array) -> Array:
-        rarities: Array = self._class_rarities[labels_of(self.maker.numbers or {}, scan, rows)]
+        rarities: Array = self._class_rarities[labels_of(self.maker.numbers, scan, rows)]
         return np.where(region.contains(scan.positions(rows)), rarities, 0)
 
 
@@ -148,12 +181,12 @@ class ScanTiles(Sequence[Sample]):
         item, region = self.scans.items[place], self.scans.regions[place]
         scan = self.scans.store.scan_of(item)
         if core is EVERYWHERE:
-            return self.scans.maker.sample(item, scan, in_file_order(scan.rows_in(region)))
+            return self.scans.sample(place, scan, in_file_order(scan.rows_in(region)))
         seen = core.grown(self.tiling.margin).within(region)
         if cells is not None:
-            sample = self.scans.maker.sample(item, scan, scan.rows_in(core.within(region), cells))
+            sample = self.scans.sample(place, scan, scan.rows_in(core.within(region), cells))
             return self._sites_of(scan, core, seen).around(sample)
-        sample = self.scans.maker.sample(item, scan, scan.rows_in(seen))
+        sample = self.scans.sample(place, scan, scan.rows_in(seen))
         in_margin = ~core.contains(sample.points)
         own = targets_of(sample).items()
         targets = {name: t.blanked(in_margin) if t.per_point else t for name, t in own}

@@ -8,10 +8,12 @@ import numpy as np
 
 from ..core.samples import Array
 from ..core.spool import Spool
+from ..core.targets import Instances
 from ..reading.features import depends_on_sensor
 from ..reading.scales import Scales
 from ..sources.cache import Entry, Record
 from .boxes import EVERYWHERE, Rectangle
+from .objects import ScanObjects
 from .sensors import Curve, Histogram, sensor_free_curve
 
 Spans = Sequence[tuple[int, int]]
@@ -56,10 +58,12 @@ class Scan:
         places = np.split(arrays["cells"][:, 1:], 3, axis=1)
         self.lows, self.highs, self.marks = (scales.points(part, facts) for part in places)
         self._edges = np.append(0, self.counts.cumsum()) * self._dtype.itemsize
+        self._objects: dict[tuple[int, ...], ScanObjects] = {}
 
     @staticmethod
     def cached(entry: Entry, row: int, *settings: Any) -> "Scan":
         arrays = entry.arrays(row, "cells") | entry.arrays(row, "probe")
+        arrays |= entry.arrays(row, "objects")
         return Scan(arrays, partial(entry.spans, row, "rows"), entry.facts, *settings)
 
     @staticmethod
@@ -67,6 +71,11 @@ class Scan:
         rows = record.arrays["rows"]
         read = rows.spans if isinstance(rows, Spool) else partial(_spans_of, rows)
         return Scan(record.arrays, read, facts, *settings)
+
+    @staticmethod
+    def as_stored(record: Record, facts: Mapping[str, Any], names: Sequence[str]) -> "Scan":
+        """A parsed scan in its file's own units."""
+        return Scan.parsed(record, {**facts, "metres": None}, Scales(None, None), names, False)
 
     def __len__(self) -> int:
         return int(self.counts.sum())
@@ -148,6 +157,23 @@ class Scan:
             for field, name in self.sensor_fields.items()
         }
         return {name: curve for name, curve in curves.items() if curve is not None}
+
+    # Its objects.
+
+    def list_objects(self, field: str) -> ScanObjects:
+        """Read all rows, whose objects' numbers are in `field`. The classes are their codes."""
+        return ScanObjects.of_points(
+            (Instances(rows[field].ravel()).as_rows(), rows["code"], self.positions(rows))
+            for rows in self.pieces()
+        )
+
+    def objects(self, classes: Sequence[int]) -> ScanObjects:
+        """Those that parsing has listed, given the class of each code."""
+        if (key := tuple(classes)) not in self._objects:
+            listed = ScanObjects.from_table(self._arrays["objects"]).reclassed(classes)
+            places = (self.scales.points(own, self.facts) for own in listed[2:])
+            self._objects[key] = ScanObjects(listed.keys, listed.counts, *places)
+        return self._objects[key]
 
     # The whole.
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..core.objects import INSTANCE, targets_with_centres
 from ..core.samples import Array, CodedSample
 from ..core.targets import IGNORED, LABEL, Classes, Target, Values
 from ..reading.coding import FeatureCoding
@@ -14,6 +15,7 @@ from ..reading.unseen import unseen_rows, without_unseen_targets
 from ..sources.items import Item
 from ..sources.sample_table import SampleTable
 from ..sources.target_columns import TargetColumns
+from .objects import ScanObjects
 from .scan import Scan
 
 _MAX_OPEN = 64  # scans
@@ -69,7 +71,13 @@ class SampleMaker:
         label = Classes(IGNORED)
         if self.numbers is not None:
             label = Classes(labels_of(self.numbers, scan, rows), per_point=True)
-        return {LABEL: label} | self.columns.of_sample(item, self.table, fields)
+        targets = {LABEL: label} | self.columns.of_sample(item, self.table, fields)
+        if self.columns.instance:
+            numbers, classes = targets[INSTANCE].as_rows(), labels_of(self.numbers, scan, rows)
+            centres = objects_of(self.numbers, scan).centres_of(numbers, classes)
+            identity = repr((item.source.path, item.row)).encode()
+            targets |= targets_with_centres(scan.positions(rows), numbers, centres, identity)
+        return targets
 
 
 def coded(coding: FeatureCoding, scan: Scan, rows: Array) -> CodedSample:
@@ -80,7 +88,15 @@ def coded(coding: FeatureCoding, scan: Scan, rows: Array) -> CodedSample:
     return CodedSample(scan.positions(rows), IGNORED, features, channels=channels, unseen=unseen)
 
 
-def labels_of(numbers: Mapping[str, int], scan: Scan, rows: Array) -> Array:
+def labels_of(numbers: Mapping[str, int] | None, scan: Scan, rows: Array) -> Array:
     """Give each row's class, by the number of the class of each value in the label field."""
-    classes = [numbers.get(value, IGNORED) for value in scan.facts["values"]]
-    return np.array(classes or [IGNORED]).take(rows["code"])
+    return np.array(_class_of_code(numbers, scan)).take(rows["code"])
+
+
+def objects_of(numbers: Mapping[str, int] | None, scan: Scan) -> ScanObjects:
+    """Give a scan's objects, with their classes as `labels_of` gives those of its rows."""
+    return scan.objects(_class_of_code(numbers, scan))
+
+
+def _class_of_code(numbers: Mapping[str, int] | None, scan: Scan) -> list[int]:
+    return [(numbers or {}).get(value, IGNORED) for value in scan.facts["values"]] or [IGNORED]

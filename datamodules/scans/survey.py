@@ -40,6 +40,7 @@ class _Member(NamedTuple):
     neighbours: list[Path]
     origin: Array
     curves: dict[str, Curve]
+    first: Path  # of all the files that it is joined to
 
 
 class _Kept(NamedTuple):
@@ -88,6 +89,14 @@ class Survey:
                 self._members[path], turns[path] = member, len(turns)
         self._waiting = set(wanted)
         return sorted(wanted, key=lambda path: turns.get(path, -1))
+
+    def groups(self, planned: Sequence[Path]) -> list[list[Path]]:
+        """Divide the files from `plan` into lists of those that are joined, in the same order."""
+        groups = defaultdict(list)
+        for path in planned:
+            member = (self._members or {}).get(path)
+            groups[member.first if member else path].append(path)
+        return list(groups.values())
 
     def tiles(self, path: Path) -> tuple[int, Iterator[CodedSample]]:
         """Count the points of a file that are to be predicted, and make samples that have them."""
@@ -174,7 +183,8 @@ class Survey:
             along = np.ptp(corners[:, :2], axis=0).argmax()
             for n in group[np.argsort(footprints[group, 0, along], kind="stable")]:
                 if neighbours[n]:
-                    yield paths[n], _Member(frame, outlines[n], neighbours[n], origin, curves[n])
+                    own = (outlines[n], neighbours[n], origin, curves[n], paths[group[0]])
+                    yield paths[n], _Member(frame, *own)
 
     def _member(self, path: Path) -> _Member:
         assert self._members is not None

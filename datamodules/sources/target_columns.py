@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import DataError
+from ..core.objects import INSTANCE, PLACE, TO_CENTRE
 from ..core.targets import LABEL, Instances, Target, Values, Vectors
 from .items import Item
 from .sample_table import SampleTable
-
-INSTANCE = "instance"  # the name of the target that `data.instance` gives
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class TargetColumns:
         named = {str(name): listed_names("vectors", own) for name, own in (vectors or {}).items()}
         if LABEL in (*values, *named):
             raise DataError("data.targets: the name label is kept for classes; rename that column")
-        listed_names("targets", [*values, *named, *[INSTANCE] * bool(instance)])
+        listed_names("targets", [*values, *named, *[INSTANCE, TO_CENTRE, PLACE] * bool(instance)])
         return TargetColumns(values, named, instance and str(instance), beside_classes)
 
     @property

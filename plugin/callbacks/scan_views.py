@@ -11,10 +11,14 @@ from torch.utils.data import ConcatDataset
 
 from sparselight.datamodules import PointBatch, Sample, TargetBatch
 from sparselight.datamodules.batching.loading import Batches
+from sparselight.datamodules.core.objects import PLACE
 from sparselight.datamodules.core.samples import Array
 from sparselight.datamodules.scans.sampler import ScanSamples, ScanTiles
 from sparselight.ops.common.geometry import whole_number
 
+from ..prediction.objects.decoders import OFFSETS, ObjectDecoder
+from ..prediction.objects.matching import true_objects
+from ..prediction.objects.numbering import instances_of_batch
 from ..prediction.scans.picture import draw_scan, views_of
 from ..prediction.scans.picture_axes import PLAIN_AXES, AxisNames, in_own_units
 from ..prediction.scans.picture_points import ShownPoints
@@ -41,6 +45,9 @@ class ScanViews(Callback):
     `SPLIT/scan_N` has them from above and in section, with a legend. The first scan is in
     TensorBoard's Mesh tab too, as `SPLIT/truth`, `SPLIT/prediction` and `SPLIT/errors`. Of a scan
     in tiles, a tile is shown. It reads the `logits` and `targets` that the steps return.
+
+    For `task=instances` each object has its own colour, and the errors mark the objects that were
+    missed, split or merged.
 
     Args:
         count: how many scans, evenly from first to last.
@@ -75,7 +82,14 @@ class ScanViews(Callback):
         truth = outputs["targets"][: len(points)].cpu().numpy()
         predicted = outputs["logits"][: len(points)].argmax(1).cpu().numpy()
         shown, rows = ShownPoints(axes), _without_margin(points, truth)
-        shown.add(points[rows], predicted[rows], truth[rows])
+        objects = None
+        if isinstance(decoder := getattr(pl_module, "output_decoder", None), ObjectDecoder):
+            predicted, objects = _objects_in(decoder, outputs, batch, truth)
+            rows &= ~np.isnan(batch.targets[PLACE].values[: len(points), 0].cpu().numpy())
+        shown.add(
+            points[rows], predicted[rows], truth[rows], None if objects is None else objects[rows]
+        )
+        shown.compare_objects()
         width = outputs["logits"].shape[1]
         classes = class_names(trainer, pl_module) or []
         classes = classes if len(classes) == width else [str(number) for number in range(width)]
@@ -87,6 +101,18 @@ class ScanViews(Callback):
         total = (trainer.num_test_batches if trainer.testing else trainer.num_val_batches)[0]
         last = int(total) - 1 if np.isfinite(total) else self.count - 1
         return sorted(set(np.linspace(0, last, self.count).astype(int).tolist()))
+
+
+def _objects_in(
+    decoder: ObjectDecoder, outputs: Any, batch: Any, truth: Array
+) -> tuple[Array, Array]:
+    """Give the labels of a batch's first scan, and each of its points' found and true object."""
+    count, decoded = len(truth), decoder.decode(outputs["logits"].detach())
+    arrays = {k: v.cpu().numpy() for k, v in (decoded | {OFFSETS: outputs[OFFSETS]}).items()}
+    found = instances_of_batch(decoder, arrays, batch)
+    numbers = batch.targets[PLACE].values[:count, 1].cpu().numpy()
+    true = true_objects(truth, numbers, decoder.thing_numbers)
+    return found["labels"][:count], np.column_stack([found["instances"][:count], true])
 
 
 def _first_scan(trainer: Trainer, batch: Any, batch_idx: int) -> tuple[Array, AxisNames] | None:

@@ -1,8 +1,8 @@
 """usage: sparselight inspect PATH [KEY=VALUE ...]
 
 Says what a folder or a file holds, before any training: its files and splits, its fields, its
-classes, how dense it is, what is passed over, and a command that would train on it. If the data has
-labels but cannot train, it then ends with an error that says why.
+classes, how dense it is, any field that numbers objects, what is passed over, and a command that
+would train on it. If the data has labels but cannot train, it ends with an error that says why.
 
   picture=FILE.png save a picture of some samples
   overwrite=true   replace that picture if it exists
@@ -24,15 +24,25 @@ from sparselight.datamodules import DataError, FileData
 from sparselight.datamodules.encoding import restore_data
 from sparselight.datamodules.formats.remarks import Remark, collecting, report
 from sparselight.datamodules.reading.labels import is_label_name
+from sparselight.datamodules.scans import ScanData
 from sparselight.datamodules.sources.folder_structure import SPLITS
 
 from ..overview import sections
-from ..overview.advice import training_command
+from ..overview.advice import objects_command, training_command
 from ..overview.fields import FieldRange, add_ranges, read_unlabelled
 from ..overview.guess import guess_data
-from ..overview.picture import Panel, draw_samples, panel_of, title_of, unlabelled_panel
+from ..overview.objects import ObjectFields
+from ..overview.picture import (
+    Panel,
+    draw_objects,
+    draw_samples,
+    panel_of,
+    title_of,
+    unlabelled_panel,
+)
 from ..overview.samples import count_split, density_of, items_of, spread, whole_samples
 from ..utils.errors import ConfigError, checking
+from ..utils.figures import stacked
 from ..utils.files import check_output, write_bytes
 from ..utils.project import FOLDER_FLAGS, import_user_code
 from .arguments import Arguments
@@ -63,7 +73,8 @@ def run(words: Sequence[str]) -> int:
         print(f"{sections.printable(str(root))}, read as data={name}")
         print(sections.files_line(data.folder.files))
         most = arguments.count("files") or _USUAL_FILES
-        remarks, panels, fields = _print_fields(data, root, most)
+        remarks, panels, fields, objects = _print_fields(data, root, most)
+        numbered = data.targets.instance or next(iter(objects), None)
         classes, refusal = list[str](), None
         try:
             with checking("data"):
@@ -79,12 +90,23 @@ def run(words: Sequence[str]) -> int:
         else:
             command = training_command(data, name, settings, imports, arguments.project)
     print("\nWhat was passed over or assumed:", *(notes or ["Nothing."]), sep="\n  ")
-    if refusal is None:
+    if numbered and not (refusal and data.targets.instance):
+        own = settings | {"instance": numbered}
+        print(
+            f"\nTo find each object:\n  {objects_command(data, name, own, imports, arguments.project)}"
+        )
+    if refusal is None and not data.targets.instance:
         print(f"\nTo train:\n  {command}")
     if picture:
-        write_bytes(picture, draw_samples(panels, classes, data), overwrite=overwrite)
+        drawn = [draw_samples(panels, classes, data)]
+        if numbered and isinstance(data, ScanData):
+            files = spread(data.folder.files, _SCANS_PICTURED)
+            drawn.append(draw_objects(data, root, files, numbered))
+        write_bytes(picture, stacked(drawn), overwrite=overwrite)
         print(f"\nWrote {picture}")
-    if refusal:
+    if refusal and numbered and not (data.label or data.targets.columns):
+        print(f"\nAs for classes: {refusal[0].lower()}{refusal[1:]}")
+    elif refusal:
         if classes or data.label or data.targets.columns or any(map(is_label_name, fields)):
             raise DataError(refusal)
         print(f"\n{refusal}")  # data without labels is a fine input for `predict`
@@ -141,8 +163,12 @@ def _make_data(name: str, root: Path, settings: Mapping[str, Any], project: str 
 
 def _print_fields(
     data: FileData, root: Path, most: int
-) -> tuple[list[tuple[Path, list[Remark]]], list[Panel], list[str]]:
-    """This needs no labels. Gives the readers' remarks, a few panels, and the fields' names."""
+) -> tuple[list[tuple[Path, list[Remark]]], list[Panel], list[str], Mapping[str, int]]:
+    """Give the readers' remarks, a few panels, the fields' names, and those that number objects.
+
+    This needs no labels.
+    """
+    objects = ObjectFields()
     ranges: dict[str, FieldRange] = {}
     remarks, panels, files = [], [], spread(data.folder.files, most)
     pictured = spread(files, _SCANS_PICTURED)
@@ -151,12 +177,16 @@ def _print_fields(
             cloud, sample = read_unlabelled(data, file)
             if cloud is not None:
                 add_ranges(ranges, cloud)
+                if isinstance(data, ScanData):
+                    objects.add(cloud)
             remarks.append((file, own))
             if file in pictured and sample is not None:
                 panels.append(unlabelled_panel(data, root, file, cloud, sample))
     if ranges:
         print(f"\n{sections.field_table(ranges, len(remarks), len(data.folder.files))}")
-    return remarks, panels, list(ranges)
+    for name, count in (found := objects.found()).items():
+        print(f"The field {sections.printable(name)} seems to number objects: {count:,} of them.")
+    return remarks, panels, list(ranges), found
 
 
 def _print_samples(data: FileData, root: Path) -> list[Panel]:

@@ -29,6 +29,7 @@ For scans:
   allow_unlike=true   deliver a scan that is far outside all that training saw
   allow_unchanged=true  write a delivery in which no code changes
   picture=PATH        a .png file that shows all the scans, or a folder for a picture of each
+  objects=PATH        for a model that finds objects, a .csv or .geojson file with a row for each
   neighbours=false    predict each file by itself, without margins from the files beside it
   share=false         under torchrun or srun, work alone and do not share the files
 """
@@ -69,7 +70,7 @@ if TYPE_CHECKING:
     from ..runs.cluster.ranks import Cluster
 
 _DELIVERY_KEYS = ("codes", "replace", "keep", "min_confidence", "allow_unlike", "allow_unchanged")
-_SCAN_KEYS = ("field", *_DELIVERY_KEYS, "picture", "neighbours")
+_SCAN_KEYS = ("field", *_DELIVERY_KEYS, "picture", "objects", "neighbours")
 # Without one of these no launcher has started this process, and Lightning need not load to tell.
 _LAUNCHERS_SET = (
     "TORCHELASTIC_RUN_ID",
@@ -147,6 +148,7 @@ def _scan_options(
     return ScanOptions(
         delivery,
         _place(arguments, "picture") if "picture" in given else None,
+        arguments.path("objects") if "objects" in given else None,
         arguments.flag("neighbours", default=True),
         arguments.flag("allow_unlike"),
         arguments.flag("allow_unchanged"),

@@ -29,8 +29,7 @@ def training_command(
     """`name` is the data's config, and `settings` are what differs from that."""
     if name == "scans":
         settings = _suggested_grid(data, settings) | dict(settings)
-    words = [f"data={as_override(name)}", f"data.path={as_override(data.path)}"]
-    words += (f"data.{key}={as_override(value)}" for key, value in settings.items())
+    words = [f"data={as_override(name)}", *_data_words(data, settings)]
     if data.targets.columns and not data.classes:
         words.append("task=regression")
     elif data.labels_points:
@@ -39,6 +38,30 @@ def training_command(
         words.append("network=unet")
     elif name == "molecules":
         words.append("network=molecules")
+    return _command(words, imports, project)
+
+
+def objects_command(
+    data: FileData,
+    name: str,
+    settings: Mapping[str, Any],
+    imports: Sequence[str],
+    project: str | None,
+) -> str:
+    """Give the command that learns the objects of `settings["instance"]`."""
+    words = ["experiment=instances", *[f"data={as_override(name)}"] * (name != "scans")]
+    words += _data_words(data, settings)
+    if data.label or getattr(data, "label_map", None):
+        words.append("task.things=[CLASSES_WITH_OBJECTS]")
+    return _command(words, imports, project)
+
+
+def _data_words(data: FileData, settings: Mapping[str, Any]) -> list[str]:
+    named = {"path": data.path, **settings}
+    return [f"data.{key}={as_override(value)}" for key, value in named.items()]
+
+
+def _command(words: list[str], imports: Sequence[str], project: str | None) -> str:
     if imports:
         words.append(f"imports={as_override(imports)}")
     if project:

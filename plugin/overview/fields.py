@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sparselight.datamodules import Cloud, DataError, FileData, Sample
+from sparselight.datamodules import Cloud, DataError, FileData, Instances, Sample
 from sparselight.datamodules.core.samples import Array
 from sparselight.datamodules.kinds.cloud_data import CloudData
 from sparselight.datamodules.reading.features import distinct_names, find_field
@@ -49,15 +49,20 @@ class FieldRange:
         return ", ".join(names) if are_whole and 1 < len(names) <= _MOST_LISTED else ""
 
 
-def read_unlabelled(data: FileData, file: Path) -> tuple[Cloud | None, Any]:
-    """All that a file has of points, if it has any, and its first sample."""
+def read_unlabelled(data: FileData, file: Path, numbers: str = "") -> tuple[Cloud | None, Any]:
+    """All that a file has of points, if it has any, and its first sample.
+
+    The sample's labels are those in the field `numbers`, if there is one.
+    """
     if isinstance(data, CloudData):
         with suppress(DataError):  # a stack of grids is no cloud, though it has samples
             cloud = data.reader.cloud_at(file)
             is_shown = np.isfinite(cloud.points).all(axis=1)
             if (group := find_field(cloud, [data.group or cloud.group or ""])) is not None:
                 is_shown &= group == group[:1]
-            return cloud, Sample(cloud.points[is_shown])
+            values = find_field(cloud, [numbers]) if numbers else None
+            label: Any = -1 if values is None else Instances(values[is_shown]).as_rows()
+            return cloud, Sample(cloud.points[is_shown], label)
     samples = data.input_from_file(file).samples
     points = [sample.points for sample in samples if isinstance(sample, Sample)]
     return Cloud(np.concatenate(points)) if points else None, samples[0] if samples else None

@@ -61,7 +61,11 @@ def _kind_of_cloud(
     needs = {} if group is None or cloud.group or "group" in settings else {"group": "sample"}
     if group is not None and find_field(cloud, ["element"]) is not None:
         return "molecules", {}
-    given = [settings.get("label"), *np.ravel(settings.get("targets") or [])]
+    given = [
+        settings.get("label"),
+        settings.get("instance"),
+        *np.ravel(settings.get("targets") or []),
+    ]
     names = [str(name) for name in given if name] or label_fields(cloud)
     answers = [values for name in names if (values := find_field(cloud, [name])) is not None]
     if first.is_dir() or any(_varies_within(values, group) for values in answers):

@@ -1,7 +1,7 @@
 """A picture of some samples, each with its name and class."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,18 +14,23 @@ from matplotlib.figure import Figure
 from sparselight.datamodules import Cloud, DataError, FileData, Sample
 from sparselight.datamodules.core.samples import Array, targets_of
 from sparselight.datamodules.core.targets import LABEL
+from sparselight.datamodules.formats.remarks import collecting
 from sparselight.datamodules.reading.frames import Frame
 from sparselight.datamodules.scans import ScanData
 from sparselight.datamodules.sources.items import Item
 
+from ..prediction.scans.object_views import object_colours
 from ..prediction.scans.picture_axes import PLAIN_AXES, AxisNames, axis_names, in_own_units
 from ..utils.figures import add_class_legend, as_png, class_colours, height_colours
 from ..utils.pictures import render
 from ..utils.point_drawing import VIEW, near_middle
+from .fields import read_unlabelled
 from .scan_panel import draw_scan_panel
 from .sections import name_under, printable
 
 _MOST_DRAWN = 300_000  # points of one sample
+
+Palette = Callable[[Any], Array]  # from labels to colours
 
 
 class Panel(NamedTuple):
@@ -52,7 +57,9 @@ def unlabelled_panel(
     with suppress(DataError):  # loading will name a CRS that cannot be understood
         frame = data.reader.frame_of(file, cloud)
     points = frame.points(sample.points)
-    return Panel(name[-40:], Sample(points[np.isfinite(points).all(axis=1)]), axis_names(frame))
+    is_finite = np.isfinite(points).all(axis=1)
+    label = sample.label[is_finite] if np.ndim(sample.label) else sample.label
+    return Panel(name[-40:], Sample(points[is_finite], label), axis_names(frame))
 
 
 def panel_of(data: FileData, name: str, sample: Any, item: Item | None = None) -> Panel:
@@ -75,11 +82,22 @@ def draw_samples(panels: Sequence[Panel], classes: Sequence[str], data: FileData
     panels = [Panel(title, _drawn_part(content), axes) for title, content, axes in panels]
     labels = [np.unique(p.content.label) for p in panels if _has_point_labels(p.content)]
     drawn = np.unique(np.concatenate([np.zeros(0, int), *labels]))
-    by_class = palette if len(drawn) > 1 else None
+    by_class = palette.__getitem__ if len(drawn) > 1 else None
     figure = (_scan_figure if data.labels_points else _sample_figure)(panels, by_class)
     if by_class is not None:
         add_class_legend(figure, classes, palette, drawn.tolist())
     return as_png(figure)
+
+
+def draw_objects(data: ScanData, root: Path, files: Sequence[Path], field: str) -> bytes:
+    """Make a PNG of some scans in which each object of a field has its own colour."""
+    panels = []
+    for file in files:
+        with suppress(DataError), collecting():  # all that was said when it was first read
+            cloud, sample = read_unlabelled(data, file, field)
+            title, scan, axes = unlabelled_panel(data, root, file, cloud, sample)
+            panels.append(Panel(f"{title}: {printable(field)}", _drawn_part(scan), axes))
+    return as_png(_scan_figure(panels or [Panel("", np.zeros(0))], object_colours))
 
 
 def _has_point_labels(content: Any) -> TypeGuard[Sample]:
@@ -96,11 +114,11 @@ def _drawn_part(content: Sample | Array) -> Sample | Array:
     return Sample(content.points[rows, :3], label)
 
 
-def _colours(sample: Sample, palette: Array | None) -> Array | None:
-    return palette[sample.label] if palette is not None and _has_point_labels(sample) else None
+def _colours(sample: Sample, palette: Palette | None) -> Array | None:
+    return palette(sample.label) if palette is not None and _has_point_labels(sample) else None
 
 
-def _scan_figure(panels: Sequence[Panel], palette: Array | None) -> Figure:
+def _scan_figure(panels: Sequence[Panel], palette: Palette | None) -> Figure:
     figure = Figure(figsize=(max(4.6 * len(panels), 7), 9), layout="constrained")
     columns = figure.subplots(2, len(panels), squeeze=False).T
     for (title, scan, names), (above, air) in zip(panels, columns, strict=True):
@@ -111,7 +129,7 @@ def _scan_figure(panels: Sequence[Panel], palette: Array | None) -> Figure:
     return figure
 
 
-def _sample_figure(panels: Sequence[Panel], palette: Array | None) -> Figure:
+def _sample_figure(panels: Sequence[Panel], palette: Palette | None) -> Figure:
     columns = math.ceil(math.sqrt(len(panels)))
     rows, side = math.ceil(len(panels) / columns), min(10 / columns, 6)
     figure = Figure(figsize=(side * columns + 2, side * rows), layout="constrained")

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparselight.datamodules import FileData, Sample
 from sparselight.datamodules.batching.collating import BatchMaker
+from sparselight.datamodules.core.objects import PLACE, TO_CENTRE
 from sparselight.datamodules.core.samples import Array, targets_of
 from sparselight.datamodules.core.targets import LABEL
 from sparselight.datamodules.scans.sampler import ScanSamples
@@ -66,7 +67,7 @@ def count_split(data: FileData, samples: Sequence[Any]) -> SplitCounts:
             rows = target.as_rows()
             if name == LABEL:
                 labels += np.bincount(rows % len(labels), minlength=len(labels))
-            elif len(known := rows[np.isfinite(rows)]):
+            elif name not in (TO_CENTRE, PLACE) and len(known := rows[np.isfinite(rows)]):
                 low, high = ranges.get(name, (np.inf, -np.inf))
                 ranges[name] = min(low, known.min()), max(high, known.max())
     files = list(dict.fromkeys(item.source.path for item in items_of(data, samples)))

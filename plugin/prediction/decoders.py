@@ -36,12 +36,14 @@ class Prediction:
     Attributes:
         arrays: all that the decoder gave, by name. `prediction[name]` gives one. Those of a
             further head are named `HEAD/name`.
+        objects: for a model that finds objects, their table: `[objects]` values for each heading.
 
     >>> Prediction({"labels": np.array([2, 0])}).labels
     array([2, 0])
     """
 
     arrays: Mapping[str, Array]
+    objects: Mapping[str, Array] | None = None
 
     def __getitem__(self, name: str) -> Array:
         return self.arrays[name]
@@ -71,6 +73,11 @@ class Prediction:
     def probabilities(self) -> Any:
         """`[rows, classes]`; None without classes."""
         return self.arrays.get("probabilities")
+
+    @property
+    def instances(self) -> Any:
+        """`[points]` numbers of objects, from 1, and 0 for none; None unless the model finds any."""
+        return self.arrays.get("instances")
 
     @property
     def values(self) -> Any:

@@ -30,6 +30,9 @@ from ..utils.randomness import OwnGenerator
 from .decoders import ClassDecoder, Decoder, Prediction, head_key
 from .heads import Decoders
 from .margins import fit_tiles
+from .objects.decoders import ObjectDecoder
+from .objects.inputs import with_objects
+from .objects.numbering import instances_of_batch
 from .open_files import as_file, is_open_file
 from .outputs import Views, features_before_head
 
@@ -152,6 +155,18 @@ class Predictor:
         Args:
             inputs: from `data.input_from_file` and the like.
         """
+        for given, prediction in self.ungrouped(inputs):
+            if isinstance(self.decoder, ObjectDecoder):
+                yield given, with_objects(self.decoder, given, prediction, self.data)
+            else:
+                yield given, prediction
+
+    def ungrouped(self, inputs: Iterable[Input]) -> Iterator[tuple[Input, Prediction]]:
+        """As `stream`, but a model that finds objects gives only its heads' results.
+
+        Args:
+            inputs: as for `stream`.
+        """
         decoders = self._required_decoders()
         for given, outputs in self._outputs(self._optimized, decoders, inputs):
             arrays = {
@@ -170,7 +185,10 @@ class Predictor:
         decoders, (inputs, targets, inverse) = self._required_decoders(), TargetBatch.of(batch)
         views = self._views(inputs, inverse, vectors_from_grid(targets))
         decoded = decoders.decode(_mean_outputs(self._optimized, decoders, views))
-        return Prediction({key: rows.numpy() for key, rows in decoded.items()})
+        arrays = {key: rows.numpy() for key, rows in decoded.items()}
+        if isinstance(self.decoder, ObjectDecoder):
+            arrays |= instances_of_batch(self.decoder, arrays, batch)
+        return Prediction(arrays)
 
     def _required_decoders(self) -> Decoders:
         if self.decoder is None:

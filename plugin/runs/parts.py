@@ -23,7 +23,7 @@ from ..network import build_network
 from ..network.layers import import_target
 from ..nn.heads import MAIN
 from ..recipe import Recipe
-from ..tasks import DataView, Sums, Task
+from ..tasks import DataView, InstanceSegmentation, Sums, Task
 from ..tasks.classification import ClassTask
 from ..utils.errors import ConfigError, checking
 from .cluster.ranks import Cluster
@@ -62,9 +62,11 @@ def _keeping_classes(config: RunConfig) -> dict[str, Any]:
     """The data's config. Real targets take the place of classes, unless the task needs those."""
     data = config.data
     has_targets = any(data.get(key) for key in ("targets", "vectors", "instance"))
-    if has_targets and data.get("label", "") is None and issubclass(_task_class(config), ClassTask):
-        return data | {"label": "auto"}
-    return data
+    if not has_targets or data.get("label", "") is not None:
+        return data
+    kind = _task_class(config)
+    has_own_classes = issubclass(kind, InstanceSegmentation) and not config.task.get("things")
+    return data | {"label": "auto"} if issubclass(kind, ClassTask) and not has_own_classes else data
 
 
 def _task_class(config: RunConfig) -> type:

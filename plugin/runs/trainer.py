@@ -14,6 +14,8 @@ from pytorch_lightning.plugins.environments import ClusterEnvironment
 from ..callbacks import Confusion, Inspection, Sanitation, ValuePlots
 from ..models import checkpoints
 from ..nn import BatchNorm
+from ..tasks import DataView, InstanceSegmentation
+from ..utils.errors import warn
 from .cluster.ranks import uses_gpus, with_environment
 from .config import RunConfig
 from .folder import files
@@ -42,6 +44,12 @@ def make_trainer(
         options["sync_batchnorm"] = uses_gpus(options)
 
     validates = has_split(data, "val") and options.get("limit_val_batches") != 0
+    if validates and isinstance(task, InstanceSegmentation):
+        validates = task.has_objects_in(DataView(data), "val")
+        if not validates:
+            warn(
+                "The validation split has no object, so the last epoch and the usual grouping stay"
+            )
     allowed = {
         ProgressBar: options.get("enable_progress_bar") is not False,
         ModelCheckpoint: options.get("enable_checkpointing") is not False,

@@ -4,6 +4,7 @@ from ..recipe import Recipe
 from .classification import Classification
 from .data_view import DataView
 from .generation import Autoencoding
+from .instances import InstanceSegmentation
 from .losses import register_loss
 from .parts import PartSegmentation
 from .regression import Regression
@@ -16,6 +17,7 @@ __all__ = [
     "Autoencoding",
     "Classification",
     "DataView",
+    "InstanceSegmentation",
     "PartSegmentation",
     "Recipe",
     "Regression",

@@ -194,6 +194,29 @@ class Huber(_DistanceLoss):
         return functional.huber_loss(differences, zeros, reduction="none", delta=self.delta)
 
 
+@register_loss("root_distance")
+class RootDistance(Loss):
+    """The square root of `softening` plus the distance between a row of outputs and its targets.
+
+    It rewards being exactly right more than being less wrong. So a point between two objects
+    learns to choose one centre, and not the middle.
+    """
+
+    for_classes = False
+
+    def __init__(self, softening: float = 0.1) -> None:
+        super().__init__()
+        if not softening > 0:
+            raise ValueError(f"softening must be above 0, got {softening}")
+        self.softening = softening
+
+    def total(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        known = ~targets.isnan()
+        distances = ((outputs - targets.nan_to_num()) * known).norm(dim=1)
+        counted = known.any(1)
+        return ((distances + self.softening).sqrt() * counted).sum(), counted.sum()
+
+
 class _UsersLoss(Loss):
     """Gives a function of outputs and targets only what has a target."""
 

@@ -13,6 +13,7 @@ from torchmetrics import Metric, R2Score
 
 from sparselight.datamodules import Target, TargetBatch, Values, Vectors
 from sparselight.datamodules.batching.batches import vectors_from_grid
+from sparselight.datamodules.core.objects import TO_CENTRE, CentreOffsets
 
 from ..prediction.decoders import ValueDecoder
 from ..utils.spelling import unknown
@@ -158,7 +159,7 @@ class Regression(Supervised):
             mean or [0.0] * len(names),
             std or [1.0] * len(names),
             vectors,
-            (self.loaded_scale or {}).get("gain") or _voxels_in_a_unit(vectors_from_grid(chosen)),
+            (self.loaded_scale or {}).get("gain") or voxels_in_a_unit(vectors_from_grid(chosen)),
         )
 
     def _metrics_by_column(self, dtype: torch.dtype) -> dict[str, Metric]:
@@ -176,6 +177,8 @@ def _chosen(
     targets: Mapping[str, Target], names: list[str] | None, head: str | None
 ) -> dict[str, Target]:
     real = {name: target for name, target in targets.items() if isinstance(target, Values)}
+    if isinstance(real.get(TO_CENTRE), CentreOffsets) and TO_CENTRE not in (names or ()):
+        del real[TO_CENTRE]  # it comes with `data.instance`, unasked
     if not real:
         raise ValueError(
             "the data has no real targets; name them with data.targets, or give your Samples "
@@ -203,7 +206,7 @@ def _column_names(targets: Mapping[str, Target]) -> list[str]:
     ]
 
 
-def _voxels_in_a_unit(from_grid: Tensor | None) -> float:
+def voxels_in_a_unit(from_grid: Tensor | None) -> float:
     """Estimate how much placing a batch's samples has scaled them."""
     if from_grid is None:
         return 1.0

@@ -170,7 +170,8 @@ class Supervised(Task):
         scored = self._score_head([vote[MAIN] for vote in votes], views, targets, sums)
         for name, task in self.heads.items():
             own = task._score_head([v[name] for v in votes], views, targets, sums.of_head(name))
-            scored["loss"] = scored["loss"] + self._head_weights[name] * own["loss"]
+            scored["loss"] = scored["loss"] + self._head_weights[name] * own.pop("loss")
+            scored |= {f"{name}/{key}": rows for key, rows in own.items()}
         return scored
 
     def learns_from(self, targets: Mapping[str, Target]) -> bool:

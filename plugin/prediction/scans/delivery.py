@@ -16,6 +16,7 @@ from sparselight.datamodules.reading.features import find_field, is_same_field, 
 
 from ...utils.errors import ConfigError
 from ...utils.spelling import unknown
+from ..objects.decoders import ObjectDecoder
 from ..predictor import Predictor
 from .tally import Tally, listed
 
@@ -74,7 +75,8 @@ class Delivery:
         classes = predictor.classes
         if not (predictor.per_point and classes):
             raise ConfigError("field= is for a model that gives each point a class")
-        if not field.strip() or field.lower() in _RESERVED:
+        finds_objects = isinstance(predictor.decoder, ObjectDecoder)
+        if not field.strip() or field.lower() in _RESERVED + ("instance",) * finds_objects:
             raise ConfigError(f"field must be a name such as classification, got {field!r}")
         if not isinstance(min_confidence, int | float) or not 0 <= min_confidence <= 1:
             raise ConfigError(f"min_confidence must be from 0 to 1, got {min_confidence!r}")

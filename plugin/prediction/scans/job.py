@@ -1,6 +1,7 @@
 """Predicting a folder of scans: which process takes which file, and what a failure costs."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -20,10 +21,13 @@ from ...utils.errors import (
     is_fault_in_users_code,
     is_mistake,
 )
-from ...utils.files import OutputExistsError
+from ...utils.files import OutputExistsError, writing
 from ..destinations import Outputs, with_progress
+from ..objects.decoders import ObjectDecoder
 from ..predictor import Predictor
 from .delivery import Delivery
+from .job_objects import JobObjects
+from .object_table import ObjectTable
 from .output_paths import OutputPath, scan_targets
 from .picture_files import PictureFiles
 from .tally import Tally
@@ -63,6 +67,7 @@ class ScanOptions:
     Attributes:
         delivery: codes for a field of the user's choice.
         picture: a PNG file for all the scans, or a folder for one of each.
+        objects: a CSV or GeoJSON file for a row of each object.
         neighbours: let files lend each other their margins.
         allow_unlike: deliver a scan that is far outside all that training saw.
         allow_unchanged: write a delivery that changes no code.
@@ -73,6 +78,7 @@ class ScanOptions:
 
     delivery: Delivery | None = None
     picture: Path | None = None
+    objects: Path | None = None
     neighbours: bool = True
     allow_unlike: bool = False
     allow_unchanged: bool = False
@@ -118,11 +124,19 @@ class _Job:
         )
         if self.pictures.overview and self.ranks.size > 1:
             raise ConfigError("picture: several processes need a folder, for one of each scan")
+        self.objects = _objects_of(predictor, options.objects, self.ranks)
         self._check_outputs()
         self.waiting = [not self._is_finished(target) for target in self.targets.values()]
+        if self.objects:
+            self._refuse_to_continue()
         neighbours = files if options.neighbours else []
         self.writer = ScanWriter(
-            predictor, options.delivery, neighbours, outputs.overwrite, options.allow_unlike
+            predictor,
+            options.delivery,
+            neighbours,
+            outputs.overwrite,
+            options.allow_unlike,
+            self.objects,
         )
         self.failures = _Failures(is_only_file=len(files) == 1 and self.ranks.size == 1)
         self.total, self.written = Tally(), list[Path]()
@@ -133,12 +147,11 @@ class _Job:
         skipped = len(self.targets) - len(waiting)
         if skipped and self.ranks.rank == 0:
             note(f"Skipping {skipped:,} file(s) whose output exists")
-        own = _share_of(waiting, self.ranks)
-        for file in own:
-            with self.failures.of(file):
-                self.writer.check(file, self.targets[file].path)
-        own = [file for file in own if file not in self.failures.errors]
-        self._write_all(self.writer.plan(own, self.ranks.rank, self.ranks.gather), skipped > 0)
+        if self.objects:
+            self._write_objects(waiting, self.objects)
+        else:
+            own = self._checked([file for (file,) in _share_of([[f] for f in waiting], self.ranks)])
+            self._write_all(self.writer.plan(own, self.ranks.rank, self.ranks.gather), skipped > 0)
         if self.pictures.overview:
             try:
                 self.pictures.finish()
@@ -152,12 +165,23 @@ class _Job:
         self.failures.raise_if_any(self.ranks, len(self.targets))
         return self.written
 
+    def _checked(self, files: Sequence[Path]) -> list[Path]:
+        """Give the files whose headers show no reason to refuse them."""
+        for file in files:
+            with self.failures.of(file):
+                self.writer.check(file, self.targets[file].path)
+        return [file for file in files if file not in self.failures.errors]
+
     def _check_outputs(self) -> None:
         try:
             for target in self.targets.values():
                 for path in target.paths + target.crs_files:
                     self.outputs.check(path)
             self.pictures.check()
+            if table := self.options.objects:
+                self.outputs.check(table)
+                if table.resolve() in (p.resolve() for t in self.targets.values() for p in t.paths):
+                    raise ConfigError(f"objects: {table} is the output of a scan too")
         except OutputExistsError as error:
             if len(self.targets) == 1:
                 raise
@@ -165,6 +189,47 @@ class _Job:
 
     def _is_finished(self, target: OutputPath) -> bool:
         return any(map(self.outputs.skips, target.paths))
+
+    def _refuse_to_continue(self) -> None:
+        table = self.options.objects
+        is_waiting = self.waiting + ([not self.outputs.skips(table)] if table else [])
+        if any(is_waiting) and not all(is_waiting):
+            raise ConfigError(
+                "skip_existing=true cannot continue a job that finds objects, since they are "
+                "numbered across all of its files; use overwrite=true in its place"
+            )
+
+    def _write_objects(self, files: Sequence[Path], objects: JobObjects) -> None:
+        """Write the scans a group at a time, and then the table. A group stays in one process."""
+        ranks, writer = self.ranks, self.writer
+        groups = _share_of(writer.groups(writer.plan(files, ranks.rank, ranks.gather)), ranks)
+        for group in list(map(self._checked, groups)):
+            before = len(self.written)
+            for file in with_progress(group):
+                with self.failures.of(file):
+                    writer.predict_ahead(file, self.targets[file])
+            objects.number_group()
+            for file in group:
+                if file not in self.failures.errors:
+                    with self.failures.of(file):
+                        self._write(file, may_be_unchanged=True)
+            objects.end_group(has_output=len(self.written) > before)
+        count = sum(ranks.gather(objects.count))
+        if any(ranks.gather(bool(self.written))):
+            if ranks.rank == 0:
+                note(f"Found {count:,} object(s)")
+            if objects.table:
+                self._write_table(objects.table)
+
+    def _write_table(self, table: ObjectTable) -> None:
+        pieces = table.pieces(self.ranks.gather, self.ranks.rank)
+        if self.ranks.rank == 0:
+            with self.failures.of(table.path):
+                with writing(table.path, overwrite=self.outputs.overwrite) as file:
+                    table.write(file, pieces)
+                self.written.append(table.path)
+                self.options.on_written(table.path)
+        deque(pieces, maxlen=0)  # the processes exchange the rows in step, whatever has failed
 
     def _write_all(self, files: Sequence[Path], has_begun: bool) -> None:
         """Write the scans, and last those that came before the first change of a code.
@@ -206,6 +271,8 @@ class _Job:
             note(f"Skipping {file}, whose output exists")
             return
         self.written.append(path)
+        if self.objects:
+            self.objects.keep(file)
         self.total.join(vars(tally))
         self.options.on_written(path)
         if tally.unlabelled:
@@ -247,9 +314,20 @@ class _Failures:
             raise kind(f"{len(errors):,} of {count:,} files failed{rest}. {causes}")
 
 
-def _share_of(files: Sequence[Path], ranks: Ranks) -> list[Path]:
+def _objects_of(predictor: Predictor, table: Path | None, ranks: Ranks) -> JobObjects | None:
+    if isinstance(decoder := predictor.decoder, ObjectDecoder):
+        return JobObjects(decoder, table and ObjectTable(table, decoder), ranks.rank, ranks.size)
+    if table:
+        raise ConfigError("objects= is for a model that finds objects, as task=instances does")
+    return None
+
+
+def _share_of(groups: Sequence[list[Path]], ranks: Ranks) -> list[list[Path]]:
     """Runs of about equal size. Names follow places, so most neighbours have the same rank."""
-    own_sizes = [max(file.stat().st_size, 1) if file.exists() else 1 for file in files]
+    own_sizes = [
+        sum(max(file.stat().st_size, 1) if file.exists() else 1 for file in files)
+        for files in groups
+    ]
     sizes = np.array(ranks.gather(own_sizes)[0])
     owners = ((sizes.cumsum() - sizes / 2) * ranks.size // max(sizes.sum(), 1)).tolist()
-    return [file for file, owner in zip(files, owners, strict=True) if owner == ranks.rank]
+    return [files for files, owner in zip(groups, owners, strict=True) if owner == ranks.rank]

@@ -1,6 +1,7 @@
 """A picture of a scan's truth, prediction and errors, from above and in section."""
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from sparselight.datamodules.core.samples import Array
 
 from ...utils.figures import IGNORED, MOST_IN_LEGEND, add_legend
 from ...utils.point_drawing import draw_from_above, label_coordinates, near_middle
+from ..objects.matching import Outcome
+from .object_views import colours_of_objects, legend_of_objects
 from .picture_points import ShownPoints
 
 _RIGHT, _WRONG = (0.86, 0.88, 0.86), (0.85, 0.0, 0.55)
@@ -27,6 +30,8 @@ class View(NamedTuple):
 
 def views_of(shown: ShownPoints, palette: Array) -> list[View]:
     """Only the prediction, if no point has a truth."""
+    if shown.objects is not None:
+        return list(starmap(View, colours_of_objects(shown, palette).items()))
     prediction = View("Prediction", palette[shown.predicted])
     if not (shown.truth >= 0).any():
         return [prediction]
@@ -53,6 +58,8 @@ def draw_scan(shown: ShownPoints, classes: Sequence[str], palette: Array, title:
         )
     views = views_of(shown, palette)
     is_wrong = (shown.truth[rows] >= 0) & (shown.truth[rows] != shown.predicted[rows])
+    if shown.objects is not None:
+        is_wrong = shown.objects[rows, 2] > Outcome.FOUND
     in_section = _section(points[:, 1])
     figure, pairs = _layout(len(views), sides)
     for (name, colours), (above, section) in zip(views, pairs, strict=True):
@@ -68,7 +75,10 @@ def draw_scan(shown: ShownPoints, classes: Sequence[str], palette: Array, title:
         above.set(title=f"{name}, from above")
         label_coordinates(above, names)
         label_coordinates(section, names[::2])
-    if known := int((shown.truth[rows] >= 0).sum()):
+    if shown.objects is not None:
+        true = shown.outcomes[: Outcome.SPURIOUS].sum()
+        title += f": {shown.outcomes[Outcome.FOUND]:,} of {true:,} objects found" * bool(true)
+    elif known := int((shown.truth[rows] >= 0).sum()):
         title += f": {is_wrong.sum() / known:.1%} of the points with a class are wrong"
     figure.suptitle(title, fontsize=15, parse_math=False)
     _add_legend(figure, shown, classes, palette, has_truth=len(views) > 1)
@@ -112,6 +122,8 @@ def _add_legend(
         entries += [("(right)", _RIGHT), ("(wrong)", _WRONG)]
     if has_truth and (shown.truth < 0).any():
         entries += [("(no class)", IGNORED), ("(not scored)", _UNKNOWN)]
+    if shown.objects is not None:
+        entries = legend_of_objects(shown, classes, palette)
     patches = [Patch(facecolor=colour, edgecolor="grey") for _, colour in entries]
     names = [name for name, _ in entries]
     add_legend(figure, patches, names, loc="outside lower center", ncols=8, fontsize=13)

@@ -24,6 +24,7 @@ class _Place(NamedTuple):
 
     names: list[str]
     box: Array
+    outcomes: Array  # of their objects
 
     def is_near(self, other: "_Place") -> bool:
         """Whether the gap is small enough for one map to show both."""
@@ -75,6 +76,8 @@ class PictureFiles:
         return ShownPoints() if self.overview or self.paths else None
 
     def add(self, file: Path, shown: ShownPoints | None) -> None:
+        if shown is not None:
+            shown.compare_objects()
         if shown is not None and self.overview:
             self._all.join(shown)
             self._add_place(file.name, shown)
@@ -87,10 +90,13 @@ class PictureFiles:
         if not (self.overview and self._has_scans):
             return
         panels = []
-        for names, box in sorted(self._places, key=lambda own: -len(own.names))[:_MOST_PLACES]:
+        largest = sorted(self._places, key=lambda own: -len(own.names))[:_MOST_PLACES]
+        for names, box, outcomes in largest:
             title = names[0] if len(names) == 1 else f"{len(names):,} scans"
             title += f" (of {self._total:,} files)" if len(names) < self._total else ""
-            panels.append((self._all.within(box), title))
+            shown = self._all.within(box)
+            shown.outcomes = outcomes
+            panels.append((shown, title))
         self._draw(self.overview, panels or [(self._all, "The scans")])
 
     def _add_place(self, name: str, shown: ShownPoints) -> None:
@@ -99,12 +105,13 @@ class PictureFiles:
         if len(shown.points) == 0:
             return
         flat = shown.points[near_middle(shown.points), :2]
-        place = _Place([name], np.array([flat.min(axis=0), flat.max(axis=0)]))
+        place = _Place([name], np.array([flat.min(axis=0), flat.max(axis=0)]), shown.outcomes)
         while near := [other for other in self._places if other.is_near(place)]:
             self._places = [other for other in self._places if not other.is_near(place)]
             corners = np.concatenate([own.box for own in (*near, place)])
             names = [name for own in (*near, place) for name in own.names]
-            place = _Place(names, np.array([corners.min(axis=0), corners.max(axis=0)]))
+            outcomes = np.sum([own.outcomes for own in (*near, place)], axis=0)
+            place = _Place(names, np.array([corners.min(axis=0), corners.max(axis=0)]), outcomes)
         self._places.append(place)
 
     def _draw(self, path: Path, panels: Sequence[tuple[ShownPoints, str]]) -> None:

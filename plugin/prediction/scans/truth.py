@@ -1,4 +1,4 @@
-"""The classes that a scan had before any prediction."""
+"""The classes and the objects that a scan had before any prediction."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sparselight.datamodules import Cloud
+from sparselight.datamodules import Cloud, Instances
 from sparselight.datamodules.core.samples import Array
 from sparselight.datamodules.reading.features import distinct_names, find_field
 from sparselight.datamodules.reading.labels import label_fields
+
+from ..objects.decoders import PLAIN_CLASSES, ObjectDecoder
+from ..objects.matching import UNLABELLED, true_objects
 
 
 def true_classes(cloud: Cloud, data: Any, classes: Sequence[str]) -> Array:
@@ -23,6 +26,21 @@ def true_classes(cloud: Cloud, data: Any, classes: Sequence[str]) -> Array:
     class_of: Mapping[str, str] = getattr(data, "label_map", None) or {n: n for n in number_of}
     names, places = distinct_names(values)
     return np.array([number_of.get(class_of.get(name, ""), -1) for name in names], int)[places]
+
+
+def true_classes_and_objects(
+    cloud: Cloud, data: Any, decoder: ObjectDecoder
+) -> tuple[Array, Array]:
+    """Give each point's class and its object. All are -1 if the scan lacks the objects' field."""
+    name = getattr(getattr(data, "targets", None), "instance", None) or "instance"
+    values = find_field(replace(cloud, fields=_source_fields(cloud.fields)), [name])
+    numbers = np.full(len(cloud.points), UNLABELLED)
+    if values is None or values.dtype.kind in "USO":
+        return numbers, numbers
+    numbers = Instances(np.floor(values.astype(np.float64))).as_rows()
+    is_plain = tuple(decoder.names) == PLAIN_CLASSES and not getattr(data, "has_classes", False)
+    labels = numbers.clip(max=1) if is_plain else true_classes(cloud, data, decoder.names)
+    return labels, true_objects(labels, numbers, decoder.thing_numbers)
 
 
 def _source_fields(fields: dict[str, Array]) -> dict[str, Array]:

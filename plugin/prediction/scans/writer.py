@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,13 +14,14 @@ from sparselight.datamodules.core.samples import Array
 from sparselight.datamodules.formats.guards import broken, reading
 from sparselight.datamodules.formats.las.crs import crs_of
 from sparselight.datamodules.formats.las.header import LasFile, open_las
-from sparselight.datamodules.formats.las.reading import cloud_of, row_pieces
+from sparselight.datamodules.formats.las.reading import cloud_of, first_points, row_pieces
 from sparselight.datamodules.formats.las.writing import LAS_SUFFIXES, Piece, write_pieces
 from sparselight.datamodules.formats.point_files import check_cloud, check_target, write_with_fields
 from sparselight.datamodules.formats.remarks import collecting
 from sparselight.datamodules.kinds.cloud_data import CloudData
 from sparselight.datamodules.reading.features import is_same_field
-from sparselight.datamodules.reading.frames import Frame
+from sparselight.datamodules.reading.frames import LOCATING_POINTS, Frame, Framing
+from sparselight.datamodules.reading.scales import Scales
 from sparselight.datamodules.scans import ScanData
 from sparselight.datamodules.scans.survey import Gather, Survey
 
@@ -27,14 +29,24 @@ from ...utils.errors import ConfigError
 from ...utils.files import check_output, writing
 from ..decoders import ClassDecoder, Prediction, ValueDecoder
 from ..heads import Decoders
+from ..objects.decoders import ObjectDecoder, OffsetDecoder
+from ..objects.inputs import find_objects
 from ..predictor import Predictor
 from .delivery import Delivery
+from .job_objects import JobObjects
+from .object_table import ObjectTable
 from .output_paths import OutputPath
 from .picture_axes import axis_names
 from .picture_points import ShownPoints
 from .streaming import PointResults
 from .tally import WITHHELD, Tally
-from .truth import true_classes
+from .truth import true_classes, true_classes_and_objects
+
+
+class _Predicted(NamedTuple):
+    state: tuple[int, int]  # of the file
+    las: LasFile
+    results: PointResults
 
 
 class ScanWriter:
@@ -44,6 +56,7 @@ class ScanWriter:
         neighbours: the files that may lend each other their margins.
         overwrite: replace an output that exists.
         allow_unlike: deliver a scan that is far outside all that training saw.
+        objects: the job's, if the model finds objects.
     """
 
     def __init__(
@@ -53,10 +66,12 @@ class ScanWriter:
         neighbours: Sequence[Path],
         overwrite: bool = False,
         allow_unlike: bool = False,
+        objects: JobObjects | None = None,
     ) -> None:
         assert predictor.decoder is not None
         self.predictor, self.decoder, self.delivery = predictor, predictor.decoder, delivery
-        self.overwrite = overwrite
+        self.overwrite, self.objects = overwrite, objects
+        self._predicted: dict[Path, _Predicted] = {}
         self._legends = delivery.legends if delivery else {}
         self._names = _added_names(predictor.decoders) + ([delivery.field] if delivery else [])
         self._maps: dict[tuple[str | None, bool], Frame] = {}
@@ -70,10 +85,23 @@ class ScanWriter:
     def check(self, source: Path, target: Path) -> None:
         """Refuse what the source's header shows."""
         check_target(target, source, self._names, self._legends)
+        if self._table and self._survey and self._survey.inputs.reader.streams(source):
+            with reading(source), collecting():  # its remarks are made when it is read
+                first = first_points(open_las(source), LOCATING_POINTS)
+            self._check_place(source, first)
 
     def plan(self, files: Sequence[Path], rank: int, gather: Gather) -> list[Path]:
         """Find the neighbours, and put the files in the order in which to write them."""
         return self._survey.plan(files, rank, gather) if self._survey else list(files)
+
+    def groups(self, planned: Sequence[Path]) -> list[list[Path]]:
+        """Divide the planned files into lists of those that adjoin."""
+        return self._survey.groups(planned) if self._survey else [[file] for file in planned]
+
+    def predict_ahead(self, source: Path, target: OutputPath) -> None:
+        """Predict a scan that will be written in pieces, and keep its results until then."""
+        if self._streams(source, target.path):
+            self._predicted[source] = self._predict_in_pieces(source)
 
     def write(
         self,
@@ -96,9 +124,8 @@ class ScanWriter:
                 raise broken(source, tally.unlabelled_words())
             approve(tally)
 
-        is_las = path.suffix.lower() in LAS_SUFFIXES
-        if is_las and self._survey is not None and self._survey.inputs.reader.streams(source):
-            self._write_in_pieces(self._survey, source, path, shown, tally, finish)
+        if self._streams(source, path):
+            self._write_in_pieces(source, path, shown, tally, finish)
             return path, tally
         given = self.predictor.data.input_from_file(source)
         cloud = given.cloud or _cloud_of(given.samples)
@@ -111,26 +138,50 @@ class ScanWriter:
             path = target.table
         if self.delivery:
             self.delivery.old_values(source, cloud)  # refuses before the work
-        ((_, prediction),) = self.predictor.stream([given])
+        self._check_place(source, cloud)
+        ((_, prediction),) = self.predictor.ungrouped([given])
+        if self.objects:
+            arrays, found = find_objects(self.objects.decoder, given, prediction.arrays)
+            arrays["instances"] = self.objects.renumber(arrays["instances"], found)
+            prediction = Prediction({**prediction.arrays, **arrays})
         added = self.predictor.decoders.point_fields(prediction)
         added = self._count_and_deliver(source, lambda: cloud, added, shown, tally)
         finish()
         write_with_fields(path, source, cloud, added, self._legends, overwrite=self.overwrite)
         return path, tally
 
+    @property
+    def _table(self) -> ObjectTable | None:
+        return self.objects.table if self.objects else None
+
+    def _check_place(self, source: Path, cloud: Cloud) -> None:
+        if self._table and len(cloud.points):
+            data = self.predictor.data
+            framing = data.framing if isinstance(data, ScanData) else Framing(crs=False)
+            self._table.check(source, framing.locate(source, cloud))
+
+    def _streams(self, source: Path, target: Path) -> bool:
+        is_las = target.suffix.lower() in LAS_SUFFIXES
+        return is_las and self._survey is not None and self._survey.inputs.reader.streams(source)
+
+    def _predict_in_pieces(self, source: Path) -> _Predicted:
+        assert self._survey is not None
+        state = _state_of(source)
+        with reading(source), collecting():  # its remarks are made when its points are read
+            las = open_las(source)
+        total, tiles = self._survey.tiles(source)
+        results = PointResults(self.predictor, source, las.point_count, total, tiles, self.objects)
+        return _Predicted(state, las, results)
+
     def _write_in_pieces(
         self,
-        survey: Survey,
         source: Path,
         target: Path,
         shown: ShownPoints | None,
         tally: Tally,
         finish: Callable[[], None],
     ) -> None:
-        state = _state_of(source)
-        with reading(source), collecting():  # its remarks are made when its points are read
-            las = open_las(source)
-        results = PointResults(self.predictor, source, las.point_count, *survey.tiles(source))
+        state, las, results = self._predicted.pop(source, None) or self._predict_in_pieces(source)
 
         def pieces() -> Iterator[Piece]:
             start = 0
@@ -157,7 +208,7 @@ class ScanWriter:
         """Count and show some points, and add the field of class codes. `read` gives the points."""
         is_blank, data = _blank_points(added), self.predictor.data
         tally.points += len(is_blank)
-        if not (self.delivery or shown is not None or is_blank.any()):
+        if not (self.delivery or self._table or shown is not None or is_blank.any()):
             return added
         cloud = read()
         if is_blank.any():
@@ -165,7 +216,11 @@ class ScanWriter:
                 cloud, is_blank, data.coding if isinstance(data, CloudData) else None
             )
         if shown is not None:
-            self._show(source, cloud, added["prediction"], shown)
+            self._show(source, cloud, added, shown)
+        if self.objects and self._table and len(is_blank):
+            scales = data.scales if isinstance(data, ScanData) else Scales(None, None)
+            frame = self._frame_of(source, cloud)
+            self.objects.measure(source, added["instance"], cloud.points, frame, scales)
         if self.delivery is None:
             return added
         field = self.delivery.field
@@ -173,15 +228,25 @@ class ScanWriter:
         values = self.delivery.new_values(self.delivery.old_values(source, cloud), added, tally)
         return added | {as_spelled: values}
 
-    def _show(self, source: Path, cloud: Cloud, predicted: Array, shown: ShownPoints) -> None:
-        data, frame = self.predictor.data, Frame(cloud.metres)
+    def _frame_of(self, source: Path, cloud: Cloud) -> Frame:
+        data = self.predictor.data
         if isinstance(data, ScanData):
-            frame = data.reader.frame_of(source, cloud)
+            return data.reader.frame_of(source, cloud)
+        return Frame(cloud.metres)
+
+    def _show(
+        self, source: Path, cloud: Cloud, added: Mapping[str, Array], shown: ShownPoints
+    ) -> None:
+        data, frame = self.predictor.data, self._frame_of(source, cloud)
         if frame.is_curved:  # all pieces of all files go on one map
             frame = self._maps.setdefault((frame.crs, frame.is_swapped), frame)
-        shown.axes = axis_names(frame)
-        truth = true_classes(cloud, data, self.decoder.names)
-        shown.add(frame.points(cloud.points), predicted, truth)
+        shown.axes, objects = axis_names(frame), None
+        if self.objects:
+            truth, true = true_classes_and_objects(cloud, data, self.objects.decoder)
+            objects = np.column_stack([added["instance"], true])
+        else:
+            truth = true_classes(cloud, data, self.decoder.names)
+        shown.add(frame.points(cloud.points), added["prediction"], truth, objects)
 
 
 def _blank_points(added: Mapping[str, Array]) -> Array:
@@ -214,10 +279,12 @@ def _state_of(path: Path) -> tuple[int, int]:
 
 def _added_names(decoders: Decoders) -> list[str]:
     """List the fields that will be added. For a user's decoder only real outputs could tell."""
-    if any(type(own) not in (ClassDecoder, ValueDecoder) for own in decoders.each.values()):
+    ours = (ClassDecoder, ValueDecoder, ObjectDecoder, OffsetDecoder)
+    if any(type(own) not in ours for own in decoders.each.values()):
         return []
     decoded = decoders.decode({h: torch.zeros(1, len(d.names)) for h, d in decoders.each.items()})
-    return list(decoders.point_fields(Prediction({k: rows.numpy() for k, rows in decoded.items()})))
+    fields = decoders.point_fields(Prediction({k: rows.numpy() for k, rows in decoded.items()}))
+    return [*fields, *["instance"] * isinstance(decoders.main, ObjectDecoder)]
 
 
 def _cloud_of(samples: Sequence[Sample]) -> Cloud:

@@ -1,0 +1,1 @@
+"""Objects from the votes of their points: finding, comparing and describing them."""

@@ -1,0 +1,88 @@
+"""From points' votes to the numbers of their objects."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparselight.datamodules import DataError, TargetBatch
+from sparselight.datamodules.core.grouped import number_rows, sums_by_number
+from sparselight.datamodules.core.objects import PLACE
+from sparselight.datamodules.core.samples import Array
+
+from .decoders import ObjectDecoder
+from .finder import ObjectFinder
+
+
+class Found(NamedTuple):
+    """The `[objects]` numbers, classes and confidences of some scans' objects, in rising order."""
+
+    numbers: Array
+    classes: Array
+    confidences: Array
+
+
+class Numbering:
+    """Numbers the objects of one scan, or of files that adjoin.
+
+    `add` gives each point a ticket. After `finish`, a ticket tells its point's object.
+    """
+
+    def __init__(self, decoder: ObjectDecoder) -> None:
+        self._decoder, self._grouping = decoder, decoder.settings
+        self._finder = ObjectFinder(self._grouping.link)
+        self._edges = [0]  # each part's first ticket
+        self._objects = self._classes = np.zeros(1, np.int64)
+
+    def add(self, points: Array, arrays: Mapping[str, Array]) -> Array:
+        """Take some points' decoded outputs, and give their tickets; -1 if they cast no vote."""
+        rows, votes, weights = self._decoder.votes(points, arrays)
+        cells = self._grouping.cells_of(votes)
+        firsts, places = number_rows(cells)
+        self._finder.add(cells[firsts], sums_by_number(places, weights, len(firsts)))
+        tickets = np.full(len(points), -1)
+        tickets[rows] = self._edges[-1] + places
+        self._edges.append(self._edges[-1] + len(firsts))
+        return tickets
+
+    def finish(self, first: int = 1, step: int = 1) -> Found:
+        """Group all votes, and number the objects from `first` in this `step`."""
+        if len(self._edges) == 1:  # every file has failed
+            return Found(*np.zeros((3, 0), np.int64))
+        groups = self._finder.finish()
+        kept = np.flatnonzero(groups.counts >= self._grouping.min_points)
+        classes = self._decoder.thing_numbers[groups.things[kept]]
+        found = Found(first + step * np.arange(len(kept)), classes, groups.confidences[kept])
+        # Their last entries serve the ticket -1.
+        self._objects, self._classes = np.zeros((2, len(groups.counts) + 1), np.int64)
+        self._objects[kept], self._classes[kept] = found.numbers, classes
+        return found
+
+    def redeem(self, tickets: Array, labels: Array) -> tuple[Array, Array]:
+        """Give each point's object, or 0, and its label, which in an object is that object's."""
+        groups, rows = np.full(len(tickets), -1), np.flatnonzero(tickets >= 0)
+        parts = np.searchsorted(self._edges, tickets[rows], "right") - 1
+        for part in np.flatnonzero(np.bincount(parts)).tolist():
+            own = rows[parts == part]
+            groups[own] = self._finder.groups_in(part)[tickets[own] - self._edges[part]]
+        numbers = self._objects[groups]
+        return numbers, np.where(numbers > 0, self._classes[groups], labels).astype(labels.dtype)
+
+
+def instances_of_batch(
+    decoder: ObjectDecoder, arrays: Mapping[str, Array], batch: Any
+) -> dict[str, Array]:
+    """Give a batch's `instances` and `labels`. No two of its samples share a number."""
+    if (target := TargetBatch.of(batch).targets.get(PLACE)) is None:
+        raise DataError(
+            "objects are found from the points' positions, which this batch lacks; make the data "
+            "with instance=FIELD, or give the scans to sparselight.Predictor"
+        )
+    places, labels = target.values.cpu().numpy(), arrays["labels"].copy()
+    instances = np.zeros(len(places), np.int64)
+    for scan in dict.fromkeys(places[~np.isnan(places[:, 0]), 0].tolist()):
+        rows, numbering = np.flatnonzero(places[:, 0] == scan), Numbering(decoder)
+        tickets = numbering.add(places[rows, 2:], {key: own[rows] for key, own in arrays.items()})
+        numbering.finish(int(instances.max()) + 1)
+        instances[rows], labels[rows] = numbering.redeem(tickets, labels[rows])
+    return {"instances": instances, "labels": labels}

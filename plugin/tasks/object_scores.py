@@ -1,0 +1,171 @@
+"""Scoring the objects of whole scans from their tiles, and choosing how to group them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+
+from sparselight.datamodules.core.grouped import sum_by_row
+from sparselight.datamodules.core.samples import Array
+
+from ..prediction.objects.decoders import ObjectDecoder
+from ..prediction.objects.finder import Grouping, ObjectFinder
+from ..prediction.objects.matching import NONE, UNLABELLED, Matching, true_objects
+from .grouping_choices import best_choice
+from .own_metrics import TakesAllRows
+
+# The rows of `_Counts`, which has a column for each class.
+_RIGHT, _WRONG, _MISSED, _MATCHED_IOU, _BEST_IOU = range(5)
+_Counts = Array
+
+
+class _Part(NamedTuple):
+    """A tile's points, with those that are alike in one row.
+
+    Attributes:
+        cells, weights: of the rows that vote, which come first, as `ObjectFinder` takes them.
+        keys: `[rows, 3]`, the true class, the true object, and the predicted class.
+        counts: the points of each row.
+    """
+
+    cells: Array
+    weights: Array
+    keys: Array
+    counts: Array
+
+
+class ObjectScores(TakesAllRows):
+    """Collects votes, and at the end groups and matches each scan as a whole.
+
+    Args:
+        decoder: the task's.
+        has_stuff: whether the classes without objects count towards the panoptic quality.
+        choices: a table of groupings to choose among, whose rows differ only in `min_points`.
+            Their cells are multiples of `cell`. By default only the decoder's.
+        on_chosen: is told the choice.
+    """
+
+    def __init__(
+        self,
+        decoder: ObjectDecoder,
+        has_stuff: bool,
+        choices: Sequence[Sequence[Grouping]] = (),
+        cell: Sequence[float] | None = None,
+        on_chosen: Callable[[Grouping], object] = lambda grouping: None,
+    ) -> None:
+        super().__init__()
+        self._decoder, self._has_stuff, self._on_chosen = decoder, has_stuff, on_chosen
+        self._choices = list(choices) or [[decoder.settings]]
+        self._counted = Grouping(cell or decoder.settings.cell)
+        self._parts: list[tuple[float, _Part]] = []
+
+    def update(self, arrays: Mapping[str, Array], places: Array, labels: Array) -> None:
+        """Add a batch's decoded outputs, with its `ScanPlaces` and its true classes."""
+        for scan in np.unique(places[~np.isnan(places[:, 0]), 0]):
+            rows = np.flatnonzero(places[:, 0] == scan)
+            own = {key: array[rows] for key, array in arrays.items()}
+            self._parts.append((scan, self._part(own, places[rows], labels[rows])))
+
+    def compute(self) -> dict[str, Tensor]:
+        by_scan = defaultdict(list)
+        for scan, part in _of_all_ranks(self._parts):
+            by_scan[scan].append(part)
+        shape = (len(self._choices), len(self._choices[0]), 5, len(self._decoder.names))
+        counts = np.zeros(shape)
+        for scan in sorted(by_scan):
+            counts += np.reshape(list(self._counts_in(by_scan[scan])), shape)
+        of_things = np.moveaxis(counts[..., self._decoder.thing_numbers].sum(axis=3), 2, 0)
+        row, column = best_choice(_quality(of_things))
+        if of_things[_RIGHT].any():  # or nothing tells them apart
+            self._on_chosen(self._choices[row][column])
+        scores = self._scores(counts[row, column])
+        return {name: torch.tensor(score, device=self.device) for name, score in scores.items()}
+
+    def _part(self, arrays: Mapping[str, Array], places: Array, labels: Array) -> _Part:
+        true = true_objects(labels, places[:, 1], self._decoder.thing_numbers)
+        keys = np.column_stack([np.where(true == UNLABELLED, -1, labels), true, arrays["labels"]])
+        rows, votes, weights = self._decoder.votes(places[:, 2:], arrays)
+        voting, weights = sum_by_row(
+            np.hstack([keys[rows], self._counted.cells_of(votes)]), weights
+        )
+        others = np.delete(keys, rows, axis=0)
+        others, counts = sum_by_row(others, np.ones((len(others), 1)))
+        keys = np.concatenate([voting[:, :3], others]).astype(np.int64)
+        return _Part(voting[:, 3:], weights, keys, np.append(weights[:, 0], counts))
+
+    def _counts_in(self, parts: Sequence[_Part]) -> Iterator[_Counts]:
+        """Count one scan's matches under each of the choices."""
+        keys, points = (np.concatenate([part[n] for part in parts]) for n in (2, 3))
+        classes, true, predicted = keys.T
+        stuff = self._stuff_counts(classes, predicted, points)
+        for choices in self._choices:
+            times = np.rint(np.divide(choices[0].cell, self._counted.cell))
+            finder = ObjectFinder(choices[0].link)
+            numbers = [finder.add(part.cells // times, part.weights) for part in parts]
+            groups = finder.finish()
+            found = np.concatenate(
+                [
+                    np.pad(finder.groups_in(n) + 1, (0, len(part.keys) - len(part.cells)))
+                    for n, part in zip(numbers, parts, strict=True)
+                ]
+            )
+            rows, sums = sum_by_row(np.column_stack([classes, true, found]), points[:, None])
+            found_classes = np.append(0, self._decoder.thing_numbers[groups.things])[rows[:, 2]]
+            sizes = np.append(0, groups.counts)[rows[:, 2]]
+            for grouping in choices:
+                kept = np.where(sizes >= grouping.min_points, rows[:, 2], NONE)
+                matching = Matching(rows[:, 1], kept, sums[:, 0], rows[:, 0], found_classes)
+                yield stuff + self._counts_of(matching)
+
+    def _stuff_counts(self, classes: Array, predicted: Array, points: Array) -> _Counts:
+        """Match the classes without objects. All of a scan's points of one are one segment."""
+        true, found = (
+            np.where(np.isin(own, self._decoder.thing_numbers), NONE, 1)
+            for own in (classes, predicted)
+        )
+        true[classes < 0] = UNLABELLED
+        return self._counts_of(Matching(true, found, points, classes, predicted))
+
+    def _counts_of(self, matching: Matching) -> _Counts:
+        width, is_found = len(self._decoder.names), matching.is_found
+        parts = (is_found, ~is_found, matching.ious * is_found, matching.ious)
+        right, missed, *ious = (np.bincount(matching.true[:, 0], own, width) for own in parts)
+        wrong = np.bincount(matching.found[:, 0], matching.is_wrong, width)
+        return np.array([right, wrong, missed, *ious])
+
+    def _scores(self, counts: _Counts) -> dict[str, float]:
+        things, names = self._decoder.thing_numbers, self._decoder.names
+        right, wrong, missed, _, best_ious = counts[:, things].sum(axis=1)
+        has_truth = counts[_RIGHT] + counts[_MISSED] > 0
+        present = [n for n in np.flatnonzero(has_truth) if self._has_stuff or n in things]
+        qualities = {names[n]: _quality(counts[:, n]) for n in present}
+        # Without a true object there is no score, which is not the same as the worst one.
+        true = right + missed or np.nan
+        scores = {
+            "f1": 2 * right / (true + right + wrong),
+            "precision": right / (right + wrong) if right + wrong else 0 * true,
+            "recall": right / true,
+            "mean_coverage": best_ious / true,
+            "panoptic_quality": np.mean(list(qualities.values()) or np.nan),
+        }
+        if self._has_stuff:
+            scores |= {f"panoptic_quality/{name}": own for name, own in qualities.items()}
+        return {name: float(score) for name, score in scores.items()}
+
+
+def _quality(counts: _Counts) -> Any:
+    """Compute panoptic quality from counts along the first axis."""
+    return counts[_MATCHED_IOU] / np.maximum(
+        counts[_RIGHT] + (counts[_WRONG] + counts[_MISSED]) / 2, 1e-9
+    )
+
+
+def _of_all_ranks(parts: list[Any]) -> list[Any]:
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return parts
+    gathered: list[Any] = [None] * distributed.get_world_size()
+    distributed.all_gather_object(gathered, parts)
+    return [part for own in gathered for part in own]
