@@ -32,8 +32,8 @@ network:
   widths: [16, 32, 48, 64, 80]
   depth: 1
 optimizer:
-  lr: 0.015
-  weight_decay: 0.05
+  lr: 0.012
+  weight_decay: 0.1
 trainer:
-  max_epochs: 64
-  check_val_every_n_epoch: 4
+  max_epochs: 112
+  check_val_every_n_epoch: 7

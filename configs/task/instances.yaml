@@ -2,12 +2,12 @@
 task:
   _target_: sparselight.tasks.InstanceSegmentation
   things: null  # if the data has classes, those that have objects, such as [tree, pole]
-  grouping: {cell: null, link: null, min_points: null}  # what is null is chosen in validation
+  grouping: {cell: null, merge: null, min_points: null}  # what is null is chosen in validation
   label_smoothing: 0.0
   class_weights: null  # a list, or balanced
   loss: null  # of the classes, as for segmentation
   metrics: null  # more torchmetrics of the classes
   heads:
-    offset: {weight: 2.0}
+    offset: {weight: 4.0}
 
 monitor: {metric: val/panoptic_quality, mode: max}

@@ -21,7 +21,7 @@ _POINTS_PER_SITE = 3
 _MOST_STRETCH = 2  # of a voxel's height over its width, for tall objects
 _CROP_SITES = 6000
 _CROP_WIDTHS = (2.5, 10)  # the least and the most, in widths of a large object
-_MOST_POINTS_PER_SITE = 5  # more would cost time, and hardly change a site's features
+_MOST_POINTS_PER_SITE = 4  # more would cost time, and hardly change a site's features
 _OBJECTS_PER_CROP = 10  # by which an epoch's length is found
 _PROBED = 24  # objects
 

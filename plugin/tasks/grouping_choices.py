@@ -1,5 +1,6 @@
 """The groupings among which validation chooses."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,14 +11,15 @@ import numpy as np
 from sparselight.datamodules.core.samples import Array
 from sparselight.ops.common.geometry import whole_number
 
-from ..prediction.objects.finder import Grouping
+from ..prediction.objects.grouping import Grouping
 from ..utils.spelling import unknown
 
 _STEPS_IN_SPREAD = 24
-_CELL_STEPS, _USUAL_STEPS = (4, 5, 6, 7, 8, 10, 12, 15), 8
+_CELL_STEPS, _USUAL_STEPS = (3, 4, 6, 8, 11), 6
+_MERGES = (2.5, 3.0, 3.25, 3.5, 4.0)
 _MIN_POINTS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000, 2000)
 _USUAL_SHARE = 1 / 30  # of the mean object's points, below which a group is no object
-_LONGEST_LINK = 4  # memory grows with its cube
+_WIDEST_MERGE = 10
 
 
 class GroupingChoices:
@@ -29,7 +31,9 @@ class GroupingChoices:
         self.fixed = {key: value for key, value in fixed.items() if value is not None}
         for key in self.fixed.keys() - Grouping.__annotations__.keys():
             raise ValueError(f"grouping: {unknown('setting', key, Grouping.__annotations__)}")
-        whole_number("grouping.link", self.fixed.get("link", 1), 1, _LONGEST_LINK)
+        merge = self.fixed.get("merge", 0)
+        if not (isinstance(merge, int | float) and 0 <= merge <= _WIDEST_MERGE):
+            raise ValueError(f"grouping.merge must be from 0 to {_WIDEST_MERGE}, got {merge!r}")
         whole_number("grouping.min_points", self.fixed.get("min_points", 1))
         sides = np.ravel(self.fixed.get("cell", 1)).tolist()
         if not all(isinstance(side, int | float) and 0 < side < math.inf for side in sides):
@@ -40,12 +44,13 @@ class GroupingChoices:
         cell = [side * _USUAL_STEPS for side in self.finest(spread)]
         return self.fixed_in(Grouping(cell, min_points=math.ceil(_USUAL_SHARE * mean_points)))
 
-    def among(self, spread: Sequence[float]) -> list[list[Grouping]]:
-        """Give a table of them, in which the cell grows downwards and `min_points` across."""
-        steps = [1] if "cell" in self.fixed else _CELL_STEPS
-        cells = [[side * count for side in self.finest(spread)] for count in steps]
-        counts = [1] if "min_points" in self.fixed else _MIN_POINTS
-        return [[self.fixed_in(Grouping(cell, min_points=n)) for n in counts] for cell in cells]
+    def among(self, spread: Sequence[float]) -> Array:
+        """Give an array of them, with an axis each for `cell`, `merge` and `min_points`."""
+        cells = [[side * steps for side in self.finest(spread)] for steps in _CELL_STEPS]
+        axes: Any = zip(Grouping.__annotations__, (cells, _MERGES, _MIN_POINTS), strict=True)
+        axes = [values[:1] if name in self.fixed else values for name, values in axes]
+        choices = [self.fixed_in(Grouping(*own)) for own in itertools.product(*axes)]
+        return np.array(choices).reshape(list(map(len, axes)))
 
     def finest(self, spread: Sequence[float]) -> list[float]:
         """Give a cell of which all of theirs are multiples."""
@@ -61,17 +66,16 @@ class GroupingChoices:
         return replace(grouping, **self.fixed | {"cell": sides})
 
 
-def best_choice(scores: Array) -> tuple[int, int]:
-    """Find the place in a table of scores that is best together with its neighbours.
+def best_choice(scores: Array) -> tuple[int, ...]:
+    """Find the place in an array of scores that is best together with its neighbours.
 
     With few objects, a lone high score is luck. Of equal places, the middle one is taken.
 
     >>> best_choice(np.array([[0.0, 0.9, 0.0, 0.7, 0.8, 0.7]]))
     (0, 4)
     """
-    for _ in range(2):
-        padded = np.vstack([scores[:1], scores, scores[-1:]])
-        scores = (padded[:-2] + 2 * scores + padded[2:]).T
+    for _ in range(scores.ndim):
+        padded = np.concatenate([scores[:1], scores, scores[-1:]])
+        scores = np.moveaxis(padded[:-2] + 2 * scores + padded[2:], 0, -1) / 4
     tied = np.argwhere(scores >= scores.max() - 1e-9)
-    row, column = tied[np.abs(tied - tied.mean(axis=0)).sum(axis=1).argmin()].tolist()
-    return row, column
+    return tuple(tied[np.abs(tied - tied.mean(axis=0)).sum(axis=1).argmin()].tolist())

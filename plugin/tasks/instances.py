@@ -18,7 +18,7 @@ from ..prediction.objects.decoders import (
     ObjectDecoder,
     OffsetDecoder,
 )
-from ..prediction.objects.finder import Grouping
+from ..prediction.objects.grouping import Grouping
 from ..prediction.objects.numbering import instances_of_batch
 from ..utils.containers import plain_spec
 from ..utils.signatures import AsWritten
@@ -47,8 +47,8 @@ class InstanceSegmentation(Segmentation):
         things: the names of the classes that have objects. Data without classes needs none: its
             points are `background` or `object`.
         grouping: settings that are not to be chosen: `cell`, the side of the cells in which votes
-            are counted, or one for each axis; `link`, the cells within which two peaks are one;
-            and `min_points`, the fewest in an object.
+            are counted, or one for each axis; `merge`, the standard deviations of their points
+            within which two clusters are one object; and `min_points`, the fewest in an object.
     """
 
     headline: ClassVar[Sequence[str]] = ("f1", "panoptic_quality", "mean_iou")

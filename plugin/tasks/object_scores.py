@@ -12,7 +12,9 @@ from sparselight.datamodules.core.grouped import sum_by_row
 from sparselight.datamodules.core.samples import Array
 
 from ..prediction.objects.decoders import ObjectDecoder
-from ..prediction.objects.finder import Grouping, ObjectFinder
+from ..prediction.objects.finder import ClusterFinder
+from ..prediction.objects.grouping import Grouping
+from ..prediction.objects.merging import merged, nearest_larger
 from ..prediction.objects.matching import NONE, UNLABELLED, Matching, true_objects
 from .grouping_choices import best_choice
 from .own_metrics import TakesAllRows
@@ -26,7 +28,7 @@ class _Part(NamedTuple):
     """A tile's points, with those that are alike in one row.
 
     Attributes:
-        cells, weights: of the rows that vote, which come first, as `ObjectFinder` takes them.
+        cells, weights: of the rows that vote, which come first, as `ClusterFinder` takes them.
         keys: `[rows, 3]`, the true class, the true object, and the predicted class.
         counts: the points of each row.
     """
@@ -43,8 +45,8 @@ class ObjectScores(TakesAllRows):
     Args:
         decoder: the task's.
         has_stuff: whether the classes without objects count towards the panoptic quality.
-        choices: a table of groupings to choose among, whose rows differ only in `min_points`.
-            Their cells are multiples of `cell`. By default only the decoder's.
+        choices: groupings to choose among, as `GroupingChoices.among` gives them. Their cells are
+            multiples of `cell`. By default only the decoder's.
         on_chosen: is told the choice.
     """
 
@@ -52,13 +54,13 @@ class ObjectScores(TakesAllRows):
         self,
         decoder: ObjectDecoder,
         has_stuff: bool,
-        choices: Sequence[Sequence[Grouping]] = (),
+        choices: Array | None = None,
         cell: Sequence[float] | None = None,
         on_chosen: Callable[[Grouping], object] = lambda grouping: None,
     ) -> None:
         super().__init__()
         self._decoder, self._has_stuff, self._on_chosen = decoder, has_stuff, on_chosen
-        self._choices = list(choices) or [[decoder.settings]]
+        self._choices = np.array([[[decoder.settings]]]) if choices is None else choices
         self._counted = Grouping(cell or decoder.settings.cell)
         self._parts: list[tuple[float, _Part]] = []
 
@@ -73,15 +75,15 @@ class ObjectScores(TakesAllRows):
         by_scan = defaultdict(list)
         for scan, part in _of_all_ranks(self._parts):
             by_scan[scan].append(part)
-        shape = (len(self._choices), len(self._choices[0]), 5, len(self._decoder.names))
+        shape = (*self._choices.shape, 5, len(self._decoder.names))
         counts = np.zeros(shape)
         for scan in sorted(by_scan):
             counts += np.reshape(list(self._counts_in(by_scan[scan])), shape)
-        of_things = np.moveaxis(counts[..., self._decoder.thing_numbers].sum(axis=3), 2, 0)
-        row, column = best_choice(_quality(of_things))
+        of_things = np.moveaxis(counts[..., self._decoder.thing_numbers].sum(axis=-1), -1, 0)
+        best = best_choice(_quality(of_things))
         if of_things[_RIGHT].any():  # or nothing tells them apart
-            self._on_chosen(self._choices[row][column])
-        scores = self._scores(counts[row, column])
+            self._on_chosen(self._choices[best])
+        scores = self._scores(counts[best])
         return {name: torch.tensor(score, device=self.device) for name, score in scores.items()}
 
     def _part(self, arrays: Mapping[str, Array], places: Array, labels: Array) -> _Part:
@@ -101,24 +103,32 @@ class ObjectScores(TakesAllRows):
         keys, points = (np.concatenate([part[n] for part in parts]) for n in (2, 3))
         classes, true, predicted = keys.T
         stuff = self._stuff_counts(classes, predicted, points)
-        for choices in self._choices:
-            times = np.rint(np.divide(choices[0].cell, self._counted.cell))
-            finder = ObjectFinder(choices[0].link)
+        things = self._decoder.thing_numbers
+        for of_cell in self._choices:
+            widest, finder = of_cell[-1, 0], ClusterFinder()
+            times = np.rint(np.divide(widest.cell, self._counted.cell))
             numbers = [finder.add(part.cells // times, part.weights) for part in parts]
-            groups = finder.finish()
-            found = np.concatenate(
+            clusters = finder.finish()
+            nearest = nearest_larger(clusters, widest)
+            cluster_of_row = np.concatenate(
                 [
-                    np.pad(finder.groups_in(n) + 1, (0, len(part.keys) - len(part.cells)))
-                    for n, part in zip(numbers, parts, strict=True)
+                    np.append(finder.clusters_in(number), [-1] * (len(part.keys) - len(part.cells)))
+                    for number, part in zip(numbers, parts, strict=True)
                 ]
+            ).astype(np.int64)
+            rows, sums = sum_by_row(
+                np.column_stack([classes, true, cluster_of_row]), points[:, None]
             )
-            rows, sums = sum_by_row(np.column_stack([classes, true, found]), points[:, None])
-            found_classes = np.append(0, self._decoder.thing_numbers[groups.things])[rows[:, 2]]
-            sizes = np.append(0, groups.counts)[rows[:, 2]]
-            for grouping in choices:
-                kept = np.where(sizes >= grouping.min_points, rows[:, 2], NONE)
-                matching = Matching(rows[:, 1], kept, sums[:, 0], rows[:, 0], found_classes)
-                yield stuff + self._counts_of(matching)
+            for of_merge in of_cell:
+                groups = merged(clusters, *nearest, of_merge[0].merge)
+                found = np.append(groups.of_cluster + 1, NONE)[rows[:, 2]]
+                sizes, kinds = (
+                    np.append(0, own)[found] for own in (groups.counts, things[groups.things])
+                )
+                for grouping in of_merge:
+                    kept = np.where(sizes >= grouping.min_points, found, NONE)
+                    matching = Matching(rows[:, 1], kept, sums[:, 0], rows[:, 0], kinds)
+                    yield stuff + self._counts_of(matching)
 
     def _stuff_counts(self, classes: Array, predicted: Array, points: Array) -> _Counts:
         """Match the classes without objects. All of a scan's points of one are one segment."""

@@ -9,7 +9,7 @@ import numpy as np
 from sparselight.datamodules.core.samples import Array
 
 from ..decoders import ClassDecoder, Prediction, ValueDecoder, register_decoder
-from .finder import Grouping
+from .grouping import Grouping, vote_weights
 
 PLAIN_CLASSES = ("background", "object")  # for data without classes
 OFFSET_HEAD = "offset"
@@ -39,11 +39,11 @@ class ObjectDecoder(ClassDecoder):
         return Grouping(**self.grouping)
 
     def votes(self, points: Array, arrays: Mapping[str, Array]) -> tuple[Array, Array, Array]:
-        """Give the rows of the points that vote, their votes, and their weights for a finder."""
+        """Give the rows of the points that vote, their votes, and their `vote_weights`."""
         things, votes = self.thing_numbers, points + arrays[OFFSETS]
         rows = np.flatnonzero(np.isin(arrays["labels"], things) & np.isfinite(votes).all(axis=1))
         probabilities = arrays["probabilities"][rows][:, things]
-        return rows, votes[rows], np.column_stack([np.ones(len(rows)), probabilities])
+        return rows, votes[rows], vote_weights(arrays[OFFSETS][rows], probabilities)
 
     def table_columns(self, prediction: Prediction) -> dict[str, Array]:
         return super().table_columns(prediction) | _instance_field(prediction)

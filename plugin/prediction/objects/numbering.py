@@ -11,7 +11,8 @@ from sparselight.datamodules.core.objects import PLACE
 from sparselight.datamodules.core.samples import Array
 
 from .decoders import ObjectDecoder
-from .finder import ObjectFinder
+from .finder import ClusterFinder
+from .merging import merged, nearest_larger
 
 
 class Found(NamedTuple):
@@ -30,7 +31,7 @@ class Numbering:
 
     def __init__(self, decoder: ObjectDecoder) -> None:
         self._decoder, self._grouping = decoder, decoder.settings
-        self._finder = ObjectFinder(self._grouping.link)
+        self._finder = ClusterFinder()
         self._edges = [0]  # each part's first ticket
         self._objects = self._classes = np.zeros(1, np.int64)
 
@@ -49,24 +50,26 @@ class Numbering:
         """Group all votes, and number the objects from `first` in this `step`."""
         if len(self._edges) == 1:  # every file has failed
             return Found(*np.zeros((3, 0), np.int64))
-        groups = self._finder.finish()
-        kept = np.flatnonzero(groups.counts >= self._grouping.min_points)
+        clusters, grouping = self._finder.finish(), self._grouping
+        groups = merged(clusters, *nearest_larger(clusters, grouping), grouping.merge)
+        kept = np.flatnonzero(groups.counts >= grouping.min_points)
         classes = self._decoder.thing_numbers[groups.things[kept]]
         found = Found(first + step * np.arange(len(kept)), classes, groups.confidences[kept])
-        # Their last entries serve the ticket -1.
-        self._objects, self._classes = np.zeros((2, len(groups.counts) + 1), np.int64)
-        self._objects[kept], self._classes[kept] = found.numbers, classes
+        of_groups = np.zeros((2, len(groups.counts) + 1), np.int64)
+        of_groups[:, kept] = found.numbers, classes
+        # By cluster. The last entries serve the ticket -1.
+        self._objects, self._classes = of_groups[:, np.append(groups.of_cluster, -1)]
         return found
 
     def redeem(self, tickets: Array, labels: Array) -> tuple[Array, Array]:
         """Give each point's object, or 0, and its label, which in an object is that object's."""
-        groups, rows = np.full(len(tickets), -1), np.flatnonzero(tickets >= 0)
+        clusters, rows = np.full(len(tickets), -1), np.flatnonzero(tickets >= 0)
         parts = np.searchsorted(self._edges, tickets[rows], "right") - 1
         for part in np.flatnonzero(np.bincount(parts)).tolist():
             own = rows[parts == part]
-            groups[own] = self._finder.groups_in(part)[tickets[own] - self._edges[part]]
-        numbers = self._objects[groups]
-        return numbers, np.where(numbers > 0, self._classes[groups], labels).astype(labels.dtype)
+            clusters[own] = self._finder.clusters_in(part)[tickets[own] - self._edges[part]]
+        numbers = self._objects[clusters]
+        return numbers, np.where(numbers > 0, self._classes[clusters], labels).astype(labels.dtype)
 
 
 def instances_of_batch(

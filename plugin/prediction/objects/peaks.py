@@ -10,27 +10,24 @@ from sparselight.ops import SparseTensor, max_pool, submanifold_conv, voxelize
 
 _BELL = (1.0, 4.0, 6.0, 4.0, 1.0)  # a deviation of one cell; whole numbers add up exactly
 _DOUBLINGS = 4  # a cell climbs up to 2**4 steps
+_LINK = 2  # cells, the longest step
 
-
-def reach_of(link: int) -> int:
-    """How many cells away a vote can still change a cell's peak."""
-    return int(2**_DOUBLINGS * link + len(_BELL) // 2)
+REACH = 2**_DOUBLINGS * _LINK + len(_BELL) // 2  # a vote further away does not change a cell's peak
 
 
 @torch.inference_mode()
-def find_peaks(cells: Array, counts: Array, link: int) -> Array:
+def find_peaks(cells: Array, counts: Array) -> Array:
     """Give the peak that each cell climbs to, as a row of `cells`.
 
     The votes are smoothed into a density. Each cell steps to the densest one that touches it, or
-    from a local top to the densest within `link` cells. A result depends only on the cells within
-    `reach_of(link)`, and not on their order, so it is the same in a tile as in the whole.
+    from a local top to the densest within two cells. A result depends only on the cells within
+    `REACH`, and not on their order, so it is the same in a tile as in the whole.
 
     Args:
         cells: `[n, D]` whole numbers, which may repeat.
         counts: `[n]`, the votes in each.
-        link: tops that are no further apart along any axis are one peak.
 
-    >>> find_peaks(np.array([[0], [1], [3], [9]]), np.array([1, 5, 1, 1]), 2)
+    >>> find_peaks(np.array([[0], [1], [3], [9]]), np.array([1, 5, 1, 1]))
     array([1, 1, 1, 3])
     """
     if len(cells) == 0:
@@ -42,7 +39,7 @@ def find_peaks(cells: Array, counts: Array, link: int) -> Array:
     order = _smoothed(votes).features[:, 0].long().argsort(stable=True)
     ranks = torch.empty_like(order).scatter_(0, order, torch.arange(len(order)))
     ranked = votes.with_features(ranks.double()[:, None])
-    touching, linked = (_highest_within(ranked, radius) for radius in (1, link))
+    touching, linked = (_highest_within(ranked, radius) for radius in (1, _LINK))
     uphill = order[linked.where(touching == ranks, touching)]
     for _ in range(_DOUBLINGS):
         uphill = uphill[uphill]
