@@ -58,7 +58,7 @@ def heap(generator: np.random.Generator, count: int) -> list[Solid]:
         under = np.isfinite(bottoms)
         lift = (heights - bottoms)[under].max()
         heights[under] = tops[under] + lift
-        solids.append(solid._replace(centre=solid.centre + (0, 0, lift)))
+        solids.append(solid._replace(centre=np.append(solid.centre[:2], lift)))
     return solids
 
 

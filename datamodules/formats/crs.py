@@ -80,7 +80,7 @@ def with_datum_shift(text: str) -> Any:
 
     horizontal = parse_crs(text).horizontal
     whole = pyproj.CRS.from_user_input(text if _CODE.fullmatch(text) else _wkt_parts(text)[0])
-    part = next(iter(whole.sub_crs_list), whole)
+    part: Any = next(iter(whole.sub_crs_list), whole)
     return part if part.is_bound and len(part.source_crs.axis_info) > 1 else horizontal
 
 

@@ -64,7 +64,8 @@ class Globe:
 
 def to_wgs84(text: str, x: Array, y: Array, z: Array) -> tuple[Array, Array]:
     """Give the longitudes and latitudes that GPS and GeoJSON have for coordinates in a CRS."""
-    longitudes, latitudes, _ = _wgs84_transformer(text).transform(x, y, z)
+    axes = (x, y, z) if globe_of(text).is_geocentric else (x, y)  # a height may have any unit
+    longitudes, latitudes, *_ = _wgs84_transformer(text).transform(*axes)
     return longitudes, latitudes
 
 

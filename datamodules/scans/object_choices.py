@@ -74,7 +74,7 @@ def _around_objects(
     places = np.repeat(np.arange(len(items)), [len(own.counts) for own in objects])
     centres, patches = np.concatenate([own.centres for own in objects]), []
     for row in np.unique(np.linspace(0, len(places) - 1, _PROBED).astype(int)):
-        scan = scan_of(items[places[row]])
+        scan = scan_of(items[int(places[row])])
         patches.append(scan.positions(scan.rows_in(Rectangle.around(centres[row], side))))
     return patches
 

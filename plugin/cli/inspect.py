@@ -92,9 +92,8 @@ def run(words: Sequence[str]) -> int:
     print("\nWhat was passed over or assumed:", *(notes or ["Nothing."]), sep="\n  ")
     if numbered and not (refusal and data.targets.instance):
         own = settings | {"instance": numbered}
-        print(
-            f"\nTo find each object:\n  {objects_command(data, name, own, imports, arguments.project)}"
-        )
+        finding = objects_command(data, name, own, imports, arguments.project)
+        print(f"\nTo find each object:\n  {finding}")
     if refusal is None and not data.targets.instance:
         print(f"\nTo train:\n  {command}")
     if picture:

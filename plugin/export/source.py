@@ -22,6 +22,7 @@ from ..nn.heads import MAIN
 from ..prediction import Predictor
 from ..prediction.decoders import ClassDecoder, ValueDecoder
 from ..prediction.heads import Decoders
+from ..prediction.objects.decoders import ObjectDecoder
 from .errors import ExportError, naming_layers
 from .graphs import BATCH_SIZE, Graph, GraphDecoder, Outputs, PointGraph, SiteGraph
 from .preparation import preparation_of
@@ -232,6 +233,8 @@ def _metadata(
 
     metadata = {"format_version": FORMAT_VERSION, "task": description["task"], **shape._asdict()}
     metadata |= of_head(decoders.main)
+    if isinstance(own := getattr(decoders.main, "decoder", None), ObjectDecoder):
+        metadata |= {"things": own.things, "grouping": own.grouping}
     if decoders.others:
         metadata["heads"] = {name: of_head(own) for name, own in decoders.others.items()}
     if encoding := description["encoding"]:

@@ -76,7 +76,7 @@ class Prediction:
 
     @property
     def instances(self) -> Any:
-        """`[points]` numbers of objects, from 1, and 0 for none; None unless the model finds any."""
+        """`[points]` numbers of objects from 1, and 0 for none; None for a model without."""
         return self.arrays.get("instances")
 
     @property

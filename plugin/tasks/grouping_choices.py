@@ -63,7 +63,7 @@ class GroupingChoices:
         if len(cell) not in (1, axes := len(grouping.cell)):
             raise ValueError(f"grouping.cell needs one length or {axes}, got {cell.tolist()}")
         sides = [float(f"{side:.10g}") for side in np.resize(cell, axes)]
-        return replace(grouping, **self.fixed | {"cell": sides})
+        return replace(replace(grouping, **self.fixed), cell=sides)
 
 
 def best_choice(scores: Array) -> tuple[int, ...]:

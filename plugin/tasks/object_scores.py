@@ -14,8 +14,8 @@ from sparselight.datamodules.core.samples import Array
 from ..prediction.objects.decoders import ObjectDecoder
 from ..prediction.objects.finder import ClusterFinder
 from ..prediction.objects.grouping import Grouping
-from ..prediction.objects.merging import merged, nearest_larger
 from ..prediction.objects.matching import NONE, UNLABELLED, Matching, true_objects
+from ..prediction.objects.merging import merged, nearest_larger
 from .grouping_choices import best_choice
 from .own_metrics import TakesAllRows
 
@@ -150,7 +150,7 @@ class ObjectScores(TakesAllRows):
         things, names = self._decoder.thing_numbers, self._decoder.names
         right, wrong, missed, _, best_ious = counts[:, things].sum(axis=1)
         has_truth = counts[_RIGHT] + counts[_MISSED] > 0
-        present = [n for n in np.flatnonzero(has_truth) if self._has_stuff or n in things]
+        present = [n for n in np.flatnonzero(has_truth).tolist() if self._has_stuff or n in things]
         qualities = {names[n]: _quality(counts[:, n]) for n in present}
         # Without a true object there is no score, which is not the same as the worst one.
         true = right + missed or np.nan

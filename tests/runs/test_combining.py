@@ -9,6 +9,7 @@ import yaml
 from omegaconf import OmegaConf
 
 import sparselight as sl
+from groves import save_groves
 from helpers import FAMILIES
 from running import SHORT
 from sparselight.cli import main
@@ -23,6 +24,7 @@ FOR_SAMPLES = [name for name in FAMILIES if name not in FOR_SITES]
 FITTING = dict.fromkeys(choices_of("experiment"), FOR_SAMPLES) | {
     "scans": FOR_SITES,
     "aerial_lidar": FOR_SITES,
+    "instances": FOR_SITES,
     "molecules": [name for name in FOR_SAMPLES if name not in DENSE],  # its grid is unbounded
     "pendigits_vae": ["vae"],
     "fashion_mnist_dense": DENSE,  # its images are not sparse
@@ -39,6 +41,8 @@ def made_up_data(experiment, request):
     folder.mkdir()
     if experiment in ("scans", "aerial_lidar"):
         return [f"data.path={request.getfixturevalue('tiles')}"]
+    if experiment == "instances":
+        return save_groves(folder, columns=2)
     if experiment.startswith("fashion"):
         for name in ("train", "t10k"):
             images = generator.integers(0, 255, (40, 28, 28), np.uint8)
@@ -74,7 +78,10 @@ def test_every_experiment_takes_a_step_with_every_network_that_fits(experiment, 
     shape = {"in_channels": data.in_channels, "dim": data.dim, "spatial_size": data.spatial_size}
     for name in FITTING[experiment]:
         config = plain(compose(f"experiment={experiment}", f"network={name}", *words))
-        network = sl.build_network(config["network"], **shape, num_classes=data.num_classes or 1)
+        widths = {"num_classes": data.num_classes or 1}
+        if experiment == "instances":
+            widths = {"num_classes": 2, "heads": {"offset": 3}}
+        network = sl.build_network(config["network"], **shape, **widths)
         task = instantiate("task", config["task"], network=network)
         task.adapt_once(view)
         task.step(view.example, Sums())["loss"].backward()

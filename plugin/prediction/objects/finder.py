@@ -16,7 +16,7 @@ _NEAR = 2  # cells from its peak, within which a vote agrees with it
 
 
 class ClusterFinder:
-    """Takes the votes of a scan's tiles, or of adjoining files, and clusters them as if all at once.
+    """Clusters the votes of a scan's tiles, or of adjoining files, as if they came all at once.
 
     The votes wait on the disk, so memory follows the largest part and the number of clusters.
 
@@ -64,7 +64,7 @@ class ClusterFinder:
             low, high, seen, counts = low - REACH, high + REACH, [cells], [weights[:, 0]]
             for other in np.flatnonzero(((boxes[:, 0] <= high) & (boxes[:, 1] >= low)).all(axis=1)):
                 if other != part:
-                    own, own_weights = self._votes(other)
+                    own, own_weights = self._votes(int(other))
                     is_near = ((own >= low) & (own <= high)).all(axis=1)
                     seen.append(own[is_near])
                     counts.append(own_weights[is_near, 0])

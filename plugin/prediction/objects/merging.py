@@ -83,8 +83,8 @@ def _pairs_within(points: Array, reaches: Array) -> Iterator[Array]:
     for level in np.unique(levels):
         members = np.flatnonzero(levels <= level)
         cells = close_gaps(np.floor(points[members] / 2**level), 1)
-        cells = torch.from_numpy(cells - cells.min(axis=0))
-        grid, inverse = voxelize(cells, torch.zeros(len(cells), 1), 1)
+        near = torch.from_numpy(cells - cells.min(axis=0))
+        grid, inverse = voxelize(near, torch.zeros(len(cells), 1), 1)
         sites = inverse.numpy()
         by_site, sizes = members[sites.argsort(kind="stable")], np.append(np.bincount(sites), 0)
         starts, looking = sizes.cumsum() - sizes, np.flatnonzero(levels[members] == level)

@@ -45,7 +45,7 @@ def find_peaks(cells: Array, counts: Array) -> Array:
         uphill = uphill[uphill]
     rows = np.empty(len(order), np.int64)
     rows[sites.numpy()] = np.arange(len(cells))
-    return rows[uphill[sites].numpy()]
+    return rows.take(uphill[sites].numpy())
 
 
 def _smoothed(x: SparseTensor) -> SparseTensor:

@@ -207,7 +207,7 @@ class _Job:
             before = len(self.written)
             for file in with_progress(group):
                 with self.failures.of(file):
-                    writer.predict_ahead(file, self.targets[file])
+                    writer.predict_ahead(file, self.targets[file].path)
             objects.number_group()
             for file in group:
                 if file not in self.failures.errors:
@@ -316,7 +316,8 @@ class _Failures:
 
 def _objects_of(predictor: Predictor, table: Path | None, ranks: Ranks) -> JobObjects | None:
     if isinstance(decoder := predictor.decoder, ObjectDecoder):
-        return JobObjects(decoder, table and ObjectTable(table, decoder), ranks.rank, ranks.size)
+        rows = ObjectTable(table, decoder) if table else None
+        return JobObjects(decoder, rows, ranks.rank, ranks.size)
     if table:
         raise ConfigError("objects= is for a model that finds objects, as task=instances does")
     return None

@@ -49,7 +49,7 @@ class JobObjects:
         self._take(self.numbering.finish(self._next, self._step))
 
     def renumber(self, instances: Array, found: Found) -> Array:
-        """Give the objects of a scan that was held whole, and numbered from 1, the job's numbers."""
+        """Give the job's numbers to the objects of a whole scan, which has them from 1."""
         numbers = self._next + self._step * (found.numbers - 1)
         self._take(found._replace(numbers=numbers))
         return np.append(0, numbers)[instances]

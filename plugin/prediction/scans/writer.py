@@ -98,9 +98,9 @@ class ScanWriter:
         """Divide the planned files into lists of those that adjoin."""
         return self._survey.groups(planned) if self._survey else [[file] for file in planned]
 
-    def predict_ahead(self, source: Path, target: OutputPath) -> None:
+    def predict_ahead(self, source: Path, target: Path) -> None:
         """Predict a scan that will be written in pieces, and keep its results until then."""
-        if self._streams(source, target.path):
+        if self._streams(source, target):
             self._predicted[source] = self._predict_in_pieces(source)
 
     def write(
@@ -181,7 +181,9 @@ class ScanWriter:
         tally: Tally,
         finish: Callable[[], None],
     ) -> None:
-        state, las, results = self._predicted.pop(source, None) or self._predict_in_pieces(source)
+        if not self.objects:  # otherwise its whole group has been predicted
+            self.predict_ahead(source, target)
+        state, las, results = self._predicted.pop(source)
 
         def pieces() -> Iterator[Piece]:
             start = 0
