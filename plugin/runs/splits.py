@@ -17,7 +17,7 @@ from sparselight.ops import SparseTensor
 
 from ..callbacks.reporting import inputs_of
 from ..models.storage import read_model
-from ..tasks import DataView, Supervised, Task
+from ..tasks import DataView, InstanceSegmentation, Supervised, Task
 from ..utils.errors import checking
 from .config import RunConfig
 
@@ -54,7 +54,11 @@ def check_labels(task: LightningModule, data: LightningDataModule, splits: list[
             is_empty = has_split(data, split) and not has_targets(task, data, split)
         if is_empty:
             raise DataError(f"every label of the {_CONSEQUENCES[split]}")
-    if isinstance(task, Supervised) and _has_our_step(task):
+    if isinstance(task, InstanceSegmentation):  # which has objects to learn, even in one class
+        if (kind := kind_of(data)) and len(kind.classes) > 1:
+            with checking("data"):
+                kind.check_classes()
+    elif isinstance(task, Supervised) and _has_our_step(task):
         with checking("data"):
             _check_targets_vary(task, data)
 

@@ -68,6 +68,16 @@ def test_validation_without_an_object_leaves_the_last_epoch(train):
     assert torch.load(folder / "checkpoints/best.ckpt")["epoch"] == 1
 
 
+@pytest.mark.parametrize("count", [1, None])
+def test_one_scan_in_which_every_point_is_of_an_object_trains(train, count):
+    points, numbers, _ = grove(count=count)
+    save("scans/a.laz", points[numbers > 0] + CORNER, numbers[numbers > 0])
+    folder, _ = train(*SMALL, "data.path=scans", "data.instance=tree", tiny=False)
+    assert sl.Predictor(folder / "model.safetensors")("scans/a.laz").instances.shape == (
+        (numbers > 0).sum(),
+    )
+
+
 def test_fine_tuning_keeps_the_heads_and_chooses_the_grouping_again(train):
     words = [*save_groves("scans", columns=5), f"model={MODEL}", "task.things=[tree]"]
     words += ["experiment=instances", "optimizer.lr=1e-6", "task.grouping.min_points=4"]

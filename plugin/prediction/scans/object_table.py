@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -57,7 +58,7 @@ class ObjectTable:
         for start in range(0, len(shapes.numbers), _ROWS_AT_A_TIME):
             part = slice(start, start + _ROWS_AT_A_TIME)
             table = shapes.select(part).table(found, self._decoder.names, frame, scales)
-            cells = zip(*map(_plain, table.values()), names[homes[part]], strict=True)
+            cells = zip(*starmap(_plain, table.items()), names[homes[part]], strict=True)
             lines = (f"{csv_line(row)}\n" for row in cells)
             if self._is_map:
                 margin = _MARGIN * self._decoder.settings.cell[0]
@@ -82,10 +83,13 @@ class ObjectTable:
         file.write(b"\n]}\n" * self._is_map)
 
 
-def _plain(column: Array) -> list[Any]:
-    """Round away the noise of arithmetic, and keep a millimetre also of degrees."""
+def _plain(name: str, column: Array) -> list[Any]:
+    """Round away the noise of arithmetic. A coordinate keeps a millimetre, also in degrees."""
     values: list[Any] = column.tolist()
-    return [float(f"{round(v, 9):.12g}") for v in values] if column.dtype.kind == "f" else values
+    if column.dtype.kind != "f":
+        return values
+    digits = 12 if name[0] in "xyz" else 6
+    return [float(f"{round(value, 9):.{digits}g}") for value in values]
 
 
 def _rings(outlines: Array, frame: Frame) -> list[Any]:
