@@ -82,14 +82,13 @@ class ScanViews(Callback):
         truth = outputs["targets"][: len(points)].cpu().numpy()
         predicted = outputs["logits"][: len(points)].argmax(1).cpu().numpy()
         shown, rows = ShownPoints(axes), _without_margin(points, truth)
-        objects = None
         if isinstance(decoder := getattr(pl_module, "output_decoder", None), ObjectDecoder):
             predicted, objects = _objects_in(decoder, outputs, batch, truth)
-            rows &= ~np.isnan(batch.targets[PLACE].values[: len(points), 0].cpu().numpy())
-        shown.add(
-            points[rows], predicted[rows], truth[rows], None if objects is None else objects[rows]
-        )
-        shown.compare_objects()
+            rows &= batch.targets[PLACE].known()[: len(points), 0].cpu().numpy()
+            shown.add(points[rows], predicted[rows], truth[rows], objects[rows])
+            shown.compare_objects()
+        else:
+            shown.add(points[rows], predicted[rows], truth[rows])
         width = outputs["logits"].shape[1]
         classes = class_names(trainer, pl_module) or []
         classes = classes if len(classes) == width else [str(number) for number in range(width)]

@@ -13,7 +13,7 @@ from sparselight.datamodules.core.samples import Array
 
 from ..prediction.objects.decoders import ObjectDecoder
 from ..prediction.objects.finder import ClusterFinder
-from ..prediction.objects.grouping import Grouping
+from ..prediction.objects.grouping import Clusters, Grouping
 from ..prediction.objects.matching import NONE, UNLABELLED, Matching, true_objects
 from ..prediction.objects.merging import merged, nearest_larger
 from .grouping_choices import best_choice
@@ -105,30 +105,30 @@ class ObjectScores(TakesAllRows):
         stuff = self._stuff_counts(classes, predicted, points)
         things = self._decoder.thing_numbers
         for of_cell in self._choices:
-            widest, finder = of_cell[-1, 0], ClusterFinder()
-            times = np.rint(np.divide(widest.cell, self._counted.cell))
-            numbers = [finder.add(part.cells // times, part.weights) for part in parts]
-            clusters = finder.finish()
+            widest = of_cell[-1, 0]
+            clusters, cluster_of_row = self._clusters_in(parts, widest)
             nearest = nearest_larger(clusters, widest)
-            cluster_of_row = np.concatenate(
-                [
-                    np.append(finder.clusters_in(number), [-1] * (len(part.keys) - len(part.cells)))
-                    for number, part in zip(numbers, parts, strict=True)
-                ]
-            ).astype(np.int64)
-            rows, sums = sum_by_row(
-                np.column_stack([classes, true, cluster_of_row]), points[:, None]
-            )
+            rows = np.column_stack([classes, true, cluster_of_row])
+            rows, sums = sum_by_row(rows, points[:, None])
             for of_merge in of_cell:
                 groups = merged(clusters, *nearest, of_merge[0].merge)
                 found = np.append(groups.of_cluster + 1, NONE)[rows[:, 2]]
-                sizes, kinds = (
-                    np.append(0, own)[found] for own in (groups.counts, things[groups.things])
-                )
+                sizes = np.append(0, groups.counts)[found]
+                found_classes = np.append(0, things[groups.things])[found]
                 for grouping in of_merge:
                     kept = np.where(sizes >= grouping.min_points, found, NONE)
-                    matching = Matching(rows[:, 1], kept, sums[:, 0], rows[:, 0], kinds)
+                    matching = Matching(rows[:, 1], kept, sums[:, 0], rows[:, 0], found_classes)
                     yield stuff + self._counts_of(matching)
+
+    def _clusters_in(self, parts: Sequence[_Part], grouping: Grouping) -> tuple[Clusters, Array]:
+        """Cluster a scan's votes, and give each row's cluster, or -1 if it casts no vote."""
+        finder, times = ClusterFinder(), np.rint(np.divide(grouping.cell, self._counted.cell))
+        for part in parts:
+            finder.add(part.cells // times, part.weights)
+        clusters, of_rows = finder.finish(), []
+        for number, part in enumerate(parts):
+            of_rows += [finder.clusters_in(number), np.full(len(part.keys) - len(part.cells), -1)]
+        return clusters, np.concatenate(of_rows)
 
     def _stuff_counts(self, classes: Array, predicted: Array, points: Array) -> _Counts:
         """Match the classes without objects. All of a scan's points of one are one segment."""

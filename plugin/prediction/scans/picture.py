@@ -58,13 +58,15 @@ def draw_scan(shown: ShownPoints, classes: Sequence[str], palette: Array, title:
         )
     views = views_of(shown, palette)
     is_wrong = (shown.truth[rows] >= 0) & (shown.truth[rows] != shown.predicted[rows])
+    in_object = np.zeros(len(rows), bool)
     if shown.objects is not None:
         is_wrong = shown.objects[rows, 2] > Outcome.FOUND
+        in_object |= (shown.objects[rows, :2] > 0).any(axis=1)
     in_section = _section(points[:, 1])
     figure, pairs = _layout(len(views), sides)
     for (name, colours), (above, section) in zip(views, pairs, strict=True):
-        # An error shows even under a tree.
-        order = np.argsort(is_wrong, kind="stable") if name == "Errors" else slice(None)
+        # An error shows even under a tree, and an object even under the table that a camera sees.
+        order = np.argsort(in_object + 2 * is_wrong * (name == "Errors"), kind="stable")
         draw_from_above(above, points[order], colours[rows][order])
         for edge in (points[in_section, 1].min(), points[in_section, 1].max()):
             above.axhline(edge, color="black", linewidth=0.7, linestyle="--")
