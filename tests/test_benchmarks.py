@@ -40,6 +40,19 @@ def test_the_large_scans_are_tiled_without_overlap(tmp_path, monkeypatch):
     assert counts.ravel().tolist() == pytest.approx([1000] * 8 + [500], abs=10)
 
 
+def test_a_cameras_rays_end_on_the_solids_and_a_heap_stacks(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent)
+    from benchmarks.clutter import Solid, heap, scan
+
+    down, origins = np.array([[0, 0, -1.0]]), np.array([[0.6, 0, 5], [0.9, 0.9, 5]])
+    for round_axes, depths in [(0, [4, 4]), (2, [4, np.inf]), (3, [4.2, np.inf])]:
+        solid = Solid(round_axes, np.ones(3), np.eye(3), np.zeros(3))
+        assert solid.depths(origins, down)[0].tolist() == pytest.approx(depths)
+    solids = heap(np.random.default_rng(0), 10)
+    assert any(solid.centre[2] > solid.half_sides.max() + 0.05 for solid in solids)
+    assert set(scan(np.random.default_rng(0), 2, width=40).fields["object"]) == {0, 1, 2}
+
+
 def test_a_worker_computes_what_this_process_does_and_profiles_its_kernels(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent)
     from benchmarks import cases, profiles, scenes, timing, workers

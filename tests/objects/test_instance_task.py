@@ -22,7 +22,7 @@ from sparselight.datamodules import (
     object_targets,
 )
 from sparselight.prediction.objects.matching import Matching
-from sparselight.tasks import InstanceSegmentation, Task
+from sparselight.tasks import DataView, InstanceSegmentation, Task
 
 SMALL = ["experiment=instances", "network.widths=[8,8]", "data.crops_per_scan=4"]
 CLASSES = "data.label_map={ground:2,tree:5,bush:3}"
@@ -78,7 +78,7 @@ def test_one_scan_in_which_every_point_is_of_an_object_trains(train, count):
     )
 
 
-def test_fine_tuning_keeps_the_heads_and_chooses_the_grouping_again(train):
+def test_fine_tuning_keeps_the_heads_and_takes_other_things_and_settings(train):
     words = [*save_groves("scans", columns=5), f"model={MODEL}", "task.things=[tree]"]
     words += ["experiment=instances", "optimizer.lr=1e-6", "task.grouping.min_points=4"]
     folder, metrics = train(*words, tiny=False)
@@ -122,8 +122,12 @@ def test_python_alone_learns_touching_rings_in_the_plane():
     network = sl.build_network("unet", **shape, widths=[16, 16, 16], depth=1)
     task = InstanceSegmentation(network, optimizer=lambda p: torch.optim.Adam(p, 0.02))
     trainer = pl.Trainer(accelerator="cpu", max_epochs=25, check_val_every_n_epoch=25, **QUIET)
+    task.adapt_once(DataView(data))
+    usual = task.output_decoder.grouping
     trainer.fit(task, data)
+    chosen = task.output_decoder.grouping
     assert trainer.test(task, data, verbose=False)[0]["test/f1"] > 0.9
+    assert sl.Predictor(task, data=data).decoder.grouping == chosen != usual
     (batch,) = trainer.predict(task, data)
     alone = sl.Predictor(task, data=data)(list(data.kind.splits.test))
     assert batch["instances"].max() == sum(len(own.objects["x"]) for own in alone)
