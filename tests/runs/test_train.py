@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 import sparselight as sl
+from groves import save_groves
 from sparselight import configs
 from sparselight.cli import main
 
@@ -234,6 +235,8 @@ def test_every_experiment_trains_in_mixed_precision_with_accumulation(
     path = [f"data.path={path}" for start, path in paths.items() if experiment.startswith(start)]
     options = "trainer.precision=bf16-mixed trainer.accumulate_grad_batches=2 trainer.max_epochs=1 data.batch_size=4"
     options += " data.crops_per_scan=12" * (experiment == "scans")
+    if experiment == "instances":
+        path = [*save_groves("groves"), "data.crops_per_scan=6"]
     folder, metrics = train(f"experiment={experiment}", *path, *options.split(), tiny=False)
     assert 0 < metrics["val/loss"] < 1e5
     assert torch.load(folder / "checkpoints/last.ckpt")["global_step"] == 2
