@@ -70,7 +70,7 @@ class CodedSample(Sample):
 
 
 def true_positions(sample: Sample) -> Array:
-    """Give a sample's points, or those that a dense tile has moved to their sites' means."""
+    """Give where a sample's points are, also if a dense tile has moved them to their sites."""
     unmerged = getattr(sample, "unmerged", None)
     return np.asarray(sample.points if unmerged is None else unmerged, np.float64)
 

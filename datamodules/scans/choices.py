@@ -25,7 +25,7 @@ _PATCH_POINTS, _PATCHES = 20_000, 8
 _MAX_PATCHED = 8  # scans
 _CROP_SITES = 8000
 _MOST_WHOLE_POINTS = 500_000  # in a scan that trains without crops
-LEAST_STEPS, MOST_STEPS = 30, 500  # in an epoch
+_LEAST_STEPS, _MOST_STEPS = 30, 500  # in an epoch
 
 
 class Crops(NamedTuple):
@@ -62,7 +62,7 @@ def resolve(
     patches = []
     if needs_voxel or needs_crops:
         probed = list(map(scan_of, items[:: len(items) // _MAX_PATCHED + 1]))
-        if not (patches := patches_of(probed)):
+        if not (patches := _patches_of(probed)):
             raise DataError("there are no training samples")
     if needs_voxel:
         assert isinstance(encoder, VoxelEncoder)
@@ -105,7 +105,7 @@ def find_features(cloud: Cloud, learnt: Sequence[str] = ()) -> list[str]:
     return (returns or varying("red", "green", "blue")) + varying("intensity")
 
 
-def patches_of(scans: Sequence[Scan]) -> list[Array]:
+def _patches_of(scans: Sequence[Scan]) -> list[Array]:
     """Read the points of a few places, each as dense as its scan."""
     filled, patches = [scan for scan in scans if len(scan)], []
     generator = np.random.default_rng(0)
@@ -130,16 +130,16 @@ def _find_voxel(patches: Sequence[Array], metres: float | None) -> list[float]:
 
 
 def finest_side(
-    patches: Sequence[Array], fill: float, steps: Sequence[float], shape: Array | int = 1
+    patches: Sequence[Array], points_per_site: float, steps: Sequence[float], shape: Array | int = 1
 ) -> float | None:
-    """Find the least of `steps` times a power of ten at which a site holds `fill` points."""
+    """Find the least of `steps` times a power of ten at which a site holds so many points."""
     patches = [np.unique(patch, axis=0) for patch in patches]
     extent = max((float(np.ptp(p, axis=0).max()) for p in patches if len(p)), default=0)
     if extent == 0:
         return None
     largest = math.ceil(math.log10(extent))
     sides = [float(f"{n}e{power}") for power in range(largest - 5, largest + 1) for n in steps]
-    place = bisect_left(sides, fill, key=lambda s: points_per_site(patches, s * shape))
+    place = bisect_left(sides, points_per_site, key=lambda s: _points_per_site(patches, s * shape))
     return sides[place] if place < len(sides) else None
 
 
@@ -155,7 +155,7 @@ def find_crops(
     densities = [density for _, density in scans if density]
     density = float(np.median(densities)) if densities else None
     if isinstance(side, str):
-        are_few = len(sizes) < LEAST_STEPS * batch_size and np.median(sizes) > 2 * points_per_crop
+        are_few = len(sizes) < _LEAST_STEPS * batch_size and np.median(sizes) > 2 * points_per_crop
         is_needed = are_few or sizes.max() > _MOST_WHOLE_POINTS
         side = rounded(math.sqrt(points_per_crop / density)) if density and is_needed else None
     if not isinstance(per_scan, str):
@@ -164,17 +164,22 @@ def find_crops(
         return Crops(side, np.ones(len(sizes), int))
     # Enough to see each point about once, within the limits of an epoch.
     covers = np.maximum(sizes / (density * side**2), 1) if side and density else np.ones(len(sizes))
-    steps = np.clip(covers.sum() / batch_size, LEAST_STEPS, MOST_STEPS)
-    counts = np.rint(covers / covers.sum() * steps * batch_size)
-    return Crops(side, np.maximum(counts, 1).astype(int))
+    return Crops(side, crops_in_an_epoch(covers, batch_size))
+
+
+def crops_in_an_epoch(wanted: Array, batch_size: int) -> Array:
+    """Scale the crops that the scans want to the limits of an epoch. Each scan gets one."""
+    steps = np.clip(wanted.sum() / batch_size, _LEAST_STEPS, _MOST_STEPS)
+    counts: Array = np.maximum(np.rint(wanted / wanted.sum() * steps * batch_size), 1).astype(int)
+    return counts
 
 
 def _points_in_a_crop(patches: Sequence[Array], voxel_size: Array | None) -> float:
     """Give the points that fill a crop's sites, whose number decides how long a step takes."""
-    return _CROP_SITES * (1 if voxel_size is None else points_per_site(patches, voxel_size))
+    return _CROP_SITES * (1 if voxel_size is None else _points_per_site(patches, voxel_size))
 
 
-def points_per_site(patches: Sequence[Array], voxel_size: Array | float) -> float:
+def _points_per_site(patches: Sequence[Array], voxel_size: Array | float) -> float:
     sites = 0
     for patch in filter(len, patches):
         cells = np.floor((patch - patch.min(axis=0)) / voxel_size)

@@ -11,7 +11,7 @@ from ..core.samples import Array
 from ..encoders.grid import VoxelEncoder, is_auto
 from ..sources.items import Item
 from .boxes import Rectangle
-from .choices import LEAST_STEPS, MOST_STEPS, Crops, Given, Resolved, rounded, voxel_size_of
+from .choices import Crops, Given, Resolved, crops_in_an_epoch, rounded, voxel_size_of
 from .merging import count_sites
 from .objects import ScanObjects
 from .scan import Scan
@@ -57,7 +57,8 @@ def resolve_by_objects(
     if side and voxel_size_of(encoder) is not None:
         most_points = round(_MOST_POINTS_PER_SITE * max(sites_in(side), _CROP_SITES))
     if isinstance(per_scan, str):
-        counts = _crop_counts(np.array([len(own.counts) for own in objects]), batch_size)
+        wanted = np.array([len(own.counts) for own in objects]) / _OBJECTS_PER_CROP
+        counts = crops_in_an_epoch(wanted, batch_size)
         found["crops_per_scan"] = round(counts.mean())
     else:
         counts = np.full(len(items), per_scan)
@@ -93,10 +94,3 @@ def _find_voxel(patches: Sequence[Array], extents: Array, width: float) -> list[
 def _mean_sites(patches: Sequence[Array], voxel_size: Array | None) -> float:
     sites = [len(own) if voxel_size is None else count_sites(own, voxel_size) for own in patches]
     return max(float(np.mean(sites)), 1)
-
-
-def _crop_counts(objects: Array, batch_size: int) -> Array:
-    """Share an epoch's crops among the scans by their numbers of objects. Each gets one."""
-    steps = np.clip(objects.sum() / _OBJECTS_PER_CROP / batch_size, LEAST_STEPS, MOST_STEPS)
-    counts: Array = np.maximum(np.rint(objects / objects.sum() * steps * batch_size), 1).astype(int)
-    return counts

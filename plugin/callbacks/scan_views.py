@@ -16,7 +16,7 @@ from sparselight.datamodules.core.samples import Array
 from sparselight.datamodules.scans.sampler import ScanSamples, ScanTiles
 from sparselight.ops.common.geometry import whole_number
 
-from ..prediction.objects.decoders import OFFSETS, ObjectDecoder
+from ..prediction.objects.decoders import ObjectDecoder
 from ..prediction.objects.matching import true_objects
 from ..prediction.objects.numbering import instances_of_batch
 from ..prediction.scans.picture import draw_scan, views_of
@@ -106,9 +106,7 @@ def _objects_in(
     decoder: ObjectDecoder, outputs: Any, batch: Any, truth: Array
 ) -> tuple[Array, Array]:
     """Give the labels of a batch's first scan, and each of its points' found and true object."""
-    count, decoded = len(truth), decoder.decode(outputs["logits"].detach())
-    arrays = {k: v.cpu().numpy() for k, v in (decoded | {OFFSETS: outputs[OFFSETS]}).items()}
-    found = instances_of_batch(decoder, arrays, batch)
+    count, found = len(truth), instances_of_batch(decoder, decoder.arrays_of(outputs), batch)
     numbers = batch.targets[PLACE].values[:count, 1].cpu().numpy()
     true = true_objects(truth, numbers, decoder.thing_numbers)
     return found["labels"][:count], np.column_stack([found["instances"][:count], true])

@@ -13,7 +13,6 @@ from sparselight.datamodules.sources.target_columns import listed_names
 
 from ..prediction.objects.decoders import (
     OFFSET_HEAD,
-    OFFSETS,
     PLAIN_CLASSES,
     ObjectDecoder,
     OffsetDecoder,
@@ -27,7 +26,7 @@ from .centres import object_target
 from .data_view import DataView
 from .grouping_choices import GroupingChoices
 from .object_scores import ObjectScores
-from .scores import COMPUTED, HEAD, Sums
+from .scores import COMPUTED, Sums, pop_head
 from .segmentation import Segmentation
 from .task import register_task
 
@@ -120,14 +119,9 @@ class InstanceSegmentation(Segmentation):
             return scored
         own = sums.of_head(_OBJECTS)
         own.metrics = own.metrics or {"": self._new_scores()}
-        arrays = self._decoder.decode(scored["logits"].detach())
-        arrays[OFFSETS] = scored[OFFSETS]
-        places = TargetBatch.of(batch).targets[PLACE].values
-        own.metrics[""].update(
-            {key: rows.cpu().numpy() for key, rows in arrays.items()},
-            places.cpu().numpy(),
-            scored["targets"].cpu().numpy(),
-        )
+        places = TargetBatch.of(batch).targets[PLACE].values.cpu().numpy()
+        labels = scored["targets"].cpu().numpy()
+        own.metrics[""].update(self._decoder.arrays_of(scored), places, labels)
         return scored
 
     def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Any:
@@ -138,8 +132,8 @@ class InstanceSegmentation(Segmentation):
         return decoded | {key: torch.from_numpy(own).to(self.device) for key, own in found.items()}
 
     def scores(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:
-        prefix = f"{HEAD}{_OBJECTS}:{COMPUTED}/"
-        own = {k.removeprefix(prefix): totals.pop(k) for k in list(totals) if k.startswith(prefix)}
+        found = pop_head(totals, _OBJECTS).items()
+        own = {key.removeprefix(f"{COMPUTED}/"): score for key, score in found}
         return own | super().scores(totals)
 
     def settings(self) -> dict[str, Any]:

@@ -93,6 +93,14 @@ class Sums:
         return totals
 
 
+def pop_head(totals: dict[str, Tensor], name: str) -> dict[str, Tensor]:
+    """Take the totals of `Sums.of_head(name)` out of those from `pop_totals`."""
+    prefix = f"{HEAD}{name}:"
+    return {
+        key.removeprefix(prefix): totals.pop(key) for key in list(totals) if key.startswith(prefix)
+    }
+
+
 def _skip_ranks_without_rows(metric: Metric) -> None:
     """Make a user's metric merge only the states of the ranks that updated it.
 

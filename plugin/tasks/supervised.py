@@ -24,7 +24,7 @@ from .heads import head_entries
 from .losses import WeightedLosses
 from .metrics import make_metric, named_entries
 from .registry import TASKS
-from .scores import HEAD, Sums
+from .scores import Sums, pop_head
 from .task import Task
 
 _TERM, _TERM_COUNT = "term:", "term count:"  # among the sums
@@ -194,7 +194,7 @@ class Supervised(Task):
         return super().settings() | {key: spec for key, spec in own.items() if spec is not None}
 
     def scores(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:
-        of_heads = {name: task.scores(_pop_head(totals, name)) for name, task in self.heads.items()}
+        of_heads = {name: task.scores(pop_head(totals, name)) for name, task in self.heads.items()}
         objective = self._pop_objective(totals)
         scores = super().scores(totals) | objective
         for name, own in of_heads.items():
@@ -239,10 +239,3 @@ def _in_data_axes(target: Target, views: Views) -> Target:
     if not isinstance(target, Vectors):
         return target
     return replace(target, values=views.to_data_axes(target.values, target.per_point))
-
-
-def _pop_head(totals: dict[str, Tensor], name: str) -> dict[str, Tensor]:
-    prefix = f"{HEAD}{name}:"
-    return {
-        key.removeprefix(prefix): totals.pop(key) for key in list(totals) if key.startswith(prefix)
-    }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from sparselight.datamodules.core.samples import Array
 
@@ -37,6 +38,11 @@ class ObjectDecoder(ClassDecoder):
     def settings(self) -> Grouping:
         assert self.grouping is not None, "the task sets it before its first step"
         return Grouping(**self.grouping)
+
+    def arrays_of(self, scored: Mapping[str, Tensor]) -> dict[str, Array]:
+        """Decode what the task's step returns, under the keys of a `Prediction`."""
+        decoded = self.decode(scored["logits"].detach()) | {OFFSETS: scored[OFFSETS]}
+        return {key: rows.cpu().numpy() for key, rows in decoded.items()}
 
     def votes(self, points: Array, arrays: Mapping[str, Array]) -> tuple[Array, Array, Array]:
         """Give the rows of the points that vote, their votes, and their `vote_weights`."""

@@ -12,18 +12,14 @@ from sparselight.datamodules.reading.scales import Scales
 
 from ..decoders import Prediction
 from .decoders import ObjectDecoder
-from .numbering import Found, Numbering
+from .numbering import Found, number_scans
 from .shapes import Shapes
 
 
 def find_objects(
     decoder: ObjectDecoder, given: Input, arrays: Mapping[str, Array]
 ) -> tuple[dict[str, Array], Found]:
-    """Give each point's `instances` and `labels`, and the objects, which are numbered from 1.
-
-    Args:
-        arrays: the decoded outputs, with a row for each point of the input.
-    """
+    """Give what `number_scans` does, for `arrays` with a row for each point of an input."""
     if not all(isinstance(sample, Sample) for sample in given.samples):
         raise DataError("objects are found from points; give a Sample or an array, not its sites")
     lengths = [len(sample.points) for sample in given.samples]
@@ -34,20 +30,7 @@ def find_objects(
     for key, sample, rows in zip(keys, given.samples, places, strict=True):
         own = np.flatnonzero(rows >= 0)
         scans.setdefault(key, []).append((rows[own], true_positions(sample)[own]))
-    labels, parts, first = arrays["labels"].copy(), [], 1
-    instances = np.zeros(len(labels), np.int64)
-    for tiles in scans.values():
-        numbering = Numbering(decoder)
-        tickets = [
-            numbering.add(points, {key: array[rows] for key, array in arrays.items()})
-            for rows, points in tiles
-        ]
-        parts.append(numbering.finish(first))
-        first += len(parts[-1].numbers)
-        for (rows, _), own in zip(tiles, tickets, strict=True):
-            instances[rows], labels[rows] = numbering.redeem(own, labels[rows])
-    found = Found(*map(np.concatenate, zip(*parts, strict=True)))
-    return {"instances": instances, "labels": labels}, found
+    return number_scans(decoder, arrays, scans.values())
 
 
 def with_objects(

@@ -1,6 +1,6 @@
 """From points' votes to the numbers of their objects."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,9 @@ class Found(NamedTuple):
     numbers: Array
     classes: Array
     confidences: Array
+
+
+_NOTHING = Found(*np.zeros((3, 0), np.int64))
 
 
 class Numbering:
@@ -48,8 +51,8 @@ class Numbering:
 
     def finish(self, first: int = 1, step: int = 1) -> Found:
         """Group all votes, and number the objects from `first` in this `step`."""
-        if len(self._edges) == 1:  # every file has failed
-            return Found(*np.zeros((3, 0), np.int64))
+        if len(self._edges) == 1:  # no tile was added
+            return _NOTHING
         clusters, grouping = self._finder.finish(), self._grouping
         groups = merged(clusters, *nearest_larger(clusters, grouping), grouping.merge)
         kept = np.flatnonzero(groups.counts >= grouping.min_points)
@@ -72,6 +75,33 @@ class Numbering:
         return numbers, np.where(numbers > 0, self._classes[clusters], labels).astype(labels.dtype)
 
 
+def number_scans(
+    decoder: ObjectDecoder,
+    arrays: Mapping[str, Array],
+    scans: Iterable[Sequence[tuple[Array, Array]]],
+) -> tuple[dict[str, Array], Found]:
+    """Give each point's `instances` and `labels`, and the objects, which are numbered from 1.
+
+    Args:
+        arrays: the decoded outputs, with a row for each point.
+        scans: for each, the rows and the positions of the points of each of its tiles.
+    """
+    labels, parts, first = arrays["labels"].copy(), [_NOTHING], 1
+    instances = np.zeros(len(labels), np.int64)
+    for tiles in scans:
+        numbering = Numbering(decoder)
+        tickets = [
+            numbering.add(points, {key: array[rows] for key, array in arrays.items()})
+            for rows, points in tiles
+        ]
+        parts.append(numbering.finish(first))
+        first += len(parts[-1].numbers)
+        for (rows, _), own in zip(tiles, tickets, strict=True):
+            instances[rows], labels[rows] = numbering.redeem(own, labels[rows])
+    found = Found(*map(np.concatenate, zip(*parts, strict=True)))
+    return {"instances": instances, "labels": labels}, found
+
+
 def instances_of_batch(
     decoder: ObjectDecoder, arrays: Mapping[str, Array], batch: Any
 ) -> dict[str, Array]:
@@ -81,11 +111,7 @@ def instances_of_batch(
             "objects are found from the points' positions, which this batch lacks; make the data "
             "with instance=FIELD, or give the scans to sparselight.Predictor"
         )
-    places, labels = target.values.cpu().numpy(), arrays["labels"].copy()
-    instances = np.zeros(len(places), np.int64)
-    for scan in dict.fromkeys(places[~np.isnan(places[:, 0]), 0].tolist()):
-        rows, numbering = np.flatnonzero(places[:, 0] == scan), Numbering(decoder)
-        tickets = numbering.add(places[rows, 2:], {key: own[rows] for key, own in arrays.items()})
-        numbering.finish(int(instances.max()) + 1)
-        instances[rows], labels[rows] = numbering.redeem(tickets, labels[rows])
-    return {"instances": instances, "labels": labels}
+    places = target.values.cpu().numpy()
+    scans = dict.fromkeys(places[~np.isnan(places[:, 0]), 0].tolist())
+    of_scans = (np.flatnonzero(places[:, 0] == scan) for scan in scans)
+    return number_scans(decoder, arrays, ([(rows, places[rows, 2:])] for rows in of_scans))[0]
