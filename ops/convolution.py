@@ -4,12 +4,14 @@ import torch
 from torch import Tensor
 
 from .common.geometry import MAX_DIM, Geometry, PerAxis, Size, per_axis, whole_number
+from .common.int8_weight import Int8Weight
 from .common.precision import cast
 from .convolution_op import check_parameters, convolve_along
 from .core.coordinates import require_tensor
 from .core.routes import Route, route_down, route_in_place, route_up
 from .core.tensor import SparseTensor, on_sites
 from .core.traced.maps import WindowMap
+from .int8_convolution import convolve_int8
 from .runtime.dispatch import eager_unless_planned, run
 
 
@@ -146,9 +148,11 @@ def grid_growth(geometry: Geometry, generative: bool, output_padding: PerAxis) -
 
 
 def convolve(
-    x: SparseTensor, route: Route, weight: Tensor, bias: Tensor | None, groups: int
+    x: SparseTensor, route: Route, weight: Tensor | Int8Weight, bias: Tensor | None, groups: int
 ) -> SparseTensor:
     """Convolve along a route; a reversed route takes the weights of a transposed convolution."""
+    if isinstance(weight, Int8Weight):
+        return convolve_int8(x, route, weight, bias)
     kernel_map, transposed = route.kernel_map, route.reverse
     features = autocast_features(x.features, weight)
     if weight.dim() < 3 or weight.numel() == 0 or weight.shape[2:].numel() != kernel_map.volume:

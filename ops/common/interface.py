@@ -137,6 +137,24 @@ class Backend(Protocol):
     def local_response_grad(self, grad: Tensor, x: Tensor, response: Response) -> Tensor: ...
 
 
+class Int8Backend(Protocol):
+    """The backends that have int8 inference: the CPU's and the reference."""
+
+    def convolve_int8(
+        self,
+        features: Tensor,
+        words: Tensor,
+        scales: Tensor,
+        bias: Tensor | None,
+        plan: Tensor,
+        rows: int,
+        mirrored: bool,
+        residual: Tensor | None,
+        slope: float,
+    ) -> Tensor:
+        """As `convolve_and_finish`, in float32, with the two tensors of an `Int8Weight`."""
+
+
 class FusedBackend(Protocol):
     """Kernels that do the work of several of `Backend`'s in one pass, to the same bits.
 

@@ -2,6 +2,7 @@
 
 from .convolution import convolve as convolve
 from .convolution import convolve_and_finish as convolve_and_finish
+from .convolution import convolve_int8 as convolve_int8
 from .convolution import weight_grad as weight_grad
 from .convolution import weight_grad_by_source as weight_grad_by_source
 from .kernel_map import count_pairs as count_pairs

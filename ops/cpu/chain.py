@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..common.box import Box, IndexedCoords, reach_of, window_box
 from ..common.geometry import Geometry, Size
+from ..common.int8_weight import Int8Weight
 from .kernel_map import window_shifts
 from .library import call, call_for_result, int64_array
 from .sites import packing, reach_axes
@@ -22,7 +23,7 @@ class Link(NamedTuple):
 
     geometry: Geometry
     keeps_sites: bool  # as a submanifold convolution does
-    weight: Tensor | None = None
+    weight: Tensor | Int8Weight | None = None
     bias: Tensor | None = None
     groups: int = 1
     slope: float = 1.0
@@ -78,22 +79,25 @@ class Chain:
         return (len(self._tables) - len(table)) // _WORD_BYTES
 
     def _add_parameters(self, link: Link) -> list[int]:
-        """The places of the weight, the bias and the slope, and the packed weight's size."""
+        """The places of the weight, its scales, the bias and the slope, and the weight's size."""
         weight, bias, inputs = link.weight, link.bias, self._outputs
         if weight is None:
-            return [_NONE, _NONE, _NONE, 0]
+            return [_NONE, _NONE, _NONE, _NONE, 0]
         self._outputs = outputs = weight.shape[0]
         if weight.shape != (outputs, inputs / link.groups, *link.geometry.kernel_size):
             raise ValueError("a weight does not fit its input")
         if outputs % link.groups or (bias is not None and bias.shape != (outputs,)):
             raise ValueError("the groups or the bias do not fit the weight")
-        if any(t is not None and (t.dtype != self._dtype or not t.is_cpu) for t in (weight, bias)):
+        floats = (weight.scales if isinstance(weight, Int8Weight) else weight, bias)
+        if any(t is not None and (t.dtype != self._dtype or not t.is_cpu) for t in floats):
             raise ValueError("a parameter has another type or device than the features")
-        layout = (inputs, outputs, link.geometry.volume, link.groups, False)
-        packed = call_for_result(
-            "pack_weight", self._dtype, weight.itemsize, weight.contiguous(), *layout
-        )
-        parts = (packed, bias, packed.new_tensor([link.slope]))
+        if isinstance(weight, Int8Weight):
+            packed, scales = weight.words.flatten().view(self._dtype), weight.scales
+        else:
+            layout = (inputs, outputs, link.geometry.volume, link.groups, False)
+            arguments = (weight.itemsize, weight.contiguous(), *layout)
+            packed, scales = call_for_result("pack_weight", self._dtype, *arguments), None
+        parts = (packed, scales, bias, packed.new_tensor([link.slope]))
         return [*(_NONE if part is None else self._add_part(part) for part in parts), len(packed)]
 
     def _add_part(self, values: Tensor) -> int:

@@ -51,6 +51,26 @@ def convolve_and_finish(
     return output
 
 
+def convolve_int8(
+    features: Tensor,
+    words: Tensor,
+    scales: Tensor,
+    bias: Tensor | None,
+    plan: Tensor,
+    rows: int,
+    mirrored: bool,
+    residual: Tensor | None,
+    slope: float,
+) -> Tensor:
+    output = new_result(scales, rows, len(scales))
+    call(
+        "convolve_int8",
+        *(plan, features, *features.shape, words, words.numel(), scales, bias, residual, slope),
+        *(output, *output.shape, mirrored),
+    )
+    return output
+
+
 def weight_grad(
     features: Tensor, grad: Tensor, weight: Tensor, plan: Tensor, groups: int, transposed: bool
 ) -> Tensor:

@@ -18,9 +18,16 @@ from .signatures import SIGNATURES, Pending, c_types, parameters
 
 _ISA_VARIABLE = "SPARSELIGHT_CPU_ISA"
 _OUT_OF_MEMORY = 1  # mirrored in runtime.h
+# What each build needs of the processor, from the slowest on. Mirrored in isa.cpp.
+_FEATURES = {"avx2": 1, "avx2_vnni": 4, "avx512": 2, "avx512_vnni": 8, "neon_dot": 16}
 
 _REAL_TYPES = {4: torch.float32, 8: torch.float64}
-_FIXED_TYPES = {"int64*": torch.int64, "int32*": torch.int32, "plan": torch.uint8}
+_FIXED_TYPES = {
+    "float*": torch.float32,
+    "int64*": torch.int64,
+    "int32*": torch.int32,
+    "plan": torch.uint8,
+}
 _HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
@@ -55,7 +62,7 @@ def _load(isa: str) -> ctypes.CDLL:
             f"cannot load the compiled CPU kernels ({error}); reinstall sparselight, "
             'or run under `with sparselight.backend("reference")`'
         ) from error
-    library.sl_isa_level.argtypes = ()
+    library.sl_processor_features.argtypes = ()
     for name in SIGNATURES:
         getattr(library, f"sl_{name}").argtypes = c_types(name)
     return library
@@ -64,9 +71,10 @@ def _load(isa: str) -> ctypes.CDLL:
 @functools.cache
 def available_isas() -> tuple[str, ...]:
     """The instruction sets that this processor can run, the best one last."""
-    if os.path.exists(library_path("neon")):
-        return ("neon",)
-    return ("baseline", "avx2", "avx512")[: _load("baseline").sl_isa_level() + 1]
+    portable = "neon" if os.path.exists(library_path("neon")) else "baseline"
+    features = _load(portable).sl_processor_features()
+    usable = (isa for isa, feature in _FEATURES.items() if features & feature)
+    return (portable, *(isa for isa in usable if os.path.exists(library_path(isa))))
 
 
 @functools.cache

@@ -6,7 +6,7 @@ Each entry point also takes a last `int` of threads, and returns a status.
 |---|---|---|
 | `int`, `double` | A number | `int64_t`, `double` |
 | `real*` | A tensor of the float type that is `element_bytes` wide | `void*` |
-| `int64*`, `int32*`, `any*` | A tensor of that type | A pointer |
+| `float*`, `int64*`, `int32*`, `any*` | A tensor of that type | A pointer |
 | `table` | `bytes` from `int64_array`, or None for `steps` | A pointer |
 | `plan` | A plan's tensor | Its address, then its size in bytes |
 | `pending` | A `Pending` | `Pending*` |
@@ -56,6 +56,11 @@ SIGNATURES = {
         "int element_bytes, plan plan, real* features, int source_rows, int inputs, real* weight, "
         "table steps, int packed_size, int volume, real*? bias, real*? residual, double slope, "
         "real*! output, int target_rows, int outputs, int groups, int transposed, int mirrored"
+    ),
+    "convolve_int8": (
+        "plan plan, float* features, int source_rows, int inputs, int32* words, int word_count, "
+        "float* scales, float*? bias, float*? residual, double slope, float*! output, "
+        "int target_rows, int outputs, int mirrored"
     ),
     "weight_grad": (
         "int element_bytes, plan plan, real* features, int source_rows, int inputs, real* grad, "

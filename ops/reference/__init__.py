@@ -2,6 +2,7 @@
 
 from .convolution import convolve as convolve
 from .convolution import weight_grad as weight_grad
+from .int8 import convolve_int8 as convolve_int8
 from .kernel_map import count_pairs as count_pairs
 from .kernel_map import index_plan as index_plan
 from .kernel_map import reverse_plan as reverse_plan

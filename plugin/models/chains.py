@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from sparselight.ops import SparseTensor
+from sparselight.ops.common.int8_weight import Int8Weight
 from sparselight.ops.common.precision import WIDE_TYPES
 from sparselight.ops.common.torch_internals import is_intercepted, version_of
 from sparselight.ops.core.coordinates import is_small_grid
@@ -70,8 +71,7 @@ class RunChain(Step):
             or torch.is_autocast_enabled("cpu")
         ):
             return None
-        pairs = [(layer.weight, layer.bias) for layer in self._convolutions]
-        parameters = [tensor for pair in pairs for tensor in pair if tensor is not None]
+        parameters = [tensor for layer in self._convolutions for tensor in _tensors_of(layer)]
         versions = [(tensor.data_ptr(), version_of(tensor)) for tensor in parameters]
         form = (features.shape[1], features.dtype, sites.indexed.box, sites.grid)
         key = (form, library.active_isa(), versions)
@@ -85,6 +85,12 @@ class RunChain(Step):
             # Holding the parameters' memory keeps other tensors from taking their addresses.
             self._built = (chain, key, [tensor.detach() for tensor in parameters])
         return chain
+
+
+def _tensors_of(convolution: Any) -> list[torch.Tensor]:
+    weight, bias = convolution.weight, convolution.bias
+    tensors = [weight.words, weight.scales] if type(weight) is Int8Weight else [weight]
+    return tensors if bias is None else [*tensors, bias]
 
 
 def _calls(step: Step, kind: type) -> bool:

@@ -26,12 +26,18 @@ from ..nn.execution.steps import (
     Stack,
     Step,
 )
+from ..nn.heads import head_path
 from ..nn.pooling import Pool
 from ..nn.torch_modules import is_foreign
+from ..utils.errors import ConfigError
+from ..utils.spelling import unknown
 from .chains import RunChain, chain_length
+from .int8 import check_for_int8, quantize_steps
+
+PRECISIONS = ("float32", "int8")
 
 
-def optimize_for_inference(model: Module) -> Module:
+def optimize_for_inference(model: Module, *, precision: str = "float32") -> Module:
     """Make a copy of a model that gives `model.eval()`'s outputs in less time and memory.
 
     Batch norms are folded into the convolutions and linear layers before them, which changes the
@@ -42,6 +48,9 @@ def optimize_for_inference(model: Module) -> Module:
 
     Args:
         model: any module. It is not changed.
+        precision: `"float32"` keeps the model's own type. With `"int8"`, a float32 model's wide
+            convolutions multiply bytes, on the CPU. That is faster, needs no calibration data, and
+            moves the outputs by about 1%. The stem and the head stay in float32.
 
     Returns:
         A module that takes and gives what `model` does under `torch.no_grad`. It cannot be trained,
@@ -54,13 +63,24 @@ def optimize_for_inference(model: Module) -> Module:
     >>> torch.allclose(fast(x).features, model.eval()(x).features, atol=1e-6)
     True
     """
+    if checked_precision(precision) == "int8":
+        check_for_int8(model)
     with torch.inference_mode(False):
         model = copy.deepcopy(model).eval()
         lowering = FoldingLowering()
         lowering.add(model)
+        if precision == "int8":
+            head = model.get_submodule(head_path(model) or "")
+            quantize_steps(lowering.steps, lowering.steps_of(head))
     optimized = _Optimized(lowering.steps).requires_grad_(False).eval()
     vars(optimized).update(classes=getattr(model, "classes", None))
     return optimized
+
+
+def checked_precision(precision: str) -> str:
+    if precision not in PRECISIONS:
+        raise ConfigError(unknown("precision", precision, PRECISIONS))
+    return precision
 
 
 class _Optimized(Module):

@@ -24,6 +24,12 @@ extern "C" int sl_convolve(int64_t element_bytes, void* plan_memory, int64_t pla
                            int64_t volume, const void* bias, const void* residual, double slope,
                            void* output, int64_t target_rows, int64_t outputs, int64_t groups,
                            int64_t transposed, int64_t mirrored, int64_t threads);
+extern "C" int sl_convolve_int8(void* plan_memory, int64_t plan_bytes, const float* features,
+                               int64_t source_rows, int64_t inputs, const int32_t* words,
+                               int64_t word_count, const float* scales, const float* bias,
+                               const float* residual, double slope, float* output,
+                               int64_t target_rows, int64_t outputs, int64_t mirrored,
+                               int64_t threads);
 extern "C" int sl_max_pool(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
                            const void* features, int64_t source_rows, int64_t channels,
                            int64_t floor_at_zero, void* output, int32_t* winners,
@@ -40,8 +46,9 @@ struct Link {
   int64_t source_packing;
   int64_t target_packing;
   int64_t shifts;
-  // Places in the parameters. Without a `weight` the link is a max pool.
+  // Places in the parameters. Without a `weight` the link is a max pool, and with `scales` in int8.
   int64_t weight;
+  int64_t scales;
   int64_t bias;
   int64_t slope;
 
@@ -120,16 +127,24 @@ struct State {
       plan_link(link, tables, threads);
     }
     Buffer<T> output(rows * link.outputs);
+    const T* bias = link.bias == kNone ? nullptr : parameters + link.bias;
     if (link.weight == kNone) {
       const Buffer<int32_t> winners(rows * channels);
       require(sl_max_pool(sizeof(T), plan.memory.data(), plan.bytes, features, source_rows,
                           channels, false, output.data(), winners.data(), rows, threads));
-    } else {
-      const T* bias = link.bias == kNone ? nullptr : parameters + link.bias;
+    } else if (link.scales == kNone) {
       require(sl_convolve(sizeof(T), plan.memory.data(), plan.bytes, features, source_rows,
                           channels, parameters + link.weight, nullptr, link.packed_size,
                           link.volume, bias, nullptr, parameters[link.slope], output.data(), rows,
                           link.outputs, link.groups, false, false, threads));
+    } else if constexpr (std::is_same_v<T, float>) {
+      const auto* words = reinterpret_cast<const int32_t*>(parameters + link.weight);
+      require(sl_convolve_int8(plan.memory.data(), plan.bytes, features, source_rows, channels,
+                               words, link.packed_size, parameters + link.scales, bias, nullptr,
+                               parameters[link.slope], output.data(), rows, link.outputs, false,
+                               threads));
+    } else {
+      throw std::invalid_argument("scales");
     }
     own_features = std::move(output);
     features = own_features.data();

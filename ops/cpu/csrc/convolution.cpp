@@ -1,7 +1,6 @@
 // Convolution along a plan. With the reversed plan and transposed weights it is the input gradient.
 #include "depthwise.h"
-#include "norm.h"
-#include "weights.h"
+#include "tile_output.h"
 
 namespace sl {
 namespace {
@@ -141,10 +140,7 @@ struct Convolution {
   const T* features;
   int64_t inputs;
   const T* bias;
-  const T* residual;  // added to the sums, unless it is null
-  T slope;            // of the activation that comes last
-  T* output;
-  int64_t outputs;
+  TileOutput<T> result;
   bool mirrored;
 
   int64_t weight_offset(int64_t offset) const {
@@ -166,10 +162,7 @@ struct Convolution {
     }
     const PanelRows<T, Vectors> panel_rows(features, plan.source_rows, inputs, panel.first_input);
     for (int64_t offset = 0; offset < plan.volume; ++offset) {
-      prefetch_targets<Vectors>(plan, tile, offset, output + panel.first_output, outputs);
-      if (residual != nullptr) {
-        prefetch_targets<Vectors>(plan, tile, offset, residual + panel.first_output, outputs);
-      }
+      result.template prefetch_share<Vectors>(tile, offset, panel.first_output);
       const Run run = plan.run(tile, offset);
       const T* weights = packed + layout.packed_index(panel, weight_offset(offset), 0);
       if (layout.is_depthwise) {
@@ -179,39 +172,7 @@ struct Convolution {
                              sums);
       }
     }
-    write_tile<Vectors>(tile, panel, sums);
-  }
-
-  // Adds the residual and applies the activation while the tile is in cache, and writes its rows.
-  template <int Vectors>
-  void write_tile(int64_t tile, const Panel& panel, T* sums) const {
-    constexpr int kWidth = Vectors * kLanes<T>;
-    // Copies that the stores cannot alias.
-    const int32_t* const targets = plan.order + tile * plan.tile_rows;
-    const int64_t rows = plan.rows_in(tile);
-    const int64_t columns = panel.columns;
-    const int64_t stride = outputs;
-    const T leak = slope;
-    if (residual != nullptr) {
-      const T* const others = residual + panel.first_output;
-      T other[kWidth] = {};
-      for (int64_t slot = 0; slot < rows; ++slot) {
-        copy_columns<Vectors>(others + targets[slot] * stride, columns, other);
-        SL_UNROLL
-        for (int at = 0; at < kWidth; at += kLanes<T>) {
-          store(sums + slot * kWidth + at, load(sums + slot * kWidth + at) + load(other + at));
-        }
-      }
-    }
-    if (leak != 1) {
-      for (T* sum = sums; sum < sums + rows * kWidth; sum += kLanes<T>) {
-        store(sum, leaky_relu(load(sum), leak));
-      }
-    }
-    T* const result = output + panel.first_output;
-    for (int64_t slot = 0; slot < rows; ++slot) {
-      copy_columns<Vectors>(sums + slot * kWidth, columns, result + targets[slot] * stride);
-    }
+    result.template write<Vectors>(tile, panel.first_output, panel.columns, sums);
   }
 
   void compute(const WeightLayout<T>& layout, const T* packed, int64_t threads) const {
@@ -263,15 +224,9 @@ SL_EXPORT int sl_convolve(int64_t element_bytes, void* plan_memory, int64_t plan
       layout.pack(static_cast<const T*>(weight), packed_now.data(), threads);
       packed = packed_now.data();
     }
-    const Convolution<T> convolution{plan,
-                                     static_cast<const T*>(features),
-                                     inputs,
-                                     static_cast<const T*>(bias),
-                                     static_cast<const T*>(residual),
-                                     static_cast<T>(slope),
-                                     static_cast<T*>(output),
-                                     outputs,
-                                     mirrored != 0};
+    const TileOutput<T> result{plan, static_cast<const T*>(residual), static_cast<T>(slope),
+                               static_cast<T*>(output), outputs};
+    const Convolution<T> convolution{plan, static_cast<const T*>(features), inputs, static_cast<const T*>(bias), result, mirrored != 0};
     convolution.compute(layout, packed, threads);
   });
 }

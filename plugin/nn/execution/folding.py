@@ -11,7 +11,7 @@ from ..dense import DenseConv
 from ..normalization import BatchNorm
 from ..torch_modules import is_hooked_or_patched
 from .lowering import Lowering
-from .steps import CallModule, Convolve
+from .steps import CallModule, Convolve, Step
 
 
 class FoldingLowering(Lowering):
@@ -19,6 +19,12 @@ class FoldingLowering(Lowering):
 
     def __init__(self) -> None:
         super().__init__(for_inference=True)
+        self._unfolded: dict[Step, Module] = {}
+
+    def steps_of(self, part: Module) -> set[Step]:
+        """The steps whose layer is `part` or lies in it, or did before it took in a norm."""
+        layers = set(part.modules())
+        return {step for step in self.steps if self._unfolded.get(step, step.layer) in layers}
 
     def add_norm(self, layer: Any) -> None:
         last = self.steps[-1] if self.steps else None
@@ -26,6 +32,7 @@ class FoldingLowering(Lowering):
             type(last) is CallModule and last.allocates
         )
         if last and is_linear and last.slope == 1 and (folded := _folded(last.layer, layer)):
+            self._unfolded.setdefault(last, last.layer)
             last.layer, last.slope = folded, layer.negative_slope
         else:
             super().add_norm(layer)

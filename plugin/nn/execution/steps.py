@@ -15,11 +15,13 @@ from torch.nn import Parameter
 
 from sparselight.ops import SparseTensor
 from sparselight.ops.common.finishing import finish_in_place
+from sparselight.ops.common.int8_weight import Int8Weight
 from sparselight.ops.common.tracers import is_watched_by_torch
 from sparselight.ops.convolution import autocast_features
 from sparselight.ops.convolution_op import NOT_PACKED, Packed, convolve_along, pack_for_cuda
 from sparselight.ops.core.sites import Parent, Sites
 from sparselight.ops.core.tensor import on_sites, unpack
+from sparselight.ops.int8_convolution import int8_along
 from sparselight.ops.normalization import normalize
 from sparselight.ops.runtime.dispatch import backend_name
 
@@ -205,7 +207,8 @@ class Convolve(Step):
             return self.run_layers(stack)
         route, features, weight = layer._route(x), x.features, layer.weight
         fits = weight.shape[2:] == layer.geometry.kernel_size
-        if not fits or autocast_features(features, weight) is not features:
+        is_int8 = type(weight) is Int8Weight
+        if not fits or autocast_features(features, weight.scales if is_int8 else weight) is not features:
             return self.run_layers(stack)
         residual, parent = None, route.parent
         if self.add is not None:
@@ -221,19 +224,24 @@ class Convolve(Step):
             if fusable is None:
                 return self.run_layers(stack)
             norm, is_batch = fusable
-        output = convolve_along(
-            route,
-            features,
-            weight,
-            layer.bias,
-            layer.groups,
-            backend,
-            norm=norm,
-            is_batch=is_batch,
-            residual=residual,
-            slope=float(self.slope),
-            packed=run.packed_for(self, features) if backend == "cuda" else NOT_PACKED,
-        )
+        slope = float(self.slope)
+        if is_int8:
+            inputs = features if norm is None else normalize(features, None, norm, is_batch, backend)
+            output = int8_along(route, inputs, weight, layer.bias, backend, residual, slope)
+        else:
+            output = convolve_along(
+                route,
+                features,
+                weight,
+                layer.bias,
+                layer.groups,
+                backend,
+                norm=norm,
+                is_batch=is_batch,
+                residual=residual,
+                slope=slope,
+                packed=run.packed_for(self, features) if backend == "cuda" else NOT_PACKED,
+            )
         stack[-1 if self.add is None else -2 :] = [on_sites(output, route.sites, parent)]
 
     def packable_weight(self, like: Tensor) -> tuple[Tensor, int, bool] | None:
