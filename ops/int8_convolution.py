@@ -72,7 +72,9 @@ def int8_along(
     return _int8_convolution(operands, backend)
 
 
-@custom_op(lambda operands, backend: operands.features.new_empty(operands.rows, len(operands.scales)))
+@custom_op(
+    lambda operands, backend: operands.features.new_empty(operands.rows, len(operands.scales))
+)
 def _int8_convolution(operands: _Operands, backend: str) -> Tensor:
     features, scales = operands.features, operands.scales
     if backend not in _BACKENDS:

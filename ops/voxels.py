@@ -1,12 +1,17 @@
 """From points to sites."""
 
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from . import cpu
 from .common.box import MAX_COORDINATE
 from .common.geometry import MAX_DIM, PerAxis
-from .common.tracers import is_exporting, refuse_recording
+from .common.precision import WIDE_TYPES
+from .common.tracers import is_exporting, is_watched_by_torch, needs_gradient, refuse_recording
 from .core.coordinates import first_row, require_tensor
 from .core.kernel_map import KernelMap
 from .core.sites import Sites
@@ -15,7 +20,7 @@ from .core.traced.checks import checked
 from .core.traced.maps import IndexMap
 from .core.traced.sites import TracedSites
 from .pooling import max_along, mean_along, sum_along
-from .runtime.dispatch import eager
+from .runtime.dispatch import backend_name, eager, is_observed
 
 REDUCTIONS = ("mean", "sum", "max", "min", "first", "last")
 
@@ -55,9 +60,17 @@ def voxelize(
     >>> x.coords.tolist(), inverse.tolist()
     ([[0, 0], [0, 1]], [1, 0, 0])
     """
-    coords = with_samples(in_voxels(points, voxel_size).detach().floor_().long(), batch)
     if batch is None and batch_size is None:
         batch_size = 1
+    if reduce == "mean" and _suits_one_pass(points, features, batch):
+        # A refusal is left to the steps below, which name the point at fault.
+        with suppress(ValueError):
+            sizes = _checked_size(voxel_size, points).expand(points.shape[1])
+            cells, means, cell_of_point = cpu.voxel_means(points.double(), sizes, batch, features)
+            sites, places = Sites.of_cells(cells, spatial_size, batch_size, keep_order)
+            ordered = torch.empty_like(means).index_copy_(0, places, means)
+            return on_sites(ordered, sites, None), places.index_select(0, cell_of_point)
+    coords = with_samples(in_voxels(points, voxel_size).detach().floor_().long(), batch)
     if reduce not in REDUCTIONS:
         raise ValueError(f"unknown reduce {reduce!r}; expected one of {', '.join(REDUCTIONS)}")
     check_features(features)
@@ -71,6 +84,34 @@ def voxelize(
     return on_sites(reduce_rows(features, inverse, sites.count, reduce), sites, None), inverse
 
 
+def _suits_one_pass(points: Any, features: Any, batch: Any) -> bool:
+    """Whether the CPU's fused kernel can serve. It gives the same bits, but no gradient."""
+    tensors = [points, features] if batch is None else [points, features, batch]
+    if is_exporting() or is_watched_by_torch() or is_observed():
+        return False
+    if not all(type(tensor) is Tensor and tensor.is_cpu for tensor in tensors):
+        return False
+    return (
+        points.ndim == features.ndim == 2
+        and len(points) == len(features)
+        and features.numel() > 0
+        and features.dtype in WIDE_TYPES
+        and (batch is None or (batch.shape, batch.dtype) == (points.shape[:1], torch.int64))
+        and not needs_gradient([features])
+        and backend_name(points.device) == "cpu"
+    )
+
+
+def _checked_size(voxel_size: VoxelSize, points: Tensor) -> Tensor:
+    # Checked in NumPy, since the values of a tensor are not known while it is exported.
+    size = np.array(voxel_size.tolist() if isinstance(voxel_size, Tensor) else voxel_size, float)
+    if size.shape not in ((), points.shape[1:]) or not ((size > 0) & np.isfinite(size)).all():
+        raise ValueError(
+            f"voxel_size must be one positive number or {points.shape[1]}, got {size.tolist()}"
+        )
+    return torch.as_tensor(voxel_size, dtype=torch.float64, device=points.device)
+
+
 def in_voxels(points: Tensor, voxel_size: VoxelSize) -> Tensor:
     """`points / voxel_size` in float64, checked."""
     require_tensor("points", points)
@@ -78,15 +119,7 @@ def in_voxels(points: Tensor, voxel_size: VoxelSize) -> Tensor:
         raise ValueError(
             f"points must have shape [P, D] with D from 1 to {MAX_DIM}, got {list(points.shape)}"
         )
-    # Checked in NumPy, since the values of a tensor are not known while it is exported.
-    size = np.array(voxel_size.tolist() if isinstance(voxel_size, Tensor) else voxel_size, float)
-    if size.shape not in ((), points.shape[1:]) or not ((size > 0) & np.isfinite(size)).all():
-        raise ValueError(
-            f"voxel_size must be one positive number or {points.shape[1]}, got {size.tolist()}"
-        )
-    scaled = points.double() / torch.as_tensor(
-        voxel_size, dtype=torch.float64, device=points.device
-    )
+    scaled = points.double() / _checked_size(voxel_size, points)
     rule = "points must be finite and within the limit of 2**44 voxels from the origin"
     if is_exporting():
         return checked(scaled, ~(scaled.abs() < float(MAX_COORDINATE)), rule)

@@ -1,6 +1,7 @@
 """Scratch space for more rows than fit in memory. No file of it outlives the process."""
 
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -24,19 +25,20 @@ class Spool:
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (closed below)
         weakref.finalize(self, self._file.close)
+        self._reading = threading.Lock()
         self.size = 0
 
     @property
     def shape(self) -> tuple[int]:
         return (self.size,)
 
-    def append(self, data: bytes) -> int:
+    def append(self, data: bytes | memoryview) -> int:
         """Add bytes at the end, and give the place of their start."""
         start = self.size
         self.write(start, data)
         return start
 
-    def write(self, start: int, data: bytes) -> None:
+    def write(self, start: int, data: bytes | memoryview) -> None:
         try:
             self._file.seek(start)
             self._file.write(data)
@@ -49,11 +51,12 @@ class Spool:
         self.size = max(self.size, start + len(data))
 
     def spans(self, spans: Sequence[tuple[int, int]]) -> bytes:
-        """Some ranges of the bytes, joined."""
+        """Some ranges of the bytes, joined. Once all are written, several threads may read."""
         parts = []
-        for start, stop in spans:
-            self._file.seek(start)
-            parts.append(self._file.read(stop - start))
+        with self._reading:
+            for start, stop in spans:
+                self._file.seek(start)
+                parts.append(self._file.read(stop - start))
         return b"".join(parts)
 
     def pieces(self) -> Iterator[bytes]:
@@ -119,7 +122,7 @@ class Buckets:
     def add(self, rows: Array, buckets: Array) -> None:
         """`buckets` has each row's number. Rows may have wider types than the earlier ones."""
         narrow = buckets.astype(np.min_scalar_type(self.count))  # NumPy then sorts by radix
-        start = self._spool.append(rows.take(np.argsort(narrow, kind="stable")).tobytes())
+        start = self._spool.append(bytes_of(rows.take(np.argsort(narrow, kind="stable"))).data)
         ends = np.bincount(buckets, minlength=self.count).cumsum() * rows.itemsize
         self._runs.append(_Run(rows.dtype, start + np.append(0, ends)))
 
@@ -129,8 +132,13 @@ class Buckets:
         parts = []
         for dtype, edges in self._runs:
             data = self._spool.spans([(int(edges[bucket]), int(edges[bucket + 1]))])
-            parts.append(np.frombuffer(data, dtype).astype(widest, copy=False).tobytes())
-        return np.frombuffer(b"".join(parts), widest)
+            parts.append(np.frombuffer(data, dtype).astype(widest, copy=False))
+        return np.frombuffer(b"".join(bytes_of(part).data for part in parts), widest)
+
+
+def bytes_of(rows: Array) -> Array:
+    """View rows as bytes, without a copy if they lie in one piece."""
+    return np.ascontiguousarray(rows).view(np.uint8)
 
 
 def rows_of(columns: dict[str, Array]) -> Array:

@@ -148,19 +148,20 @@ class VoxelEncoder(Encoder):
     def place(self, points: Points) -> Points:
         if is_auto(self.voxel_size):
             raise DataError("voxel_size=auto is for data=scans, which finds it in training")
-        low, high = points.bounds()
-        centres, size = (low + high) / 2, np.asarray(self.voxel_size)
-        for sample in np.flatnonzero(is_too_wide_to_centre(high - low, size)):
-            centres[sample] = np.median(points.positions[points.sample == sample], axis=0)
+        size, centres = np.asarray(self.voxel_size), np.zeros((points.count, points.dim))
+        if len(points.origins) < points.count:
+            low, high = points.bounds()
+            centres = (low + high) / 2
+            for sample in np.flatnonzero(is_too_wide_to_centre(high - low, size)):
+                centres[sample] = np.median(points.positions[points.sample == sample], axis=0)
         for tile, origin in points.origins.items():
             centres[tile] = origin
-        return points.placed((points.positions - points.each_point(centres)) / size, 1 / size)
+        placed = points.positions - (centres if points.count == 1 else points.each_point(centres))
+        placed /= size
+        return points.placed(placed, 1 / size)
 
     def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:
-        closed = close_gaps(points.positions, points.count)
-        arrays = map(torch.from_numpy, (closed, _with_one(points), points.sample))
-        positions, features, sample = arrays
-        return voxelize(positions, features, 1, sample, batch_size=points.count)
+        return site_means(points)
 
 
 @register_encoder("SplatEncoder")
@@ -226,8 +227,16 @@ def is_too_wide_to_centre(extents: Array, voxel_size: Array) -> Array:
     return is_too_wide
 
 
-def _with_one(points: Points) -> Array:
-    return np.column_stack([np.ones(len(points.features), np.float32), points.features])
+def site_means(points: Points, *more: Array) -> tuple[SparseTensor, Tensor]:
+    """Voxelize on an unbounded grid. The features are 1, the points' own, and `more` columns."""
+    arrays = (close_gaps(points.positions, points.count), _with_one(points, *more), points.sample)
+    positions, features, sample = map(torch.from_numpy, arrays)
+    return voxelize(positions, features, 1, sample, batch_size=points.count)
+
+
+def _with_one(points: Points, *more: Array) -> Array:
+    ones = np.ones(len(points.features), np.float32)
+    return np.array([ones, *points.features.T, *more]).T
 
 
 class _Placing(NamedTuple):

@@ -1,7 +1,7 @@
 """An encoder that tells each site where its points lie, and how high they are above the ground."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from sparselight.ops.common.geometry import whole_number
 from ..core.errors import DataError
 from ..core.registries import register_encoder
 from ..core.samples import Array, Points
-from .grid import VoxelEncoder
+from .grid import VoxelEncoder, site_means
 
 
 @register_encoder("ScanEncoder")
@@ -49,10 +49,8 @@ class ScanEncoder(VoxelEncoder):
     def encode(self, points: Points) -> tuple[SparseTensor, Tensor]:
         if points.dim < 2 and self.heights:
             raise DataError("heights need points with at least two axes")
-        fractions = (points.positions - np.floor(points.positions)).astype(np.float32)
-        x, inverse = super().encode(
-            replace(points, features=np.hstack([points.features, fractions]))
-        )
+        fractions = [(axis - np.floor(axis)).astype(np.float32) for axis in points.positions.T]
+        x, inverse = site_means(points, *fractions)
         features, within = x.features[:, : -points.dim], x.features[:, -points.dim :]
         columns = [features, 2 * within - 1] if self.offsets else [features]
         coords = x.coords.numpy()
@@ -65,7 +63,7 @@ class ScanEncoder(VoxelEncoder):
 
 def _heights(coords: Array, elevation: Array, sides: Sequence[int]) -> list[Array]:
     """For each side, each site's height over the lowest in its square and those around it."""
-    if len(coords) == 0:
+    if len(coords) == 0 or not sides:
         return [elevation] * len(sides)
     # Sites are in the order of their coordinates, so each stack of them starts with its lowest.
     is_lowest = np.append(True, np.any([np.diff(axis) for axis in coords.T[:-1]], axis=0))

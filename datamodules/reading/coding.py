@@ -34,7 +34,8 @@ class FeatureCoding:
 
     def apply(self, raw: RawFeatures) -> Array:
         """`[points, channels]`. A text outside the `categories` has zeros in all channels."""
-        scaled: Array = (raw.matrix - self.mean) / self.std
+        scaled: Array = raw.matrix - self.mean
+        scaled /= self.std
         if not raw.texts:
             return scaled
         columns = []

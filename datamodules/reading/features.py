@@ -116,7 +116,7 @@ def raw_features(
     With `any_sensor`, a cloud may lack returns, intensity and colours, as a LAS file has zeros.
     So may a point: its returns then read as "1 of 1", and its intensity or colour stays NaN.
     """
-    matrix, texts = np.zeros((len(cloud.points), len(names))), {}
+    matrix, texts = np.zeros((len(cloud.points), len(names)), order="F"), {}
     for index, name in enumerate(names):
         if any_sensor and depends_on_sensor(name) and find_field(cloud, [name]) is None:
             matrix[:, index] = value_without_sensor(name)

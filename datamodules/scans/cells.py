@@ -17,8 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparselight.utils.overlap import made_ahead
+
 from ..core.samples import Array
-from ..core.spool import Buckets, Spool
+from ..core.spool import Buckets, Spool, bytes_of
 
 CELL_POINTS = 5000  # also the most in the probe
 _BUCKET_POINTS = 250_000  # are sorted in memory at a time
@@ -38,15 +40,29 @@ def sort_into_cells(pieces: Iterable[Array], positions_of: Positions) -> Sorted:
     if len(first_two) > 1:
         return _sort_on_disk(itertools.chain(first_two, pieces), positions_of)
     (rows,) = first_two
-    ordered, cells = _in_cells(rows, positions_of(rows))
+    ordered, cells = _in_cells(rows, *_numbered(positions_of(rows)))
     probe = rows[:: _probe_step(len(rows))] if len(cells) > 1 else rows[:0]
-    return Sorted({"rows": _bytes(ordered), "cells": cells, "probe": _bytes(probe)}, rows.dtype)
+    return Sorted({"rows": bytes_of(ordered), "cells": cells, "probe": bytes_of(probe)}, rows.dtype)
 
 
 def _sort_on_disk(pieces: Iterable[Array], positions_of: Positions) -> Sorted:
-    waiting, runs, count = Spool(), [], 0
+    buckets, probe = _in_buckets(pieces, positions_of)
+    table, cells = Spool(), []
+    read = map(buckets.read, range(buckets.count))
+    with made_ahead((rows, *_numbered(positions_of(rows))) for rows in read) as numbered:
+        for parts in numbered:
+            ordered, own = _in_cells(*parts)
+            table.append(bytes_of(ordered).data)
+            cells.append(own)
+    arrays = {"rows": table, "cells": np.concatenate(cells), "probe": bytes_of(probe)}
+    return Sorted(arrays, probe.dtype)
+
+
+def _in_buckets(pieces: Iterable[Array], positions_of: Positions) -> tuple[Buckets, Array]:
+    """Sort the rows into rectangles that each fit in memory, and give the probe."""
+    waiting, runs, probed, count = Spool(), [], [], 0
     for rows in pieces:
-        runs.append((rows.dtype, waiting.append(rows.tobytes()), waiting.size))
+        runs.append((rows.dtype, waiting.append(bytes_of(rows).data), waiting.size))
         count += len(rows)
     widest = np.result_type(*{dtype for dtype, _, _ in runs})
 
@@ -54,7 +70,7 @@ def _sort_on_disk(pieces: Iterable[Array], positions_of: Positions) -> Sorted:
         for dtype, start, stop in runs:
             yield np.frombuffer(waiting.spans([(start, stop)]), dtype).astype(widest, copy=False)
 
-    step, seen, probed = _probe_step(count), 0, []
+    step, seen = _probe_step(count), 0
     for rows in again():
         probed.append(rows[-seen % step :: step].tobytes())
         seen += len(rows)
@@ -62,26 +78,26 @@ def _sort_on_disk(pieces: Iterable[Array], positions_of: Positions) -> Sorted:
 
     parts = _Parts.of(positions_of(probe), count / _BUCKET_POINTS)
     buckets = Buckets(parts.total)
-    for rows in again():
-        buckets.add(rows, parts.numbers(positions_of(rows)))
-    table, cells = Spool(), []
-    for bucket in range(buckets.count):
-        rows = buckets.read(bucket)
-        ordered, own = _in_cells(rows, positions_of(rows))
-        table.append(ordered.tobytes())
-        cells.append(own)
-    return Sorted({"rows": table, "cells": np.concatenate(cells), "probe": _bytes(probe)}, widest)
+    with made_ahead((rows, parts.numbers(positions_of(rows))) for rows in again()) as numbered:
+        for rows, numbers in numbered:
+            buckets.add(rows, numbers)
+    return buckets, probe
 
 
-def _in_cells(rows: Array, positions: Array) -> tuple[Array, Array]:
+def _numbered(positions: Array) -> tuple[Array, Array | None]:
+    """Give the positions, and the cell of each; None if they make one cell."""
+    if len(positions) <= CELL_POINTS:
+        return positions, None
+    return positions, _Parts.of(positions[::16], len(positions) / CELL_POINTS).numbers(positions)
+
+
+def _in_cells(rows: Array, positions: Array, numbers: Array | None) -> tuple[Array, Array]:
     if len(rows) == 0:
         return rows, np.zeros((0, 1 + 3 * positions.shape[1]))
     counts = np.array([len(rows)])
-    if len(rows) > CELL_POINTS:
-        parts = _Parts.of(positions[::16], len(rows) / CELL_POINTS)
-        numbers = parts.numbers(positions)
+    if numbers is not None:
         order = np.argsort(numbers, kind="stable")
-        rows, positions = rows.take(order), positions.take(order, axis=0)
+        rows, positions = rows.take(order), positions.T.take(order, axis=1).T
         counts = np.bincount(numbers)
         counts = counts[counts > 0]
     starts = counts.cumsum() - counts
@@ -124,7 +140,3 @@ class _Parts(NamedTuple):
 
 def _probe_step(count: int) -> int:
     return count // CELL_POINTS + 1
-
-
-def _bytes(rows: Array) -> Array:
-    return np.ascontiguousarray(rows).view(np.uint8)

@@ -12,6 +12,8 @@ import numpy as np
 from ..core.samples import Array, CodedSample
 from ..formats.cloud import Cloud
 from ..formats.guards import reading
+from ..formats.las.points import read_pieces
+from ..formats.las.reading import ReadPieces
 from ..formats.remarks import Remark, collecting, remark
 from ..kinds.inputs import Input, InputRemarks
 from ..reading.cloud_reader import ARRAYS
@@ -73,10 +75,12 @@ class ScanInputs:
         rows = [np.asarray(sample.rows) for sample in samples]
         return Input(samples, keys, cloud, rows, Frame.from_json(facts["frame"]))
 
-    def scan_in(self, path: Path, frame: Frame | None = None) -> tuple[Scan, list[Remark]]:
+    def scan_in(
+        self, path: Path, frame: Frame | None = None, read: ReadPieces = read_pieces
+    ) -> tuple[Scan, list[Remark]]:
         """Parse the one scan of a file that `streams`, and hold back its reader's remarks."""
         with reading(path), collecting() as remarks:
-            (record,), facts = self.reader.parse_input(path, None, frame)
+            (record,), facts = self.reader.parse_input(path, None, frame, read)
         return self._scan_of(record, facts, self.scales), remarks
 
     def tiles_of(self, scan: Scan, halo: Halo | None = None) -> Iterator[CodedSample]:

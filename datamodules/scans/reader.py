@@ -16,7 +16,8 @@ from ..formats.cloud import Cloud, field_key
 from ..formats.crs import unit_of
 from ..formats.guards import broken, reading
 from ..formats.las.header import open_las
-from ..formats.las.reading import Steps, first_points, las_pieces, steps_of
+from ..formats.las.points import read_pieces
+from ..formats.las.reading import ReadPieces, Steps, first_points, las_pieces, steps_of
 from ..formats.las.sources import is_las
 from ..formats.path_templates import Layout
 from ..formats.point_files import has_our_reader
@@ -88,9 +89,15 @@ class ScanReader(CloudReader):
                 record.arrays["objects"] = scan.list_objects(field).to_table()
         return Parsed(records, facts | digests_and_codes(records, facts, self.features))
 
-    def parse_input(self, path: Path, cloud: Cloud | None, frame: Frame | None = None) -> Parsed:
+    def parse_input(
+        self,
+        path: Path,
+        cloud: Cloud | None,
+        frame: Frame | None = None,
+        read: ReadPieces = read_pieces,
+    ) -> Parsed:
         """Parse a `cloud` that was read already, or else the file; by default in its own frame."""
-        return self._parse(_RowMaker(self, path, None, with_targets=False), cloud, frame)
+        return self._parse(_RowMaker(self, path, None, with_targets=False), cloud, frame, read)
 
     def streams(self, path: Path) -> bool:
         """Whether a scan is read a piece at a time: one LAS or LAZ file, with nothing beside it."""
@@ -111,7 +118,13 @@ class ScanReader(CloudReader):
                     located[path] = self.framing.locate(path, first_points(las, LOCATING_POINTS))
         return shared_frames(located)
 
-    def _parse(self, maker: "_RowMaker", cloud: Cloud | None, frame: Frame | None) -> Parsed:
+    def _parse(
+        self,
+        maker: "_RowMaker",
+        cloud: Cloud | None,
+        frame: Frame | None,
+        read: ReadPieces = read_pieces,
+    ) -> Parsed:
         path = maker.path
         if cloud is None and self.streams(path):
             las = open_las(path)
@@ -119,7 +132,7 @@ class ScanReader(CloudReader):
             maker.grid = las.header["scales"].tolist()
             maker.steps = steps_of(las) if maker.frame.is_plain else None
             # Without a group, each piece is one part of the file's one scan.
-            scans = {None: (maker.rows(piece)[0][1] for piece in las_pieces(las))}
+            scans = {None: (maker.rows(piece)[0][1] for piece in las_pieces(las, read))}
         else:
             cloud = cloud or self.cloud_at(path)
             maker.frame = frame or self.frame_of(path, cloud)
@@ -211,6 +224,8 @@ class _RowMaker:
             np.fmax.reduce(raw.matrix, initial=0),
         ]
         rows = rows_of(columns)
+        if len(groups) == 1 and len(groups[0].rows) == count:
+            return [(groups[0].key, rows)]
         return [(group.key, rows.take(group.rows)) for group in groups]
 
     def facts(self) -> dict[str, Any]:

@@ -14,7 +14,10 @@ from ..core.errors import DataError, note
 from ..core.samples import Array, CodedSample
 from ..core.spool import Shelf
 from ..formats.guards import reading
+from ..formats.las.decompressed import state_of
 from ..formats.las.header import open_las
+from ..formats.las.points import read_pieces
+from ..formats.las.reading import ReadPieces
 from ..formats.remarks import Remark, collecting
 from ..reading.frames import Frame
 from .halos import Halo
@@ -57,10 +60,15 @@ class Survey:
 
     Each file is parsed once for its outline, since its header's bounds may be wrong. It is parsed
     again when it or a neighbour is predicted, and then kept on the disk until the last of them is.
+
+    Args:
+        read: gives a file's points, for each of those times.
     """
 
-    def __init__(self, inputs: ScanInputs, files: Sequence[Path]) -> None:
-        self.inputs, self._files = inputs, list(files)
+    def __init__(
+        self, inputs: ScanInputs, files: Sequence[Path], read: ReadPieces = read_pieces
+    ) -> None:
+        self.inputs, self._files, self._read = inputs, list(files), read
         self._margin = inputs.tiling.margin if inputs.tiling else 0
         self._voxel = float(inputs.tiling.voxel_size.ravel()[:2].max()) if inputs.tiling else 0
         self._members: dict[Path, _Member] | None = None
@@ -106,7 +114,7 @@ class Survey:
         self._waiting.discard(path)
         member = (self._members or {}).get(path)
         if member is None:
-            scan, remarks = self.inputs.scan_in(path)
+            scan, remarks = self.inputs.scan_in(path, None, self._read)
             self._check(path, scan, remarks)
             return len(scan), self.inputs.tiles_of(scan)
 
@@ -154,7 +162,8 @@ class Survey:
                 own = []
                 for path in listed[start : start + step][rank::size]:
                     with suppress(DataError):
-                        if len(scan := self.inputs.scan_in(path, frames.get(path))[0]):
+                        scan, _ = self.inputs.scan_in(path, frames.get(path), self._read)
+                        if len(scan):
                             own.append([str(path), Outline.of(scan, self._voxel).to_plain()])
                     progress.update(size)
                 for found in gather(own):
@@ -193,7 +202,7 @@ class Survey:
     # The points.
 
     def _parse(self, path: Path) -> tuple[Scan, list[Remark]]:
-        scan, remarks = self.inputs.scan_in(path, self._member(path).frame)
+        scan, remarks = self.inputs.scan_in(path, self._member(path).frame, self._read)
         scan.curves = self._member(path).curves
         return scan, remarks
 
@@ -256,8 +265,7 @@ def _groups(numbers: Array) -> list[Array]:
 
 def _state_of(path: Path) -> tuple[int, int]:
     with reading(path):
-        status = path.stat()
-    return status.st_size, status.st_mtime_ns
+        return state_of(path)
 
 
 def _has_true_bounds(path: Path, scan: Scan) -> bool:

@@ -25,3 +25,4 @@ from .sites import bounds as bounds
 from .sites import inspect_order as inspect_order
 from .sites import reach as reach
 from .sites import sort_sites as sort_sites
+from .voxels import voxel_means as voxel_means

@@ -24,6 +24,7 @@ _FEATURES = {"avx2": 1, "avx2_vnni": 4, "avx512": 2, "avx512_vnni": 8, "neon_dot
 _REAL_TYPES = {4: torch.float32, 8: torch.float64}
 _FIXED_TYPES = {
     "float*": torch.float32,
+    "double*": torch.float64,
     "int64*": torch.int64,
     "int32*": torch.int32,
     "plan": torch.uint8,

@@ -6,7 +6,7 @@ Each entry point also takes a last `int` of threads, and returns a status.
 |---|---|---|
 | `int`, `double` | A number | `int64_t`, `double` |
 | `real*` | A tensor of the float type that is `element_bytes` wide | `void*` |
-| `float*`, `int64*`, `int32*`, `any*` | A tensor of that type | A pointer |
+| `float*`, `double*`, `int64*`, `int32*`, `any*` | A tensor of that type | A pointer |
 | `table` | `bytes` from `int64_array`, or None for `steps` | A pointer |
 | `plan` | A plan's tensor | Its address, then its size in bytes |
 | `pending` | A `Pending` | `Pending*` |
@@ -39,6 +39,11 @@ SIGNATURES = {
     ),
     "inspect_order": "int64* keys, int64* order, int rows, int64*! answers",
     "reach": "int64* coords, int rows, int columns, table axes, int transposed, pending result",
+    "voxel_means": (
+        "int element_bytes, double* points, int points_by_column, int rows, int dim, "
+        "double* sizes, int64*? batch, real* features, int features_by_column, int channels, "
+        "int64*! inverse, pending result"
+    ),
     "window_plan": (
         "int64* source_coords, int64*? source_order, int source_rows, table source_packing, "
         "int64* target_coords, int64*? target_order, int target_rows, table target_packing, "

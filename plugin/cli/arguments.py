@@ -105,8 +105,12 @@ class Arguments:
             raise ConfigError(f"{key} must be a whole number from 1 up, got {text!r}")
         return None if text is None else int(text)
 
+    def precision(self) -> str:
+        return self.text("precision") or "float32"
+
     def device(self) -> str:
-        device = self.text("device") or ("cuda" if torch.cuda.is_available() else "cpu")
+        takes_gpu = self.precision() != "int8" and torch.cuda.is_available()
+        device = self.text("device") or ("cuda" if takes_gpu else "cpu")
         try:
             torch.empty(0, device=device)
         except (RuntimeError, AssertionError) as error:

@@ -12,6 +12,7 @@ Scores a saved model, on input that is prepared as its training's was.
   output=FOLDER      write metrics.json there, with the confusion tables or the plot
   overwrite=true     replace those files if they exist
   device=NAME        cpu, cuda or cuda:1. By default a GPU if there is one
+  precision=int8     score the model as predict runs it with that setting. By default float32
   imports=MODULE     import this first, to register your own parts
   --config-dir DIR   your project, from which the model's own parts are imported
   trust=true         let the model file import the modules that it names
@@ -38,6 +39,7 @@ def run(words: Sequence[str]) -> int:
         arguments.device(),
         arguments.flag("trust"),
         arguments.flag("overwrite"),
+        arguments.precision(),
     )
     as_a_column = {f"test/{key.partition('/')[2]}": value for key, value in metrics.items()}
     _, *rows = format_metrics(as_a_column).splitlines()  # the words below are its heading

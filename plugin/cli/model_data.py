@@ -15,7 +15,7 @@ from ..utils.keys import suggesting
 from ..utils.project import import_user_code, modules_in_use
 from .arguments import Arguments, data_keys
 
-KEYS = ("model", "data", "split", "votes", "output", "device", "imports", "trust")
+KEYS = ("model", "data", "split", "votes", "output", "device", "precision", "imports", "trust")
 
 
 def import_parts(arguments: Arguments, model: Path) -> Description:

@@ -13,6 +13,7 @@ Predicts labels or values with a saved model, as sparselight.Predictor does.
                    shapes or scans, for a model that does not say what it reads
   split=NAME       for a data config that reads no files: train, val, test or all
   device=NAME      cpu, cuda or cuda:1. By default a GPU if there is one
+  precision=int8   multiply bytes in the wide layers, which is faster on a CPU. By default float32
   imports=MODULE   import this first, to register your own parts
   --config-dir DIR your project, from which the model's own parts are imported
   trust=true       let the model file import the modules that it names
@@ -95,8 +96,10 @@ def run(words: Sequence[str]) -> int:
     with ranks.together() if ranks else nullcontext():
         data = data_maker(arguments)()
         kind = data if isinstance(data, DataKind) else DataKind()
-        trust = arguments.flag("trust")
-        predictor = Predictor(path, device, trust=trust, votes=kind.votes, data=kind)
+        trust, precision = arguments.flag("trust"), arguments.precision()
+        predictor = Predictor(
+            path, device, trust=trust, votes=kind.votes, data=kind, precision=precision
+        )
         keep_heads_for_one_file(predictor)
         writes_scans = predictor.per_point and isinstance(data, FileData)
         options = _scan_options(arguments, predictor, writes_scans, ranks)

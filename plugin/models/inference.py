@@ -77,9 +77,12 @@ def optimize_for_inference(model: Module, *, precision: str = "float32") -> Modu
     return optimized
 
 
-def checked_precision(precision: str) -> str:
+def checked_precision(precision: str, device: torch.device | str = "cpu") -> str:
+    """Refuse a precision that is unknown, or that this device lacks."""
     if precision not in PRECISIONS:
         raise ConfigError(unknown("precision", precision, PRECISIONS))
+    if precision == "int8" and torch.device(device).type != "cpu":
+        raise ConfigError(f"precision=int8 runs on the CPU, not on {device}")
     return precision
 
 

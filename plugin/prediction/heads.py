@@ -49,6 +49,10 @@ class Decoders:
         """The heads that are predicted, with the task's own as `MAIN`."""
         return {name: own for name, own in {MAIN: self.main, **self.others}.items() if own}
 
+    def of_key(self, key: str) -> Decoder:
+        """The decoder that gave the array with this key in a `Prediction`."""
+        return self.others.get(key.partition("/")[0] if "/" in key else "") or self.each[MAIN]
+
     def by_head(self, output: Any) -> dict[str, Any]:
         """Name a network's outputs as `each` names their decoders."""
         return by_head(output, self.others, self.main_name)

@@ -16,6 +16,8 @@ from ..nn.torch_modules import is_adapter
 from ..utils.errors import ConfigError
 from .decoders import Decoder
 
+EACH_SITE = slice(None)
+
 
 def each_vote(part: Any) -> list[Any]:
     """Make a list of a batch's `inputs` or `inverse`, which are one only if there are votes."""
@@ -49,7 +51,8 @@ class Views:
     """The views of one batch, one for each vote, and how their outputs line up with its rows.
 
     Args:
-        inputs, inverse: as a `TargetBatch` has them.
+        inputs, inverse: as a `TargetBatch` has them. With `EACH_SITE` as the inverse, a head for
+            points gives a row for each site.
         from_grid: as its `Vectors` have it, if it has any.
     """
 
@@ -127,7 +130,7 @@ def _sample_rows(output: Any) -> Tensor:
     return output
 
 
-def _point_rows(output: Any, inputs: SparseTensor, inverse: Tensor) -> Tensor:
+def _point_rows(output: Any, inputs: SparseTensor, inverse: Tensor | slice) -> Tensor:
     on_same_sites = isinstance(output, SparseTensor) and (
         output.coords is inputs.coords or torch.equal(output.coords, inputs.coords)
     )
@@ -136,4 +139,5 @@ def _point_rows(output: Any, inputs: SparseTensor, inverse: Tensor) -> Tensor:
             "a target for each point needs outputs at each of the input's sites; "
             "choose a network that returns to them, such as network=unet"
         )
-    return gather_rows(output.features, inverse)
+    features: Tensor = output.features
+    return features[inverse] if isinstance(inverse, slice) else gather_rows(features, inverse)

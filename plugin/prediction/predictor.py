@@ -3,8 +3,10 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -13,28 +15,32 @@ import torch
 from torch import Tensor, nn
 
 from sparselight.datamodules import DataError, DataKind, FileData, Sample, TargetBatch
-from sparselight.datamodules.batching.batches import matrices_from_grid, vectors_from_grid
-from sparselight.datamodules.core.samples import Array
+from sparselight.datamodules.batching.batches import (
+    GridBatch,
+    matrices_from_grid,
+    vectors_from_grid,
+)
+from sparselight.datamodules.core.samples import Array, CodedSample
 from sparselight.datamodules.encoding import restore_data
 from sparselight.datamodules.kinds.inputs import Input, shape_of
 from sparselight.datamodules.reading.unseen import unseen_outputs
 from sparselight.ops import SparseTensor
 
 from ..models.description import describe_trained, network_copy
-from ..models.inference import optimize_for_inference
+from ..models.inference import checked_precision, optimize_for_inference
 from ..models.storage import rebuild
-from ..nn.heads import MAIN
 from ..utils import nested
 from ..utils.errors import ConfigError
+from ..utils.overlap import made_ahead
 from ..utils.randomness import OwnGenerator
-from .decoders import ClassDecoder, Decoder, Prediction, head_key
+from .decoders import ClassDecoder, Decoder, Prediction
 from .heads import Decoders
 from .margins import fit_tiles
 from .objects.decoders import ObjectDecoder
 from .objects.inputs import with_objects
 from .objects.numbering import instances_of_batch
 from .open_files import as_file, is_open_file
-from .outputs import Views, features_before_head
+from .outputs import EACH_SITE, Views, features_before_head
 
 
 class Predictor:
@@ -54,6 +60,8 @@ class Predictor:
             datamodule or `DataKind` object is used as it is.
         settings: data settings that win over the model's, such as `{"columns": ["x", "y", "z"]}`.
         into: a module to load the weights into, for one that was not built from a spec.
+        precision: `"int8"` is faster on a CPU, as for `optimize_for_inference`. `embed` stays in
+            float32.
 
     Attributes:
         network: as it was trained. A regression network's outputs are standardised.
@@ -70,8 +78,9 @@ class Predictor:
         data: Any = None,
         settings: Mapping[str, Any] | None = None,
         into: nn.Module | None = None,
+        precision: str = "float32",
     ) -> None:
-        self.device = torch.device(device)
+        self.device, self.precision = torch.device(device), checked_precision(precision, device)
         data = data if isinstance(data, type) else getattr(data, "kind", data)  # of a `DataModule`
         if isinstance(path, nn.Module):
             self.path = Path(type(path).__name__)  # for messages
@@ -145,8 +154,8 @@ class Predictor:
         """
         inputs, is_list = self._inputs(input, fields, strokes)
         features = features_before_head(self.network, self.per_point)
-        outputs = self._outputs(features, Decoders(Decoder(per_point=self.per_point)), inputs)
-        arrays = [_placed(rows[MAIN], given, self.per_point) for given, rows in outputs]
+        decoders = Decoders(_Undecoded(per_point=self.per_point))
+        arrays = [own["outputs"] for _, own in self._predictions(features, decoders, inputs)]
         return arrays if is_list else arrays[0]
 
     def stream(self, inputs: Iterable[Input]) -> Iterator[tuple[Input, Prediction]]:
@@ -167,14 +176,31 @@ class Predictor:
         Args:
             inputs: as for `stream`.
         """
+        return self._predictions(self._optimized, self._required_decoders(), inputs)
+
+    @contextmanager
+    def on_tiles(
+        self, tiles: Iterable[CodedSample]
+    ) -> Iterator[Iterator[tuple[CodedSample, Prediction, Array]]]:
+        """Give each tile of a scan, the prediction for its sites, and each point's row in that.
+
+        The last row is blank, for the points that get no prediction. A second thread reads and
+        voxelizes the next tile while the network runs.
+
+        Args:
+            tiles: from `data.inputs.tiles_of`.
+        """
         decoders = self._required_decoders()
-        for given, outputs in self._outputs(self._optimized, decoders, inputs):
-            arrays = {
-                head_key(head, key): _placed(rows, given, decoder.per_point)
-                for head, decoder in decoders.each.items()
-                for key, rows in decoder.decode(outputs[head]).items()
-            }
-            yield given, Prediction(arrays)
+
+        def predicted(tile: CodedSample, votes: list[GridBatch]) -> Any:
+            arrays, rows = self._run(self._optimized, decoders, votes)
+            _check_point_count(len(rows), len(tile.points))
+            rows[unseen_outputs([tile], per_point=True)] = -1
+            padded = {key: np.concatenate([own, blank_rows(own, 1)]) for key, own in arrays.items()}
+            return tile, Prediction(padded), rows
+
+        with made_ahead((tile, self._votes([tile], True)) for tile in tiles) as prepared:
+            yield starmap(predicted, prepared)
 
     def on_batch(self, batch: Any) -> Prediction:
         """The prediction for a batch that a loader of your own has made.
@@ -184,8 +210,7 @@ class Predictor:
         """
         decoders, (inputs, targets, inverse) = self._required_decoders(), TargetBatch.of(batch)
         views = self._views(inputs, inverse, vectors_from_grid(targets))
-        decoded = decoders.decode(_mean_outputs(self._optimized, decoders, views))
-        arrays = {key: rows.numpy() for key, rows in decoded.items()}
+        arrays = _decoded(self._optimized, decoders, views)
         if isinstance(self.decoder, ObjectDecoder):
             arrays |= instances_of_batch(self.decoder, arrays, batch)
         return Prediction(arrays)
@@ -200,7 +225,7 @@ class Predictor:
 
     @cached_property
     def _optimized(self) -> nn.Module:
-        return optimize_for_inference(self.network)
+        return optimize_for_inference(self.network, precision=self.precision)
 
     def _inputs(
         self, input: Any, fields: Mapping[str, Any] | None, strokes: Sequence[Any] | None
@@ -220,33 +245,53 @@ class Predictor:
             input, is_list = data.folder.find_files(Path(input).expanduser()), True
         return (_input(data, one, fields or {}) for one in (input if is_list else [input])), is_list
 
-    def _outputs(
+    def _predictions(
         self, network: Callable[[Any], Any], decoders: Decoders, inputs: Iterable[Input]
-    ) -> Iterator[tuple[Input, dict[str, Tensor]]]:
-        """Give each input's rows by head. Small files share a batch; a large one fills several."""
+    ) -> Iterator[tuple[Input, Prediction]]:
+        """Give each input's prediction. Small files share a batch; a large one fills several."""
         size = self.data.scoring_batch_size
         needs_points = any(decoder.per_point for decoder in decoders.each.values())
         for waiting in _in_lots(inputs, size):
-            samples = [_unlabelled(own, needs_points) for given in waiting for own in given.samples]
-            starts = range(0, len(samples), size)
-            batches = [self._run(network, decoders, samples[s : s + size]) for s in starts]
-            parts = {
-                head: _split(torch.cat([own[head] for own in batches]), waiting, decoder.per_point)
-                for head, decoder in decoders.each.items()
-            }
+            samples, batches = [own for given in waiting for own in given.samples], []
+            for start in range(0, len(samples), size):
+                votes = self._votes(samples[start : start + size], needs_points)
+                arrays, rows = self._run(network, decoders, votes)
+                batches.append(
+                    {
+                        key: own.take(rows, axis=0) if decoders.of_key(key).per_point else own
+                        for key, own in arrays.items()
+                    }
+                )
+            placed = {}
+            for key in batches[0]:
+                joined = np.concatenate([own[key] for own in batches])
+                per_point = decoders.of_key(key).per_point
+                parts = zip(_split(joined, waiting, per_point), waiting, strict=True)
+                placed[key] = [_placed(part, given, per_point) for part, given in parts]
             for place, given in enumerate(waiting):
-                yield given, {head: rows[place] for head, rows in parts.items()}
+                yield given, Prediction({key: parts[place] for key, parts in placed.items()})
+
+    def _votes(self, samples: Sequence[Any], needs_points: bool) -> list[GridBatch]:
+        unlabelled = [_unlabelled(sample, needs_points) for sample in samples]
+        with OwnGenerator():
+            return [make(unlabelled) for make in self._makers]
 
     def _run(
-        self, network: Callable[[Any], Any], decoders: Decoders, samples: list[Any]
-    ) -> dict[str, Tensor]:
-        with OwnGenerator():
-            votes = [make(samples) for make in self._makers]
+        self, network: Callable[[Any], Any], decoders: Decoders, votes: list[GridBatch]
+    ) -> tuple[dict[str, Array], Array]:
+        """Give a batch's decoded arrays, and each point's row in those of the heads for points.
+
+        With one vote the points of a site have one result, so each site is decoded only once.
+        """
         self._check_fit(votes[0].inputs)
         has_vectors = any(decoder.has_vectors for decoder in decoders.each.values())
-        inputs, inverse = [vote.inputs for vote in votes], [vote.inverse for vote in votes]
+        inputs, inverse = [vote.inputs for vote in votes], list[Any](v.inverse for v in votes)
+        if len(votes) == 1 and inverse[0] is not None:
+            rows, inverse = inverse[0].numpy(), [EACH_SITE]
+        else:
+            rows = np.arange(0 if inverse[0] is None else len(inverse[0]))
         views = self._views(inputs, inverse, matrices_from_grid(votes) if has_vectors else None)
-        return _mean_outputs(network, decoders, views)
+        return _decoded(network, decoders, views), rows
 
     def _views(self, *parts: Any) -> Views:
         return Views(*nested.cast(list(parts), torch.float32, self.device, non_blocking=True))
@@ -261,11 +306,16 @@ class Predictor:
             )
 
 
+@dataclass(frozen=True)
+class _Undecoded(Decoder):
+    def decode(self, outputs: Tensor) -> dict[str, Tensor]:
+        return {"outputs": outputs}
+
+
 @torch.inference_mode()
-def _mean_outputs(
-    network: Callable[[Any], Any], decoders: Decoders, views: Views
-) -> dict[str, Tensor]:
-    return {head: rows.cpu() for head, rows in decoders.mean_outputs(network, views).items()}
+def _decoded(network: Callable[[Any], Any], decoders: Decoders, views: Views) -> dict[str, Array]:
+    outputs = {head: rows.cpu() for head, rows in decoders.mean_outputs(network, views).items()}
+    return {key: rows.numpy() for key, rows in decoders.decode(outputs).items()}
 
 
 def _unlabelled(item: Any, per_point: bool) -> Any:
@@ -276,19 +326,22 @@ def _unlabelled(item: Any, per_point: bool) -> Any:
     return item[0], label
 
 
-def _split(outputs: Tensor, inputs: Sequence[Input], per_point: bool) -> Sequence[Tensor]:
+def _split(outputs: Array, inputs: Sequence[Input], per_point: bool) -> list[Array]:
     """Cut the rows of several inputs apart."""
     counts = [
         sum(map(_point_count, own.samples)) if per_point else len(own.samples) for own in inputs
     ]
-    if len(outputs) != sum(counts):
+    _check_point_count(len(outputs), sum(counts))
+    return np.split(outputs, np.cumsum(counts)[:-1])
+
+
+def _check_point_count(found: int, given: int) -> None:
+    if found != given:
         raise DataError("a transform that always applies must keep every point of a scan")
-    return list(outputs.split(counts))
 
 
-def _placed(rows: Tensor, given: Input, per_point: bool) -> Array:
+def _placed(array: Array, given: Input, per_point: bool) -> Array:
     """Put the rows for points at those points' places in their cloud, and blank the unseen."""
-    array: Array = rows.numpy()
     if len(unseen := unseen_outputs(given.samples, per_point)):
         array = array.copy()
         array[unseen] = blank_rows(array, 1)

@@ -26,6 +26,7 @@ from sparselight.datamodules.stored_splits import (
 
 from ..callbacks import Confusion, ValuePlots
 from ..models.description import Description
+from ..models.inference import checked_precision, optimize_for_inference
 from ..models.storage import rebuild
 from ..prediction.decoders import ClassDecoder, Decoder
 from ..prediction.heads import Decoders
@@ -70,8 +71,10 @@ def evaluate(
     device: str,
     trust: bool,
     overwrite: bool = False,
+    precision: str = "float32",
 ) -> tuple[dict[str, float], str]:
     """Give the metrics under the name of the split that was scored, and words for that split."""
+    checked_precision(precision, device)
     if split not in (None, *SPLITS, "all"):
         raise ConfigError(unknown("split", split, (*SPLITS, "all")))
     if output and files.is_run_config(output / files.CONFIG):
@@ -92,6 +95,8 @@ def evaluate(
         check_output(file, overwrite)
     decoders = Decoders.of_model(description, is_ours and data.labels_points, trust)
     task, unscored = _saved_task(network, description, datamodule, decoders, trust)
+    if precision == "int8":
+        task.network = optimize_for_inference(network, precision=precision)
     with checking("the model does not fit the data"):
         if not any(has_targets(task, datamodule, name) for name in scored.splits):
             which = scored.words.partition(":")[0]

@@ -134,8 +134,14 @@ def write_compressed(file: BinaryIO, las: LasFile, pieces: Iterable[Array]) -> b
     kind = lazrs.ParLasZipCompressor if _may_use_threads() else lazrs.LasZipCompressor
     compressor = kind(file, lazrs.LazVlr(record))
     compressor.reserve_offset_to_chunk_table()
+    # Each thread takes whole chunks, so small pieces would leave some of them idle.
+    waiting = bytearray()
     for piece in pieces:
-        compressor.compress_many(piece.reshape(-1))
+        waiting += piece.reshape(-1).data
+        if len(waiting) >= _PIECE_BYTES:
+            compressor.compress_many(waiting)
+            waiting.clear()
+    compressor.compress_many(waiting)
     compressor.done()
     return record
 

@@ -1,6 +1,6 @@
 """Reading LAS and LAZ, of versions 1.0 to 1.5. COPC is read as the LAZ that it is."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from .header import LasFile, open_las
 from .points import read_pieces, standard_part
 
 _CLOUD_POINTS = 250_000  # points decoded at once; as fields they take ten times their stored size
+
+ReadPieces = Callable[[LasFile], Iterator[Array]]  # does what `read_pieces` does
 
 
 class Steps(NamedTuple):
@@ -46,19 +48,19 @@ def read_las(path: Path) -> Cloud:
     return cloud_of(las, read_rows(las), crs_of(las))
 
 
-def las_pieces(las: LasFile) -> Iterator[Cloud]:
+def las_pieces(las: LasFile, read: ReadPieces = read_pieces) -> Iterator[Cloud]:
     """Yield the file as one or more clouds of bounded size, with a progress bar."""
     crs = crs_of(las)
-    for rows in row_pieces(las, "Reading"):
+    for rows in row_pieces(las, "Reading", read):
         yield cloud_of(las, rows, crs)
 
 
-def row_pieces(las: LasFile, doing: str) -> Iterator[Array]:
+def row_pieces(las: LasFile, doing: str, read: ReadPieces = read_pieces) -> Iterator[Array]:
     """Yield one or more pieces of `[n, point_size]` bytes. `doing` labels the progress bar."""
     if las.point_count == 0:
         yield read_rows(las)
     with point_progress(f"{doing} {las.path.name}", las.point_count) as progress:
-        for piece in read_pieces(las):
+        for piece in read(las):
             for start in range(0, len(piece), _CLOUD_POINTS):
                 yield (rows := piece[start : start + _CLOUD_POINTS])
                 progress.update(len(rows))
@@ -84,11 +86,12 @@ def read_rows(las: LasFile) -> Array:
 
 
 def coordinates_of(las: LasFile, rows: Array) -> Array:
-    """Decode the `[n, 3]` coordinates of `[n, point_size]` bytes."""
+    """Decode the `[n, 3]` coordinates of `[n, point_size]` bytes, with each axis in one piece."""
     points = standard_part(las, rows)
-    steps = np.column_stack([points[axis] for axis in "XYZ"])
-    coordinates: Array = steps * las.header["scales"] + las.header["offsets"]
-    return coordinates
+    axes = np.array([points[axis] for axis in "XYZ"], np.float64)
+    axes *= las.header["scales"][:, None]
+    axes += las.header["offsets"][:, None]
+    return axes.T
 
 
 def has_plain_classes(las: LasFile) -> bool:

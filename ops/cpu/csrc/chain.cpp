@@ -25,11 +25,11 @@ extern "C" int sl_convolve(int64_t element_bytes, void* plan_memory, int64_t pla
                            void* output, int64_t target_rows, int64_t outputs, int64_t groups,
                            int64_t transposed, int64_t mirrored, int64_t threads);
 extern "C" int sl_convolve_int8(void* plan_memory, int64_t plan_bytes, const float* features,
-                               int64_t source_rows, int64_t inputs, const int32_t* words,
-                               int64_t word_count, const float* scales, const float* bias,
-                               const float* residual, double slope, float* output,
-                               int64_t target_rows, int64_t outputs, int64_t mirrored,
-                               int64_t threads);
+                                int64_t source_rows, int64_t inputs, const int32_t* words,
+                                int64_t word_count, const float* scales, const float* bias,
+                                const float* residual, double slope, float* output,
+                                int64_t target_rows, int64_t outputs, int64_t mirrored,
+                                int64_t threads);
 extern "C" int sl_max_pool(int64_t element_bytes, void* plan_memory, int64_t plan_bytes,
                            const void* features, int64_t source_rows, int64_t channels,
                            int64_t floor_at_zero, void* output, int32_t* winners,

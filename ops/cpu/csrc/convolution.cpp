@@ -226,7 +226,9 @@ SL_EXPORT int sl_convolve(int64_t element_bytes, void* plan_memory, int64_t plan
     }
     const TileOutput<T> result{plan, static_cast<const T*>(residual), static_cast<T>(slope),
                                static_cast<T*>(output), outputs};
-    const Convolution<T> convolution{plan, static_cast<const T*>(features), inputs, static_cast<const T*>(bias), result, mirrored != 0};
+    const Convolution<T> convolution{plan,   static_cast<const T*>(features),
+                                     inputs, static_cast<const T*>(bias),
+                                     result, mirrored != 0};
     convolution.compute(layout, packed, threads);
   });
 }

@@ -208,7 +208,10 @@ class Convolve(Step):
         route, features, weight = layer._route(x), x.features, layer.weight
         fits = weight.shape[2:] == layer.geometry.kernel_size
         is_int8 = type(weight) is Int8Weight
-        if not fits or autocast_features(features, weight.scales if is_int8 else weight) is not features:
+        if (
+            not fits
+            or autocast_features(features, weight.scales if is_int8 else weight) is not features
+        ):
             return self.run_layers(stack)
         residual, parent = None, route.parent
         if self.add is not None:
@@ -226,7 +229,9 @@ class Convolve(Step):
             norm, is_batch = fusable
         slope = float(self.slope)
         if is_int8:
-            inputs = features if norm is None else normalize(features, None, norm, is_batch, backend)
+            inputs = (
+                features if norm is None else normalize(features, None, norm, is_batch, backend)
+            )
             output = int8_along(route, inputs, weight, layer.bias, backend, residual, slope)
         else:
             output = convolve_along(

@@ -3,8 +3,9 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -102,7 +103,8 @@ def write_scans(
     ranks = options.ranks or _Alone()
     with ranks.together():  # no rank writes while another still looks for existing files
         job = _Job(predictor, files, output, outputs, options)
-    return job.run()
+    with closing(job.writer):
+        return job.run()
 
 
 class _Job:
@@ -237,10 +239,10 @@ class _Job:
         An unchanged scan, such as a lake, belongs to a delivery only if that changes something.
         """
         put_off = {}
-        for file in with_progress(files):
+        for file, upcoming in zip_longest(with_progress(files), files[1:]):
             with self.failures.of(file):
                 try:
-                    self._write(file, may_be_unchanged=has_begun or bool(self.total.got))
+                    self._write(file, has_begun or bool(self.total.got), upcoming)
                 except _UnchangedError as error:
                     put_off[file] = error
         has_effect = any(self.ranks.gather(bool(self.total.got)))
@@ -250,7 +252,7 @@ class _Job:
                     raise unchanged
                 self._write(file, may_be_unchanged=True)
 
-    def _write(self, file: Path, may_be_unchanged: bool) -> None:
+    def _write(self, file: Path, may_be_unchanged: bool, upcoming: Path | None = None) -> None:
         delivery, target = self.options.delivery, self.targets[file]
 
         def approve(tally: Tally) -> None:
@@ -263,13 +265,16 @@ class _Job:
                 raise _UnchangedError(words)
 
         shown = self.pictures.empty_points()
+        following = (upcoming, self.targets[upcoming].path) if upcoming else None
         try:
-            path, tally = self.writer.write(file, target, shown, approve)
+            path, tally = self.writer.write(file, target, shown, approve, following)
         except OutputExistsError:  # another command has been faster
             if not self._is_finished(target):
                 raise
             note(f"Skipping {file}, whose output exists")
             return
+        finally:
+            self.writer.forget(file)
         self.written.append(path)
         if self.objects:
             self.objects.keep(file)

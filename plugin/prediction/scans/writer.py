@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +12,14 @@ from sparselight.datamodules.core.errors import note
 from sparselight.datamodules.core.samples import Array
 from sparselight.datamodules.formats.guards import broken, reading
 from sparselight.datamodules.formats.las.crs import crs_of
+from sparselight.datamodules.formats.las.decompressed import state_of
 from sparselight.datamodules.formats.las.header import LasFile, open_las
-from sparselight.datamodules.formats.las.reading import cloud_of, first_points, row_pieces
+from sparselight.datamodules.formats.las.reading import (
+    ReadPieces,
+    cloud_of,
+    first_points,
+    row_pieces,
+)
 from sparselight.datamodules.formats.las.writing import LAS_SUFFIXES, Piece, write_pieces
 from sparselight.datamodules.formats.point_files import check_cloud, check_target, write_with_fields
 from sparselight.datamodules.formats.remarks import collecting
@@ -34,19 +39,13 @@ from ..objects.inputs import find_objects
 from ..predictor import Predictor
 from .delivery import Delivery
 from .job_objects import JobObjects
+from .las_predictions import LasPredictions, Predicted
 from .object_table import ObjectTable
 from .output_paths import OutputPath
 from .picture_axes import axis_names
 from .picture_points import ShownPoints
-from .streaming import PointResults
 from .tally import WITHHELD, Tally
 from .truth import true_classes, true_classes_and_objects
-
-
-class _Predicted(NamedTuple):
-    state: tuple[int, int]  # of the file
-    las: LasFile
-    results: PointResults
 
 
 class ScanWriter:
@@ -71,16 +70,15 @@ class ScanWriter:
         assert predictor.decoder is not None
         self.predictor, self.decoder, self.delivery = predictor, predictor.decoder, delivery
         self.overwrite, self.objects = overwrite, objects
-        self._predicted: dict[Path, _Predicted] = {}
         self._legends = delivery.legends if delivery else {}
         self._names = _added_names(predictor.decoders) + ([delivery.field] if delivery else [])
         self._maps: dict[tuple[str | None, bool], Frame] = {}
-        self._survey = None
+        self._las = None
         data = predictor.data
         if isinstance(data, ScanData) and data.drift is not None:
             data.drift.refuses = delivery is not None and not allow_unlike
         if isinstance(data, ScanData):
-            self._survey = Survey(data.inputs, neighbours)
+            self._las = LasPredictions(predictor, data.inputs, neighbours, objects)
 
     def check(self, source: Path, target: Path) -> None:
         """Refuse what the source's header shows."""
@@ -92,6 +90,8 @@ class ScanWriter:
 
     def plan(self, files: Sequence[Path], rank: int, gather: Gather) -> list[Path]:
         """Find the neighbours, and put the files in the order in which to write them."""
+        if self._las:
+            self._las.decompressed.want(files)
         return self._survey.plan(files, rank, gather) if self._survey else list(files)
 
     def groups(self, planned: Sequence[Path]) -> list[list[Path]]:
@@ -100,8 +100,8 @@ class ScanWriter:
 
     def predict_ahead(self, source: Path, target: Path) -> None:
         """Predict a scan that will be written in pieces, and keep its results until then."""
-        if self._streams(source, target):
-            self._predicted[source] = self._predict_in_pieces(source)
+        if self._las and self._streams(source, target):
+            self._las.predict(source)
 
     def write(
         self,
@@ -109,12 +109,14 @@ class ScanWriter:
         target: OutputPath,
         shown: ShownPoints | None,
         approve: Callable[[Tally], None],
+        upcoming: tuple[Path, Path] | None = None,
     ) -> tuple[Path, Tally]:
         """Predict and write one scan. Give the file that was written, and its points' counts.
 
         Args:
             shown: gets points for a picture.
             approve: sees the counts before the file appears, and may raise an error.
+            upcoming: the next source and target. It may be predicted while this scan is written.
         """
         path, tally = target.path, Tally()
         check_output(path, self.overwrite)  # another command may have written it meanwhile
@@ -124,8 +126,11 @@ class ScanWriter:
                 raise broken(source, tally.unlabelled_words())
             approve(tally)
 
-        if self._streams(source, path):
-            self._write_in_pieces(source, path, shown, tally, finish)
+        if self._las and self._streams(source, path):
+            predicted = self._las.take(source)
+            if upcoming and self._streams(*upcoming):
+                self._las.start(upcoming[0])
+            self._write_in_pieces(source, path, predicted, shown, tally, finish)
             return path, tally
         given = self.predictor.data.input_from_file(source)
         cloud = given.cloud or _cloud_of(given.samples)
@@ -150,6 +155,19 @@ class ScanWriter:
         write_with_fields(path, source, cloud, added, self._legends, overwrite=self.overwrite)
         return path, tally
 
+    def forget(self, source: Path) -> None:
+        """Free what was kept of a scan that has been written, or has failed."""
+        if self._las:
+            self._las.forget(source)
+
+    def close(self) -> None:
+        if self._las:
+            self._las.close()
+
+    @property
+    def _survey(self) -> Survey | None:
+        return self._las.survey if self._las else None
+
     @property
     def _table(self) -> ObjectTable | None:
         return self.objects.table if self.objects else None
@@ -164,35 +182,26 @@ class ScanWriter:
         is_las = target.suffix.lower() in LAS_SUFFIXES
         return is_las and self._survey is not None and self._survey.inputs.reader.streams(source)
 
-    def _predict_in_pieces(self, source: Path) -> _Predicted:
-        assert self._survey is not None
-        state = _state_of(source)
-        with reading(source), collecting():  # its remarks are made when its points are read
-            las = open_las(source)
-        total, tiles = self._survey.tiles(source)
-        results = PointResults(self.predictor, source, las.point_count, total, tiles, self.objects)
-        return _Predicted(state, las, results)
-
     def _write_in_pieces(
         self,
         source: Path,
         target: Path,
+        predicted: Predicted,
         shown: ShownPoints | None,
         tally: Tally,
         finish: Callable[[], None],
     ) -> None:
-        if not self.objects:  # otherwise its whole group has been predicted
-            self.predict_ahead(source, target)
-        state, las, results = self._predicted.pop(source)
+        assert self._las is not None
+        (state, las, results), decompressed = predicted, self._las.decompressed
 
         def pieces() -> Iterator[Piece]:
             start = 0
-            for rows in _read_again(las):
+            for rows in _read_again(las, decompressed.pieces):
                 added = results.fields(start, start + len(rows))
                 start += len(rows)
                 read = partial(_cloud_of_rows, las, rows)
                 yield Piece(rows, self._count_and_deliver(source, read, added, shown, tally))
-            if _state_of(source) != state:
+            if state_of(source) != state:
                 raise DataError(f"{source} changed while it was being predicted")
 
         with writing(target, overwrite=self.overwrite) as file:
@@ -265,18 +274,14 @@ def _cloud_of_rows(las: LasFile, rows: Array) -> Cloud:
         return cloud_of(las, rows, crs_of(las))
 
 
-def _read_again(las: LasFile) -> Iterator[Array]:
-    pieces = row_pieces(las, "Writing")
+def _read_again(las: LasFile, read: ReadPieces) -> Iterator[Array]:
+    pieces = row_pieces(las, "Writing", read)
     while True:
         with reading(las.path), collecting():
             rows = next(pieces, None)
         if rows is None:
             return
         yield rows
-
-
-def _state_of(path: Path) -> tuple[int, int]:
-    return path.stat().st_size, path.stat().st_mtime_ns
 
 
 def _added_names(decoders: Decoders) -> list[str]:
