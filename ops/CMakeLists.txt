@@ -15,7 +15,7 @@ endif()
 include(CheckCXXCompilerFlag)
 
 # Only these sources use dot products, so a build with them shares its other objects.
-set(dot_sources ${CMAKE_CURRENT_SOURCE_DIR}/cpu/csrc/int8.cpp)
+file(GLOB dot_sources cpu/csrc/bfloat16.cpp cpu/csrc/int8.cpp)
 file(GLOB sources CONFIGURE_DEPENDS cpu/csrc/*.cpp)
 list(REMOVE_ITEM sources ${dot_sources})
 
@@ -51,11 +51,11 @@ macro(add_kernels isa)
   add_library_for(${isa} ${isa})
 endmacro()
 
-# A compiler that is too old for the flag leaves this build out, and its base then serves.
+# A compiler that is too old for the first flag leaves this build out, and its base then serves.
 function(add_extension isa base flag)
   check_cxx_compiler_flag(${flag} compiles_${isa})
   if(compiles_${isa})
-    add_library_for(${isa} ${base} ${flag})
+    add_library_for(${isa} ${base} ${flag} ${ARGN})
   endif()
 endfunction()
 
@@ -68,8 +68,9 @@ else()
   add_kernels(baseline)
 endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx2 -mavx2 -mfma -mbmi)
   add_extension(avx2_vnni avx2 -mavxvnni)
   add_kernels(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mprefer-vector-width=512)
   add_extension(avx512_vnni avx512 -mavx512vnni)
+  add_extension(avx512_bf16 avx512 -mavx512bf16 -mavx512vnni)
 endif()

@@ -18,12 +18,13 @@ from .signatures import SIGNATURES, Pending, c_types, parameters
 
 _ISA_VARIABLE = "SPARSELIGHT_CPU_ISA"
 _OUT_OF_MEMORY = 1  # mirrored in runtime.h
-# What each build needs of the processor, from the slowest on. Mirrored in isa.cpp.
-_FEATURES = {"avx2": 1, "avx2_vnni": 4, "avx512": 2, "avx512_vnni": 8, "neon_dot": 16}
+# The builds beside the portable one, from the slowest on. isa.cpp has a bit for each.
+_EXTENDED_ISAS = ("avx2", "avx2_vnni", "avx512", "avx512_vnni", "avx512_bf16", "neon_dot")
 
 _REAL_TYPES = {4: torch.float32, 8: torch.float64}
 _FIXED_TYPES = {
     "float*": torch.float32,
+    "bfloat16*": torch.bfloat16,
     "double*": torch.float64,
     "int64*": torch.int64,
     "int32*": torch.int32,
@@ -65,7 +66,8 @@ def _load(isa: str) -> ctypes.CDLL:
         ) from error
     library.sl_processor_features.argtypes = ()
     for name in SIGNATURES:
-        getattr(library, f"sl_{name}").argtypes = c_types(name)
+        if hasattr(library, f"sl_{name}"):  # only one build has those of bfloat16
+            getattr(library, f"sl_{name}").argtypes = c_types(name)
     return library
 
 
@@ -74,7 +76,7 @@ def available_isas() -> tuple[str, ...]:
     """The instruction sets that this processor can run, the best one last."""
     portable = "neon" if os.path.exists(library_path("neon")) else "baseline"
     features = _load(portable).sl_processor_features()
-    usable = (isa for isa, feature in _FEATURES.items() if features & feature)
+    usable = (isa for bit, isa in enumerate(_EXTENDED_ISAS) if features >> bit & 1)
     return (portable, *(isa for isa in usable if os.path.exists(library_path(isa))))
 
 
@@ -86,6 +88,11 @@ def active_isa() -> str:
             f"{_ISA_VARIABLE} is {isa!r}, but this processor runs {', '.join(available_isas())}"
         )
     return isa
+
+
+def multiplies_bfloat16() -> bool:
+    """Whether the build in use has the entry points of bfloat16.cpp."""
+    return active_isa() == "avx512_bf16"
 
 
 def int64_array(values: Iterable[int]) -> bytes:

@@ -6,7 +6,7 @@ Each entry point also takes a last `int` of threads, and returns a status.
 |---|---|---|
 | `int`, `double` | A number | `int64_t`, `double` |
 | `real*` | A tensor of the float type that is `element_bytes` wide | `void*` |
-| `float*`, `double*`, `int64*`, `int32*`, `any*` | A tensor of that type | A pointer |
+| `float*`, `int64*` and the like; `any*` | A tensor of that type | A pointer |
 | `table` | `bytes` from `int64_array`, or None for `steps` | A pointer |
 | `plan` | A plan's tensor | Its address, then its size in bytes |
 | `pending` | A `Pending` | `Pending*` |
@@ -71,6 +71,15 @@ SIGNATURES = {
         "int element_bytes, plan plan, real* features, int source_rows, int inputs, real* grad, "
         "int target_rows, int outputs, real*! result, table steps, int volume, int groups, "
         f"int transposed, int mirrored, real*? mean, real*? variance, {_ANY_NORM}"
+    ),
+    "convolve_bfloat16": (
+        "plan plan, bfloat16* features, int source_rows, int inputs, float* weight, table steps, "
+        "int volume, float*? bias, bfloat16*! output, int target_rows, int outputs, "
+        "int transposed, int mirrored"
+    ),
+    "weight_grad_bfloat16": (
+        "plan plan, bfloat16* features, int source_rows, int inputs, bfloat16* grad, "
+        "int target_rows, int outputs, float*! result, table steps, int volume, int transposed"
     ),
     "run_chain": (
         "int element_bytes, int64* coords, int64*? order, int rows, int columns, real* features, "

@@ -1,6 +1,7 @@
 // Convolution along a plan. With the reversed plan and transposed weights it is the input gradient.
 #include "depthwise.h"
-#include "tile_output.h"
+#include "nonzeros.h"
+#include "tiles.h"
 
 namespace sl {
 namespace {
@@ -148,42 +149,57 @@ struct Convolution {
   }
 
   // Sums one panel of one tile in `sums`, which stays in cache, and writes each output row once.
-  template <int Vectors>
+  // add_run(run, weights) adds the products of one offset.
+  template <int Vectors, class AddRun>
   void tile_panel(int64_t tile, const Panel& panel, const WeightLayout<T>& layout, const T* packed,
-                  T* sums) const {
-    constexpr int kWidth = Vectors * kLanes<T>;
-    T initial[kWidth] = {};
-    if (bias != nullptr) {
-      std::copy_n(bias + panel.first_output, panel.columns, initial);
-    }
-    const int64_t rows = plan.rows_in(tile);
-    for (int64_t slot = 0; slot < rows; ++slot) {
-      copy_columns<Vectors>(initial, kWidth, sums + slot * kWidth);
-    }
-    const PanelRows<T, Vectors> panel_rows(features, plan.source_rows, inputs, panel.first_input);
+                  T* sums, AddRun add_run) const {
+    start_tile<Vectors>(plan.rows_in(tile), panel, bias, sums);
     for (int64_t offset = 0; offset < plan.volume; ++offset) {
       result.template prefetch_share<Vectors>(tile, offset, panel.first_output);
-      const Run run = plan.run(tile, offset);
-      const T* weights = packed + layout.packed_index(panel, weight_offset(offset), 0);
-      if (layout.is_depthwise) {
-        multiply_depthwise(panel_rows, run, weights, sums);
-      } else {
-        multiply<T, Vectors>(features + panel.first_input, inputs, run, weights, layout.depth,
-                             sums);
-      }
+      add_run(plan.run(tile, offset),
+              packed + layout.packed_index(panel, weight_offset(offset), 0));
     }
     result.template write<Vectors>(tile, panel.first_output, panel.columns, sums);
   }
 
   void compute(const WeightLayout<T>& layout, const T* packed, int64_t threads) const {
-    const int64_t panels = layout.panels.size();
-    const Scratch<T> sums(threads, plan.tile_rows * kPanelVectors * kLanes<T>);
-    parallel_for(plan.tiles() * panels, threads, [&](int64_t item, int64_t worker) {
-      const Panel& panel = layout.panels[item % panels];
-      with_constant<kPanelVectors>(panel.vectors, [&](auto vectors) {
-        tile_panel<vectors()>(item / panels, panel, layout, packed, sums[worker]);
-      });
-    });
+    for_each_tile_panel<kPanelVectors>(
+        plan, layout, threads, [&](auto vectors, int64_t tile, const Panel& panel, T* sums) {
+          constexpr int kVectors = decltype(vectors)::value;
+          const PanelRows<T, kVectors> panel_rows(features, plan.source_rows, inputs,
+                                                  panel.first_input);
+          tile_panel<kVectors>(tile, panel, layout, packed, sums, [&](Run run, const T* weights) {
+            if (layout.is_depthwise) {
+              multiply_depthwise(panel_rows, run, weights, sums);
+            } else {
+              multiply<T, kVectors>(features + panel.first_input, inputs, run, weights,
+                                    layout.depth, sums);
+            }
+          });
+        });
+  }
+
+  // For one group. Gives false and does nothing if a weight is not finite, since zero times that
+  // is NaN.
+  bool compute_skipping_zeros(const T* weight, bool transposed, const int64_t* steps,
+                              int64_t threads) const {
+    const WeightLayout<T> layout(inputs, result.outputs, 1, plan.volume, transposed, steps,
+                                 Rows::kPlain, kSkippingPanelVectors);
+    const Buffer<T> packed(layout.packed_size);
+    layout.pack(weight, packed.data(), threads);
+    if (!are_finite(packed.data(), layout.packed_size)) {
+      return false;
+    }
+    const RowMasks masks(features, plan.source_rows, inputs, threads);
+    for_each_tile_panel<kSkippingPanelVectors>(
+        plan, layout, threads, [&](auto vectors, int64_t tile, const Panel& panel, T* sums) {
+          constexpr int kVectors = decltype(vectors)::value;
+          tile_panel<kVectors>(
+              tile, panel, layout, packed.data(), sums, [&](Run run, const T* weights) {
+                multiply_nonzeros<kVectors>(features, inputs, masks, run, weights, sums);
+              });
+        });
+    return true;
   }
 };
 
@@ -218,18 +234,24 @@ SL_EXPORT int sl_convolve(int64_t element_bytes, void* plan_memory, int64_t plan
       throw std::invalid_argument("weight");
     }
     threads = threads_for(plan.pairs * (inputs + outputs), threads);
-    const T* packed = static_cast<const T*>(weight);
-    const Buffer<T> packed_now(packed_size == 0 ? layout.packed_size : 0);
-    if (packed_size == 0) {
-      layout.pack(static_cast<const T*>(weight), packed_now.data(), threads);
-      packed = packed_now.data();
-    }
     const TileOutput<T> result{plan, static_cast<const T*>(residual), static_cast<T>(slope),
                                static_cast<T*>(output), outputs};
     const Convolution<T> convolution{plan,   static_cast<const T*>(features),
                                      inputs, static_cast<const T*>(bias),
                                      result, mirrored != 0};
-    convolution.compute(layout, packed, threads);
+    const T* const weights = static_cast<const T*>(weight);
+    if (packed_size != 0) {
+      return convolution.compute(layout, weights, threads);
+    }
+    if constexpr (kCanSkipZeros && std::is_same_v<T, float>) {
+      if (groups == 1 && gains_by_skipping(convolution.features, source_rows, inputs, outputs) &&
+          convolution.compute_skipping_zeros(weights, transposed, steps, threads)) {
+        return;
+      }
+    }
+    const Buffer<T> packed(layout.packed_size);
+    layout.pack(weights, packed.data(), threads);
+    convolution.compute(layout, packed.data(), threads);
   });
 }
 

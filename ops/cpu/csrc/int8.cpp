@@ -1,6 +1,6 @@
 // Convolution of bytes along a plan, for inference. common/int8_weight.py describes the weights.
 #include "int8_rows.h"
-#include "tile_output.h"
+#include "tiles.h"
 
 namespace sl {
 namespace {

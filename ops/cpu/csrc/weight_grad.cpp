@@ -1,7 +1,7 @@
-// A convolution's weight gradient: chunks of tiles sum apart, then add up in a fixed order.
+// A convolution's weight gradient.
 #include "depthwise.h"
 #include "norm.h"
-#include "weights.h"
+#include "partial_sums.h"
 
 namespace sl {
 namespace {
@@ -225,36 +225,12 @@ struct WeightGrad {
 
   void compute(int64_t groups, bool transposed, const int64_t* steps, int64_t threads) const {
     const WeightLayout<T> layout(inputs, outputs, groups, plan.volume, transposed, steps);
-    const int64_t panels = layout.panels.size();
-    // Panels share a partial sum, so wide layers need fewer copies of the weights.
-    const int64_t chunks =
-        std::clamp<int64_t>(plan.tiles(), 1, threads % panels == 0 ? threads / panels : threads);
-    const Scratch<T> partials(chunks, layout.packed_size);
     const Scratch<T> grads(threads, plan.tile_rows * kPanelVectors * kLanes<T>);
-    parallel_for(chunks * panels, threads, [&](int64_t item, int64_t worker) {
-      const Panel& panel = layout.panels[item / chunks];
-      const int64_t chunk = item % chunks;
-      T* partial = partials[chunk];
-      std::fill(partial + panel.packed_start, partial + layout.packed_index(panel, plan.volume, 0),
-                T{0});
-      const int64_t end = first_tile(plan, chunk + 1, chunks);
-      for (int64_t tile = first_tile(plan, chunk, chunks); tile < end; ++tile) {
-        with_constant<kPanelVectors>(panel.vectors, [&](auto vectors) {
+    sum_weight_gradient(
+        plan, layout, threads, result,
+        [&](auto vectors, int64_t tile, const Panel& panel, int64_t worker, T* partial) {
           tile_panel<vectors()>(tile, panel, layout, grads[worker], partial);
         });
-      }
-    });
-    T* const total = partials[0];
-    parallel_chunks(layout.packed_size / kLanes<T>, threads_for(layout.packed_size, chunks),
-                    [&](int64_t, int64_t begin, int64_t end) {
-                      for (int64_t chunk = 1; chunk < chunks; ++chunk) {
-                        for (int64_t at = begin * kLanes<T>; at < end * kLanes<T>;
-                             at += kLanes<T>) {
-                          store(total + at, load(total + at) + load(partials[chunk] + at));
-                        }
-                      }
-                    });
-    layout.for_each_weight(threads, [&](int64_t from, int64_t to) { result[to] = total[from]; });
   }
 };
 

@@ -25,8 +25,16 @@ struct Panel {
   int64_t packed_start;  // of its [volume][depth][vectors * lanes] block
 };
 
+// How the rows of two neighbouring input channels lie in a panel.
+enum class Rows {
+  kTwins,        // as twins.h needs where it serves, and otherwise plain
+  kPlain,        // one after the other
+  kInterleaved,  // value by value, for products of pairs; the depth must be even
+};
+
 template <class T>
 struct WeightLayout {
+  Rows rows;
   int64_t volume;
   int64_t depth;  // input channels of a group
   bool is_depthwise;
@@ -40,8 +48,10 @@ struct WeightLayout {
   // Torch keeps [out, in / groups, volume], or [in, out / groups, volume] if transposed. For those
   // axes in another order, `steps` has the strides of the first two, then each offset's place.
   WeightLayout(int64_t inputs, int64_t outputs, int64_t groups, int64_t offsets, bool transposed,
-               const int64_t* steps)
-      : volume(offsets),
+               const int64_t* steps, Rows arrangement = Rows::kTwins,
+               int64_t panel_vectors = kPanelVectors)
+      : rows(arrangement),
+        volume(offsets),
         depth(inputs / groups),
         is_depthwise(groups > 1 && groups == inputs && groups == outputs),
         offset_places(steps == nullptr ? nullptr : steps + 2) {
@@ -58,7 +68,7 @@ struct WeightLayout {
     output_step = transposed && !is_depthwise ? second_step : first_step;
     const int64_t group_step = (transposed ? depth : width) * first_step;
     const int64_t vectors = divide_up(width, kLanes<T>);
-    const int64_t count = divide_up(vectors, kPanelVectors);
+    const int64_t count = divide_up(vectors, panel_vectors);
     for (int64_t group = 0; group < groups; ++group) {
       int64_t column = 0;
       for (int64_t index = 0; index < count; ++index) {
@@ -81,7 +91,10 @@ struct WeightLayout {
   // pair of inputs fills one row with matching parities, and the next with the others, swapped.
   std::array<int64_t, 2> shift(const Panel& panel, int64_t input) const {
     const int64_t width = panel.vectors * kLanes<T>;
-    if (!uses_twins<T>(panel.vectors) || (input | 1) >= depth) {
+    if (rows == Rows::kInterleaved && input % 2 == 1) {
+      return {1 - width, 1 - width};
+    }
+    if (rows != Rows::kTwins || !uses_twins<T>(panel.vectors) || (input | 1) >= depth) {
       return {0, 0};
     }
     return input % 2 == 0 ? std::array<int64_t, 2>{0, width - 1}
@@ -96,12 +109,13 @@ struct WeightLayout {
           const Panel& panel = panels[item / depth];
           const int64_t input = item % depth;
           const auto shifts = shift(panel, input);
+          const int64_t spacing = rows == Rows::kInterleaved ? 2 : 1;
           for (int64_t offset = 0; offset < volume; ++offset) {
             const int64_t packed = packed_index(panel, offset, input);
             const int64_t place = offset_places == nullptr ? offset : offset_places[offset];
             const int64_t plain = panel.weight_start + input * input_step + place;
             for (int64_t column = 0; column < panel.columns; ++column) {
-              body(packed + column + shifts[column & 1], plain + column * output_step);
+              body(packed + spacing * column + shifts[column & 1], plain + column * output_step);
             }
           }
         });
@@ -138,20 +152,6 @@ SL_INLINE void prefetch_targets(const Plan& plan, int64_t tile, int64_t offset, 
   for (int64_t slot = offset * share; slot < end; ++slot) {
     prefetch<Vectors, 2>(matrix + plan.target_row(tile, slot) * stride);
   }
-}
-
-// The first tile of a chunk, when `chunks` chunks hold about equally many pairs.
-inline int64_t first_tile(const Plan& plan, int64_t chunk, int64_t chunks) {
-  if (chunk == chunks) {
-    return plan.tiles();
-  }
-  int64_t tile = 0;
-  while (tile < plan.tiles() &&
-         (plan.starts[tile * plan.volume] + plan.starts[(tile + 1) * plan.volume]) * chunks <
-             2 * plan.pairs * chunk) {
-    ++tile;
-  }
-  return tile;
 }
 
 }  // namespace sl

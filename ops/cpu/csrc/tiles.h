@@ -1,10 +1,37 @@
-// The last step of a convolution's tile: from its sums in cache to the rows of the result.
+// A convolution's tiles: who takes which, and their way from the bias to the rows of the result.
 #pragma once
 
 #include "norm.h"
 #include "weights.h"
 
 namespace sl {
+
+// Calls body(the panel's vectors as a constant, tile, panel, room for their sums) for each pair of
+// a tile and a panel.
+template <int MostVectors, class T, class Body>
+void for_each_tile_panel(const Plan& plan, const WeightLayout<T>& layout, int64_t threads,
+                         Body body) {
+  const int64_t panels = layout.panels.size();
+  const Scratch<T> sums(threads, plan.tile_rows * MostVectors * kLanes<T>);
+  parallel_for(plan.tiles() * panels, threads, [&](int64_t item, int64_t worker) {
+    const Panel& panel = layout.panels[item % panels];
+    with_constant<MostVectors>(
+        panel.vectors, [&](auto vectors) { body(vectors, item / panels, panel, sums[worker]); });
+  });
+}
+
+// Sets each row's sums to the bias, or to zero if that is null.
+template <int Vectors, class T>
+void start_tile(int64_t rows, const Panel& panel, const T* bias, T* sums) {
+  constexpr int kWidth = Vectors * kLanes<T>;
+  T initial[kWidth] = {};
+  if (bias != nullptr) {
+    std::copy_n(bias + panel.first_output, panel.columns, initial);
+  }
+  for (int64_t slot = 0; slot < rows; ++slot) {
+    copy_columns<Vectors>(initial, kWidth, sums + slot * kWidth);
+  }
+}
 
 template <class T>
 struct TileOutput {
