@@ -4,6 +4,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 PACKAGES := $(shell find plugin ops datamodules configs -name __init__.py)
 NATIVE := ops/CMakeLists.txt $(wildcard ops/cpu/csrc/*)
+KERNEL_TESTS := convolution int8 local_response normalization pooling voxel_means wide_layers
 CLANG_FORMATTED := $(shell find ops tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 # Python that finds the package in build/types. -S keeps the editable install out of its sight.
@@ -11,7 +12,7 @@ SITE = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"
 IN_TYPES = PYTHONPATH="build/types:$(SITE)" $(BIN)/python -S -c
 
 .PHONY: setup train docs wheel lint typecheck format bench
-.PHONY: test test-clang test-exports test-javascript test-lowest test-sanitized test-slow test-spconv test-wheel
+.PHONY: test test-arm test-clang test-exports test-javascript test-lowest test-sanitized test-slow test-spconv test-wheel
 .DELETE_ON_ERROR:
 
 setup: .venv/installed
@@ -32,7 +33,7 @@ train: setup
 	$(BIN)/python train.py $(or $(ARGS),experiment=pendigits_quick)
 
 # Test workers share the cores, so threads must sleep while they wait instead of spinning.
-test test-clang test-exports test-lowest test-slow test-sanitized: export OMP_WAIT_POLICY = PASSIVE
+test test-arm test-clang test-exports test-lowest test-slow test-sanitized: export OMP_WAIT_POLICY = PASSIVE
 
 test: setup
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'not slow' $(ARGS)
@@ -57,7 +58,18 @@ test-clang: setup
 	  -DCMAKE_BUILD_TYPE=Release -DSPARSELIGHT_WERROR=ON
 	$(BIN)/cmake --build build/clang
 	$(BIN)/python -m pytest --kernels build/clang -m 'not slow' tests/nn/test_fusion.py \
-	  $(patsubst %,tests/ops/test_%.py,convolution local_response normalization pooling)
+	  $(patsubst %,tests/ops/test_%.py,$(KERNEL_TESTS))
+
+# The kernels' tests again, on the Arm builds under qemu. Debian has the two packages that it needs:
+# g++-aarch64-linux-gnu and qemu-user.
+test-arm: setup
+	$(BIN)/cmake -S ops -B build/arm -G Ninja --toolchain $(CURDIR)/tests/arm/toolchain.cmake \
+	  -DCMAKE_BUILD_TYPE=Release -DSPARSELIGHT_WERROR=ON
+	$(BIN)/cmake --build build/arm
+	aarch64-linux-gnu-g++ -O1 -Wall -Werror tests/arm/server.cpp -o build/arm/server
+	SPARSELIGHT_TEST_ARM=$(CURDIR)/build/arm $(BIN)/python -m pytest -m 'not slow' -k 'not reference' \
+	  $(patsubst %,tests/ops/test_%.py,$(KERNEL_TESTS) non_finite) \
+	  tests/models/test_int8.py tests/arm/check_arm.py $(ARGS)
 
 # The stand-in against spconv's own CPU build, which has wheels for only some platforms. It gets a
 # folder of its own, without the copies of NumPy and SymPy that would hide those that torch uses.

@@ -27,7 +27,7 @@ PARTS = (
     "profile",
     "startup",
 )
-SLOW_PARTS = ("widths", "compile", "train")
+SLOW_PARTS = ("widths", "int8", "compile", "train")
 
 
 def measure(parts: Parts, loaded: dict[str, Tensor], chosen: list[str]) -> None:
@@ -39,6 +39,7 @@ def measure(parts: Parts, loaded: dict[str, Tensor], chosen: list[str]) -> None:
         "threads": parts.threads_gain,
         "scaling": parts.scaling,
         "inference": parts.inference,
+        "int8": parts.int8,
         "compile": parts.compiled,
         "profile": lambda name, coords: parts.profile(
             f"U-Net, {name}", "unet_step", coords, "sparselight"

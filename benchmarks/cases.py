@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -136,6 +137,46 @@ def inference(coords: Tensor) -> Work:
         "sparselight": partial(run, sl.optimize_for_inference(network)),
         "plain": partial(run, network),
     }
+
+
+def precisions(coords: Tensor, name: str) -> Work:
+    """A packaged network, optimised in each precision.
+
+    Its norms have this input's statistics, so that float32 finds a ReLU's usual zeros to skip.
+    """
+    network = sl.build_network(
+        compose(f"network={name}").network, in_channels=3, dim=3, num_classes=4
+    )
+    features = torch.randn(len(coords), 3)
+    torch.optim.swa_utils.update_bn([sl.SparseTensor(features, coords)], network)
+
+    def run(model: torch.nn.Module) -> list[Tensor]:
+        return [model(sl.SparseTensor(features, coords)).features]
+
+    return {
+        precision: partial(run, sl.optimize_for_inference(network, precision=precision))
+        for precision in ("float32", "int8")
+    }
+
+
+def trained(model: Path, scans: Sequence[Path], precision: str) -> Work:
+    """A saved model on one batch of whole scans: optimised, and forward and backward."""
+    predictor = sl.Predictor(model)
+    samples = [own for scan in scans for own in predictor.data.input_from_file(scan).samples]
+    x: Any = predictor.data.batch_maker()(samples).inputs
+    options = {"precision": precision} if precision == "int8" else {}  # an earlier commit lacks it
+    optimized = sl.optimize_for_inference(predictor.network, **options)
+
+    def run(network: torch.nn.Module) -> list[Tensor]:
+        with torch.autocast("cpu", enabled=precision == "bfloat16"):
+            loss = network(sl.SparseTensor(x.features, x.coords)).features.float().square().mean()
+        if loss.requires_grad:
+            loss.backward()
+            network.zero_grad()
+        return [loss.detach()]
+
+    learning = predictor.network.train().requires_grad_()
+    return {"inference": partial(run, optimized), "step": partial(run, learning)}
 
 
 def drawings() -> Work:

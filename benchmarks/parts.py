@@ -90,6 +90,22 @@ class Parts:
         title = "`optimize_for_inference`"
         self.report.row(scene, title, seconds, _megabytes(peaks), charted=False)
 
+    def int8(self, scene: str, coords: Tensor) -> None:
+        worker = self.workers["sparselight"]
+        for network in ("unet", "minkunet34"):
+            worker.forget()
+            work = {
+                precision: worker.prepare("precisions", precision, coords, network)
+                for precision in ("float32", "int8")
+            }
+            if not agree(work["int8"](), work["float32"](), tolerance=0.1):
+                raise SystemExit(f"{network}: int8 is far from float32")
+            wide, narrow = medians(work, self.rounds).values()
+            text = (
+                f"{narrow * 1e3:.0f} ms against {wide * 1e3:.0f}: {wide / narrow:.2f} times as fast"
+            )
+            self.report.note(scene, f"optimised `{network}`, int8 against float32", text)
+
     def compiled(self, scene: str, coords: Tensor) -> None:
         worker = self.workers["sparselight"]
         work = {

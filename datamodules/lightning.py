@@ -6,7 +6,7 @@ from torch.utils.data import DataLoader
 
 from sparselight.utils.lightning_bases import LightningDataModule
 
-from .batching.loading import pinned_for
+from .batching.loading import suited_to
 from .kinds.datasets import DatasetData
 from .kinds.images import ImageData
 from .kinds.kind import DataKind
@@ -49,22 +49,22 @@ class DataModule(LightningDataModule):
         # Workers start on the first batches before Lightning says which epoch it resumes.
         epoch = max(self._resumed_epoch, self.state_dict()["epoch"])
         self._resumed_epoch = 0
-        return self._pinned(self.kind.training_loader(epoch, self._counts_by_size))
+        return self._suited(self.kind.training_loader(epoch, self._counts_by_size))
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
         samples = self.kind.splits.val
-        return self._pinned(self.kind.scoring_loader(samples)) if len(samples) else []
+        return self._suited(self.kind.scoring_loader(samples)) if len(samples) else []
 
     def test_dataloader(self) -> DataLoader[Any] | list[Any]:
         samples = self.kind.splits.test
         if not len(samples):
             return []
-        return self._pinned(self.kind.scoring_loader(samples, self.kind.votes))
+        return self._suited(self.kind.scoring_loader(samples, self.kind.votes))
 
     def predict_dataloader(self) -> DataLoader[Any]:
         """The test split in order, or all samples if there is none."""
         _, samples = chosen_samples(self.kind.splits, None)
-        return self._pinned(self.kind.prediction_loader(samples))
+        return self._suited(self.kind.prediction_loader(samples))
 
     def state_dict(self) -> dict[str, Any]:
         progress: Any = self.trainer and self.trainer.fit_loop.epoch_progress.current
@@ -74,8 +74,10 @@ class DataModule(LightningDataModule):
         self._resumed_epoch = state_dict["epoch"]
         self._counts_by_size = state_dict.get("by_size", True)  # older checkpoints always did
 
-    def _pinned(self, loader: DataLoader[Any]) -> DataLoader[Any]:
-        return pinned_for(self.trainer.strategy.root_device if self.trainer else None, loader)
+    def _suited(self, loader: DataLoader[Any]) -> DataLoader[Any]:
+        if self.trainer is None:
+            return loader
+        return suited_to(self.trainer.strategy.root_device, loader, self.trainer.num_devices)
 
 
 def kind_of(data: object) -> DataKind | None:

@@ -11,6 +11,7 @@ from . import cpu
 from .common.box import MAX_COORDINATE
 from .common.geometry import MAX_DIM, PerAxis
 from .common.precision import WIDE_TYPES
+from .common.torch_internals import outside_inference
 from .common.tracers import is_exporting, is_watched_by_torch, needs_gradient, refuse_recording
 from .core.coordinates import first_row, require_tensor
 from .core.kernel_map import KernelMap
@@ -69,7 +70,8 @@ def voxelize(
             cells, means, cell_of_point = cpu.voxel_means(points.double(), sizes, batch, features)
             sites, places = Sites.of_cells(cells, spatial_size, batch_size, keep_order)
             ordered = torch.empty_like(means).index_copy_(0, places, means)
-            return on_sites(ordered, sites, None), places.index_select(0, cell_of_point)
+            with outside_inference():  # as for any sites, since a gradient may follow it later
+                return on_sites(ordered, sites, None), places.index_select(0, cell_of_point)
     coords = with_samples(in_voxels(points, voxel_size).detach().floor_().long(), batch)
     if reduce not in REDUCTIONS:
         raise ValueError(f"unknown reduce {reduce!r}; expected one of {', '.join(REDUCTIONS)}")

@@ -4,7 +4,7 @@ import itertools
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -14,14 +14,21 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
+import arm_bridge
 import sparselight as sl
+from sparselight.ops.common.int8_weight import Int8Weight
 from sparselight.ops.cpu import library
 from sparselight.ops.runtime import dispatch
 
 # "emulator" or "gpu" turns the operator tests on the CUDA backend instead. See cuda.mk.
 CUDA_MODE = os.environ.get("SPARSELIGHT_TEST_CUDA")
 DEVICE = torch.device("cuda", 0) if CUDA_MODE == "gpu" else torch.device("cpu")
-COMPILED_ENGINES = ["cuda"] if CUDA_MODE else list(library.available_isas())
+# The folder of an Arm build, which the CPU backend then calls under qemu. See `make test-arm`.
+if ARM_BUILD := os.environ.get("SPARSELIGHT_TEST_ARM"):
+    arm_bridge.install(ARM_BUILD)
+# Builds such as avx2 and avx2_vnni share their float32 kernels, so the last of them stands for all.
+_BEST_BUILDS = {isa.partition("_")[0]: isa for isa in library.available_isas()}
+COMPILED_ENGINES = ["cuda"] if CUDA_MODE else list(_BEST_BUILDS.values())
 ENGINES = COMPILED_ENGINES if CUDA_MODE else ["reference", *COMPILED_ENGINES]
 
 # The packaged networks that give logits. The VAE is trained with its task.
@@ -124,6 +131,21 @@ def brute_force_pairs(fine, kernel_size, stride, padding, dilation):
         for choice in itertools.product(*hits):
             offset, cell = zip(*choice, strict=True)
             yield row, (sample, *cell), offset
+
+
+def in_int8(layer):
+    """Round a convolution's weight, however narrow it is."""
+    weight = Int8Weight(layer.weight, layer.transposed)
+    del layer.weight
+    layer.weight = weight
+    return layer.requires_grad_(False)
+
+
+def convolve_in_int8():
+    """Call that operator once. Beside the CUDA backend, which lacks it, the reference serves."""
+    x = random_sparse((6, 6), 5)
+    with sl.backend("reference") if CUDA_MODE else nullcontext(), torch.no_grad():
+        in_int8(sl.nn.SubmanifoldConv(5, 4, dim=2)).to(DEVICE)(x.with_features(x.features.detach()))
 
 
 class Recorder(TorchDispatchMode):

@@ -1,5 +1,6 @@
 """The contenders compute the same thing. Nothing is timed here."""
 
+import json
 from pathlib import Path
 
 import laspy
@@ -71,3 +72,18 @@ def test_the_serial_share_is_amdahls(monkeypatch):
     from benchmarks.profiles import serial_share
 
     assert serial_share(1 / (0.2 + 0.8 / 4), ideal_gain=4) == pytest.approx(0.2)
+
+
+@pytest.mark.slow
+def test_the_parts_of_a_prediction_are_all_found(tmp_path, monkeypatch):
+    root = Path(__file__).parent.parent
+    monkeypatch.syspath_prepend(root)
+    from benchmarks.prediction import python
+
+    model = root / "tests/formats/scans-v1/run/model.safetensors"
+    words = [f"model={model}", f"input={saved(terrain(), tmp_path / 'a.laz')}", "device=cpu"]
+    printed = python(
+        "-m", "benchmarks.prediction_parts", "predict", *words, f"output={tmp_path}/b.laz", cwd=root
+    )
+    parts = json.loads(printed.splitlines()[-1])
+    assert [name for name, seconds in parts.items() if seconds != 0] == list(parts)

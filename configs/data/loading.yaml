@@ -3,7 +3,7 @@ _convert_: all  # for Hydra's instantiate, which would otherwise take the transf
 batch_size: 100
 max_sites: null  # fill training batches up to this many sites instead
 votes: 1  # test passes through the training transforms, whose outputs are averaged
-num_workers: 0
+num_workers: auto  # processes that prepare batches; auto chooses from the cores and the device
 val_fraction: 0.1
 split_seed: 0
 folds: null  # cross-validate in so many parts

@@ -13,6 +13,7 @@ from ..core.samples import Array
 from .batches import for_task
 from .collating import BatchMaker
 from .packing import Packer
+from .workers import Resources
 
 
 class Order(NamedTuple):
@@ -80,7 +81,13 @@ class BatchPlanner(DistributedSampler[Order]):
 
 
 class Batches(Dataset[Any]):
-    """Makes the batch that an `Order` asks for. With several makers, each gives one vote."""
+    """Makes the batch that an `Order` asks for. With several makers, each gives one vote.
+
+    Attributes:
+        most_workers: that `suited_to` may give its loader.
+    """
+
+    most_workers = 0
 
     def __init__(self, samples: Sequence[Any], *makers: BatchMaker) -> None:
         self.samples, self.makers = samples, makers
@@ -93,11 +100,18 @@ class Batches(Dataset[Any]):
         return for_task([vote.emptied() for vote in votes] if order.is_filler else votes)
 
 
-def pinned_for(device: torch.device | None, loader: DataLoader[Any]) -> DataLoader[Any]:
-    """Make the loader pin its batches if they go to a CUDA device, whose copies can then overlap.
+def suited_to(device: torch.device, loader: DataLoader[Any], ranks: int = 1) -> DataLoader[Any]:
+    """Give a loader the workers that suit this machine, and pinned memory for a CUDA device.
 
-    Pinning starts CUDA, so a run on the CPU must not ask for it.
+    Copies from pinned memory can overlap. Pinning starts CUDA, so a CPU's run must not ask for it.
+
+    Args:
+        ranks: the processes of the run on this machine.
     """
-    if device is not None and device.type == "cuda":
+    if device.type == "cuda":
         loader.pin_memory = True
+    most = getattr(loader.dataset, "most_workers", 0)
+    if workers := most and min(Resources.here(ranks).workers_for(device, len(loader)), most):
+        loader.num_workers, loader.prefetch_factor = workers, 2
+        loader.multiprocessing_context = "fork"
     return loader

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 _MANY_ROWS = 5000  # in a sample; from here on a loop over the samples is the faster way
@@ -52,11 +51,9 @@ class Affine(NamedTuple):
         elif len(self.sample) < _MANY_ROWS * count:
             np.einsum("pij,pj->pi", self.matrices.take(self.sample, axis=0), vectors, out=products)
         else:
-            # Torch multiplies, since NumPy's threads would go on spinning while the network runs.
-            edges = np.searchsorted(self.sample, np.arange(1, count)).tolist()
-            parts = torch.tensor(vectors, dtype=torch.float64).tensor_split(edges)
-            results = torch.from_numpy(products).tensor_split(edges)
-            matrices = torch.tensor(self.matrices, dtype=torch.float64)
-            for part, matrix, result in zip(parts, matrices, results, strict=True):
-                torch.mm(part, matrix.T, out=result)
+            # No BLAS: its rounding may depend on the threads, of which a loader's worker has one.
+            edges = np.searchsorted(self.sample, np.arange(1, count))
+            parts = zip(np.split(vectors, edges), np.split(products, edges), strict=True)
+            for matrix, (part, result) in zip(self.matrices, parts, strict=True):
+                result.T[...] = np.einsum("ij,jp->ip", matrix, np.ascontiguousarray(part.T))
         return products

@@ -68,6 +68,7 @@ class FileData(DataKind):
     """
 
     suffixes: ClassVar[Sequence[str]] = ()
+    _forks_safely = True
     loads_folds = True
 
     @with_plain_arguments

@@ -25,12 +25,14 @@ from ..core.errors import DataError, note
 from ..core.registries import ENCODERS, TRANSFORMS
 from ..core.samples import Array, Sample, targets_of
 from ..core.targets import LABEL, Target, as_classes
-from ..encoders.grid import Encoder
+from ..encoders.grid import Encoder, is_auto
 from ..encoders.size_feature import with_size_scale
 from ..sources.parallel import unchanged
 from ..splits.splitting import Splits, Subset, checked_fraction, fold_draw
 from ..transforms.points import Transform, always_applies
 from .inputs import Input, as_array, as_points, shape_of
+
+_SCORING_WORKERS = 2  # at most, for `auto`: each may hold several large tiles
 
 
 class DataKind:
@@ -43,7 +45,8 @@ class DataKind:
         batch_size: samples in a batch, on each rank.
         max_sites: fill training batches up to this many sites instead.
         votes: test each sample this many times, through the training transforms, to vote.
-        num_workers: processes that prepare batches; with 0 the training process does.
+        num_workers: processes that prepare batches; with 0 the training process does. `auto`
+            chooses from the cores and the Trainer's device, and changes no result.
         val_fraction: the share of the training samples that validate, if the data names none.
         split_seed: decides that draw, so that it stays put when the run's seed changes.
         folds: cross-validate: divide the training and validation samples into so many parts.
@@ -65,6 +68,8 @@ class DataKind:
     labels_points: ClassVar[bool] = False
     # Whether `load` has taken `folds` into account.
     loads_folds: ClassVar[bool] = False
+    # Whether its samples are the same in a forked process. A user's may hold state or open files.
+    _forks_safely: ClassVar[bool] = False
 
     @with_plain_arguments
     def __init__(
@@ -75,7 +80,7 @@ class DataKind:
         batch_size: int = 100,
         max_sites: int | None = None,
         votes: int = 1,
-        num_workers: int = 0,
+        num_workers: int | str = "auto",
         val_fraction: float = 0.1,
         split_seed: int = 0,
         folds: int | None = None,
@@ -93,7 +98,7 @@ class DataKind:
         self.batch_size = self.scoring_batch_size = whole_number("batch_size", batch_size)
         self.max_sites = max_sites and whole_number("max_sites", max_sites)
         self.votes = whole_number("votes", votes)
-        self.num_workers = whole_number("num_workers", num_workers, least=0)
+        self.num_workers = num_workers if is_auto(num_workers) else _checked_workers(num_workers)
         self.val_fraction = checked_fraction("val_fraction", val_fraction)
         self.split_seed = whole_number("split_seed", split_seed, least=0)
         self.folds, self.fold, self.balance = folds, fold, balance
@@ -317,7 +322,9 @@ class DataKind:
         chances = self._chances if self.balance else None
         planner = BatchPlanner(len(samples), self.batch_size, True, packer, chances)
         planner.set_epoch(epoch)
-        return self._loader(Batches(samples, self.batch_maker(augment=True)), planner)
+        return self._loader(
+            Batches(samples, self.batch_maker(augment=True)), planner, planner.batches
+        )
 
     def scoring_loader(self, samples: Sequence[Any], votes: int = 1) -> DataLoader[Any]:
         """Batches in order.
@@ -327,7 +334,7 @@ class DataKind:
             votes: above 1, a batch's inputs are a list of so many transformed copies.
         """
         planner = BatchPlanner(len(samples), self.scoring_batch_size, shuffle=False)
-        return self._loader(Batches(samples, *self.voting_makers(votes)), planner)
+        return self._loader(Batches(samples, *self.voting_makers(votes)), planner, _SCORING_WORKERS)
 
     def prediction_loader(self, samples: Sequence[Any]) -> DataLoader[Any]:
         """Batches in order, in which each sample or point comes once.
@@ -346,10 +353,21 @@ class DataKind:
         chances: Array = weights / weights.sum()
         return chances
 
-    def _loader(self, batches: Batches, planner: BatchPlanner) -> DataLoader[Any]:
-        return DataLoader(
-            batches, None, sampler=planner, num_workers=self.num_workers, collate_fn=unchanged
-        )
+    def _loader(
+        self, batches: Batches, planner: BatchPlanner, most_workers: int
+    ) -> DataLoader[Any]:
+        """Make a loader. With `auto` it has no workers until `suited_to` knows the device."""
+        workers = 0 if isinstance(self.num_workers, str) else self.num_workers
+        if is_auto(self.num_workers) and self._runs_only_our_code:
+            batches.most_workers = most_workers
+        return DataLoader(batches, None, sampler=planner, num_workers=workers, collate_fn=unchanged)
+
+    @property
+    def _runs_only_our_code(self) -> bool:
+        """Whether a batch follows from its `Order` alone. Other code may draw from elsewhere."""
+        parts = [part for part in (self, self.encoder, *self.transforms) if part is not None]
+        are_ours = all(type(part).__module__.startswith("sparselight.") for part in parts)
+        return self._forks_safely and are_ours
 
     def _alone(self, samples: Sequence[Any], row: int) -> Any:
         return Batches(samples, self.batch_maker())[Order([row], row, False)].inputs
@@ -364,6 +382,12 @@ class DataKind:
             raise DataError("max_sites needs sparse data")
         rows = tqdm(range(len(self.splits.train)), "Counting sites", delay=1, leave=False)
         return np.array([len(self._alone(self.splits.train, row).coords) for row in rows])
+
+
+def _checked_workers(count: Any) -> int:
+    if isinstance(count, str):
+        raise DataError(f"num_workers must be auto or a whole number, got {count!r}")
+    return whole_number("num_workers", count, least=0)
 
 
 def _built(registry: Registry, part: Any) -> Any:

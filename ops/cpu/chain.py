@@ -92,6 +92,8 @@ class Chain:
         if any(t is not None and (t.dtype != self._dtype or not t.is_cpu) for t in floats):
             raise ValueError("a parameter has another type or device than the features")
         if isinstance(weight, Int8Weight):
+            if self._dtype != torch.float32:
+                raise ValueError("int8 needs float32")
             packed, scales = weight.words.flatten().view(self._dtype), weight.scales
         else:
             layout = (inputs, outputs, link.geometry.volume, link.groups, False)

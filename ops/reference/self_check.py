@@ -4,7 +4,7 @@ They call a backend directly, and leave torch's random state alone, so they can 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from torch import Tensor
 from .. import reference
 from ..common.box import Box, IndexedCoords
 from ..common.geometry import Geometry
+from ..common.int8_weight import Int8Weight
 from ..common.interface import Backend, Norm, Response
 from ..common.precision import TOLERANCES, wide_type
 
@@ -151,6 +152,16 @@ def _local_response(backend: Backend, device: torch.device, case: Case) -> list[
     x, grad = eighths(device, case.dtype, *[(9, case.channels, 5)] * 2)
     response = Response(2, 0.5, 0.75, 2.0)
     return [backend.local_response(x, response), backend.local_response_grad(grad, x, response)]
+
+
+def int8_convolution(backend: Any, device: torch.device, case: Case) -> list[Tensor]:
+    """A check for an `Int8Backend`, in float32 with one group. It is not among the `CHECKS`."""
+    found = windows(backend, device)
+    fine, coarse, weight, bias = operands(found, device, case)
+    fine[::2].relu_()  # rows without negative values are rounded in another way
+    rounded = Int8Weight(weight, transposed=False)
+    arguments = (rounded.words, rounded.scales, bias, found.plan, len(coarse), False, coarse, 0.5)
+    return [backend.convolve_int8(fine, *arguments)]
 
 
 CHECKS: dict[str, Check] = {

@@ -15,7 +15,7 @@ from sparselight.ops.common.precision import FLOAT_TYPES
 from sparselight.ops.cpu import library as cpu_library
 from sparselight.ops.cuda import cache, compiler
 from sparselight.ops.cuda import library as cuda_library
-from sparselight.ops.reference.self_check import CHECKS, Case, compare
+from sparselight.ops.reference.self_check import CHECKS, Case, Check, compare, int8_convolution
 from sparselight.ops.runtime.dispatch import BACKENDS, default_backend
 
 from .. import __version__
@@ -24,6 +24,7 @@ from ..utils.table import format_table
 
 _PACKAGES = ("pytorch-lightning", "hydra-core", "numpy", "cuda-bindings")
 _CHANNELS = 24
+_CASES = [Case(dtype, _CHANNELS, groups) for dtype in FLOAT_TYPES for groups in (1, _CHANNELS)]
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -38,7 +39,11 @@ def run(arguments: Sequence[str]) -> int:
             print(f"\n{device} uses the reference backend.")
             continue
         print(f"\nThe {backend} backend on {device}, against the reference:", flush=True)
-        problems = {family: _problem(family, backend, device) for family in CHECKS}
+        problems = {
+            name: _problem(check, _CASES, backend, device) for name, check in CHECKS.items()
+        }
+        if backend == "cpu":
+            problems["int8"] = _problem(int8_convolution, _CASES[:1], backend, device)
         if backend == "cuda":
             # A family that was replaced by the reference agrees with it, but is not well.
             problems |= cuda_library.failures(device)
@@ -86,15 +91,12 @@ def _describe_gpus(gpus: Sequence[torch.device]) -> Iterator[tuple[str, str]]:
         yield "NVRTC", str(error)
 
 
-def _problem(family: str, backend: str, device: torch.device) -> str | None:
+def _problem(check: Check, cases: Sequence[Case], backend: str, device: torch.device) -> str | None:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "sparselight's CUDA")
-            for dtype in FLOAT_TYPES:
-                for groups in (1, _CHANNELS):
-                    compare(
-                        CHECKS[family], BACKENDS[backend], device, Case(dtype, _CHANNELS, groups)
-                    )
+            for case in cases:
+                compare(check, BACKENDS[backend], device, case)
     except (RuntimeError, ValueError) as error:
         return str(error)
     return None

@@ -50,7 +50,7 @@ def optimize_for_inference(model: Module, *, precision: str = "float32") -> Modu
         model: any module. It is not changed.
         precision: `"float32"` keeps the model's own type. With `"int8"`, a float32 model's wide
             convolutions multiply bytes, on the CPU. That is faster, needs no calibration data, and
-            moves the outputs by about 1%. The stem and the head stay in float32.
+            moves the outputs by a few percent of their size. The stem and the head stay in float32.
 
     Returns:
         A module that takes and gives what `model` does under `torch.no_grad`. It cannot be trained,

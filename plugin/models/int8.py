@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Container, Sequence
 from itertools import chain
 from typing import Any
@@ -13,11 +12,15 @@ from torch.nn import Module
 from sparselight.ops import SparseTensor
 from sparselight.ops.common.geometry import Geometry
 from sparselight.ops.common.int8_weight import MAX_INPUTS, Int8Weight
-from sparselight.ops.convolution import convolve
+from sparselight.ops.common.tracers import is_exporting
+from sparselight.ops.convolution import autocast_features
+from sparselight.ops.convolution_op import convolve_along
 from sparselight.ops.core.routes import route_in_place
+from sparselight.ops.runtime.dispatch import backend_name
 
 from .. import nn
 from ..nn.execution.steps import CallModule, Convolve, Step
+from ..utils.errors import warn
 
 # In a narrower layer, rounding the rows takes as long as the byte products save. Where windows do
 # not overlap, a rounded row is used only once.
@@ -44,10 +47,9 @@ def quantize_steps(steps: Sequence[Step], head: Container[Step]) -> None:
     weighted = [step for step in steps if type(step) is Convolve or _is_linear(step)]
     chosen = [step for step in weighted[1:] if step not in head and _gains(step)]
     if not chosen:
-        warnings.warn(
-            "no convolution of this model would gain from int8, so it runs in float32. Those "
-            "inside a module of your own, or with a hook, are left as they are",
-            stacklevel=3,
+        warn(
+            "No convolution of this model would gain from int8, so it runs in float32. Those "
+            "inside a module of your own, or with a hook, are left as they are"
         )
         return
     for step in filter(_is_linear, weighted[: weighted.index(chosen[-1])]):
@@ -65,7 +67,7 @@ def _gains(step: Step) -> bool:
     return bool(min(layer.in_channels, layer.out_channels) >= fewest)
 
 
-def _quantized(layer: Any) -> Module:
+def _quantized(layer: Any) -> Any:
     layer = copy.deepcopy(layer)  # it may be in use elsewhere too
     weight = Int8Weight(layer.weight, layer.transposed)
     del layer.weight
@@ -77,18 +79,20 @@ def _is_linear(step: Step) -> bool:
     return type(step) is CallModule and step.allocates and isinstance(step.layer, nn.Linear)
 
 
-class _SiteLinear(nn.Layer):
+class _SiteLinear(nn.Linear):
     """A `Linear` whose result at a site is the same to the bit, however many sites there are.
 
     Torch's product of a few rows rounds in another way, which a later rounding to bytes magnifies.
     """
 
     def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
-        self.linear = linear
+        with torch.device("meta"):  # draws no random numbers
+            super().__init__(linear.in_channels, linear.out_channels)
+        self.weight, self.bias = linear.weight, linear.bias
 
     def forward(self, x: Any) -> Any:
-        if not isinstance(x, SparseTensor):
-            return self.linear(x)
-        route = route_in_place(x, Geometry.centred(x.dim, 1))
-        return convolve(x, route, self.linear.weight[:, :, None], self.linear.bias, 1)
+        if not isinstance(x, SparseTensor) or is_exporting():
+            return super().forward(x)
+        route, weight = route_in_place(x, Geometry.centred(x.dim, 1)), self.weight[:, :, None]
+        features, backend = autocast_features(x.features, weight), backend_name(x.device)
+        return x.with_features(convolve_along(route, features, weight, self.bias, 1, backend))

@@ -11,7 +11,7 @@ from pytorch_lightning import LightningDataModule, Trainer
 from torch import nn
 
 from sparselight.datamodules import DataKind, FileData
-from sparselight.datamodules.batching.loading import pinned_for
+from sparselight.datamodules.batching.loading import suited_to
 from sparselight.datamodules.sources.folder_structure import SPLITS
 from sparselight.datamodules.sources.splitter import Splitter
 from sparselight.datamodules.splits.division import for_scoring
@@ -96,12 +96,14 @@ def evaluate(
     decoders = Decoders.of_model(description, is_ours and data.labels_points, trust)
     task, unscored = _saved_task(network, description, datamodule, decoders, trust)
     if precision == "int8":
+        if decoders.main is None:
+            raise ConfigError("precision=int8 is for a model that predicts labels or values")
         task.network = optimize_for_inference(network, precision=precision)
     with checking("the model does not fit the data"):
         if not any(has_targets(task, datamodule, name) for name in scored.splits):
             which = scored.words.partition(":")[0]
             raise ConfigError(f"every label of {which} is ignored, so there is nothing to score")
-    loader = pinned_for(torch.device(device), scored.loader) if is_ours else scored.loader
+    loader = suited_to(torch.device(device), scored.loader) if is_ours else scored.loader
     if isinstance(decoder := decoders.main, ClassDecoder):
         classes = DataView(datamodule).classes
         loader = in_models_order(loader, classes, decoder.names)

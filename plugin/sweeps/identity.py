@@ -61,6 +61,8 @@ def _readable(varied: Mapping[str, str]) -> str:
 
 def _is_older_form(folder: Path, record: Mapping[str, Any], config: RunConfig) -> bool:
     then, now = read_config(folder / files.CONFIG).to_plain(), config.to_plain() | {"resume": None}
+    if value_at(now, ["data", "num_workers"]) == "auto" and then["data"].get("num_workers") == 0:
+        then["data"]["num_workers"] = "auto"  # the earlier default, which gives the same results
     if not _is_part_of(then, now):
         return False
     defaults = _packaged_defaults(config)

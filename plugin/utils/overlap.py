@@ -22,10 +22,13 @@ def made_ahead(items: Iterable[T]) -> Iterator[Iterator[T]]:
     """
     remaining, context = iter(items), copy_context()
 
+    def next_if_any() -> list[T]:
+        return context.run(lambda: list(islice(remaining, 1)))
+
     def in_turn(pool: ThreadPoolExecutor) -> Iterator[T]:
-        upcoming = pool.submit(context.run, list, islice(remaining, 1))
+        upcoming = pool.submit(next_if_any)
         while made := upcoming.result():
-            upcoming = pool.submit(context.run, list, islice(remaining, 1))
+            upcoming = pool.submit(next_if_any)
             yield made.pop()
 
     with ThreadPoolExecutor(1, "sparselight-ahead") as pool:

@@ -24,7 +24,7 @@ def test_doctor_names_the_versions_and_passes_the_cpu(no_gpus, capsys):
     printed = capsys.readouterr().out
     for fact in (sl.__version__, torch.__version__, cpu.library.active_isa(), "cpu backend"):
         assert fact in printed
-    assert printed.count(" ok\n") == 6
+    assert printed.count(" ok\n") == 7
     with pytest.raises(ValueError, match="takes no arguments"):
         doctor.run(["now"])
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import sparselight as sl
-from helpers import Recorder, random_sparse
+from helpers import Recorder, convolve_in_int8, random_sparse
 from sparselight import ops
 
 pytestmark = pytest.mark.usefixtures("each_backend")
@@ -71,6 +71,7 @@ def test_opcheck_passes_for_every_registered_operator():
         for name in OPERATORS:
             function, inputs = prepare(name)
             function(*inputs).sum().backward()
+        convolve_in_int8()
     assert {function.name().split("::")[1] for function in recorder.calls} == set(
         torch.ops.sparselight
     )

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import sparselight as sl
-from helpers import CUDA_MODE, Recorder, random_sparse
+from helpers import CUDA_MODE, Recorder, convolve_in_int8, random_sparse
 from sparselight import ops
 
 pytestmark = pytest.mark.skipif(bool(CUDA_MODE), reason="it is about the CPU backend")
@@ -19,6 +19,9 @@ KIND_OF = {
     "int64_t": {"int"},
     "double": {"double"},
     "void*": {"real*", "any*"},
+    "float*": {"float*"},
+    "double*": {"double*"},
+    "BFloat16*": {"bfloat16*"},
     "int64_t*": {"table", "int64*"},
     "int32_t*": {"int32*"},
     "Key*": {"table", "int64*"},
@@ -43,7 +46,7 @@ def test_the_signatures_are_those_of_the_sources():
     from sparselight.ops.cpu.signatures import SIGNATURES, parameters
 
     declared = dict(declarations())
-    assert declared.pop("isa_level") == []
+    assert declared.pop("processor_features") == []
     assert declared.keys() == SIGNATURES.keys()
     for name, (*theirs, threads) in declared.items():
         assert threads[0] == "int64_t"
@@ -116,6 +119,7 @@ def test_registered_operators_survive_any_one_wrong_argument():
         y = ops.avg_pool(network()(random_sparse((12, 12), 3)), 2)
         y = ops.submanifold_conv(y, torch.ones(2, y.features.shape[1], 3, 3))
         ops.max_pool(y, 2, gradient_to_ties=True).features.sum().backward()
+        convolve_in_int8()
     assert len(recorder.calls) == len(list(torch.ops.sparselight))
     for function, arguments in recorder.calls.items():
         refusals = 0

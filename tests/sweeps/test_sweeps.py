@@ -171,6 +171,12 @@ def test_trials_stay_finished_when_a_release_adds_a_default(tiny, next_release, 
     assert started() == 1
 
 
+def test_trials_without_workers_stay_finished_under_auto(tiny, capsys):
+    for more, started in [(["data.num_workers=0"], 1), ([], 0)]:
+        assert main(["train", "-m", "seed=range(1)", *tiny, *QUICK, *more]) == 0
+        assert capsys.readouterr().out.count("Started") == started
+
+
 def test_the_first_releases_trials_stay_finished_too(tmp_path, next_release, capsys):
     stored = runpy.run_path(str(Path(__file__).parents[1] / "formats/test_stored_folders.py"))
     shutil.copytree(stored["STORED"] / "sweep", tmp_path / "sweep")

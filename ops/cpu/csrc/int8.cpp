@@ -9,7 +9,7 @@ constexpr int64_t kBlockColumns = 16;  // mirrored in int8_weight.py
 constexpr int kFloats = kLanes<float>;
 
 constexpr int int8_tile_height(int vectors) {
-  return std::min(8, (kVectorRegisters - vectors - kProductRegisters) / vectors);
+  return std::min(8, (kVectorRegisters - kStepWords * vectors - kSpareRegisters) / vectors);
 }
 
 // The weights of one offset and panel. A word holds four input channels of one output channel.
@@ -47,20 +47,25 @@ SL_INLINE void multiply_rows(const uint8_t* features, int64_t stride, Run run,
   }
   int64_t word = 0;
   do {
-    Words weight[Vectors];
+    Words weight[Vectors][kStepWords];
     SL_UNROLL
-    for (int vector = 0; vector < Vectors; ++vector) {
-      weight[vector] = weights.at(word, vector);
+    for (int at = 0; at < Vectors * kStepWords; ++at) {
+      weight[at / kStepWords][at % kStepWords] =
+          weights.at(word + at % kStepWords, at / kStepWords);
     }
     SL_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      const Words values = Words{} + field(0, rows[row] + sizeof(Int8Rows::Header) + 4 * word);
+      Words values[kStepWords];
+      SL_UNROLL
+      for (int at = 0; at < kStepWords; ++at) {
+        values[at] = Words{} + field(0, rows[row] + sizeof(Int8Rows::Header) + 4 * (word + at));
+      }
       SL_UNROLL
       for (int vector = 0; vector < Vectors; ++vector) {
         sums[row][vector] = add_byte_products(sums[row][vector], values, weight[vector]);
       }
     }
-  } while (++word < weights.depth);
+  } while ((word += kStepWords) < weights.depth);
   SL_UNROLL
   for (int row = 0; row < Rows; ++row) {
     const float scale = field(0.0f, rows[row] + offsetof(Int8Rows::Header, scale));
@@ -171,7 +176,7 @@ SL_EXPORT int sl_convolve_int8(void* plan_memory, int64_t plan_bytes, const floa
                                int64_t threads) {
   return guarded([&] {
     const Plan plan(plan_memory, plan_bytes, source_rows, target_rows);
-    const int64_t depth = divide_up(inputs, 4);
+    const int64_t depth = round_up(inputs, kInputStep) / 4;
     const int64_t blocks = divide_up(outputs, kBlockColumns);
     if (depth < 1 || word_count != plan.volume * blocks * (depth + 1) * kBlockColumns) {
       throw std::invalid_argument("weight");

@@ -7,6 +7,8 @@
 
 namespace sl {
 
+constexpr int64_t kInputStep = 8;  // rows are padded to a multiple; mirrored in int8_weight.py
+
 // What the kernel must add to each value of a row that is not of the kind that it multiplies.
 constexpr int32_t kByteShift = kTakesSignedBytes ? -128 : 128;
 
@@ -20,7 +22,7 @@ class Int8Rows {
   };
 
   Int8Rows(const float* features, int64_t rows, int64_t channels, int64_t threads)
-      : stride_(sizeof(Header) + round_up(channels, 4)), memory_(rows * stride_) {
+      : stride_(sizeof(Header) + round_up(channels, kInputStep)), memory_(rows * stride_) {
     parallel_chunks(rows, threads, [&](int64_t, int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         quantize(features + row * channels, channels, memory_.data() + row * stride_);
@@ -74,7 +76,7 @@ class Int8Rows {
 
     uint8_t* const bytes = row + sizeof header;
     const uint32_t shift = header.is_shifted * kByteShift;
-    std::memset(bytes + round_up(channels, 4) - 4, 0, 4);
+    std::memset(bytes + round_up(channels, kInputStep) - kInputStep, 0, kInputStep);
     in_blocks(channels, [&](int64_t first, int64_t count) {
       SL_SIMD
       for (int64_t at = 0; at < count; ++at) {
