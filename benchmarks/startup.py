@@ -120,7 +120,13 @@ def _prepare_drawings(folder: Path) -> list[str]:
         "encoding": {"kind": "strokes", "settings": {"encoder": encoder, "transforms": []}},
     }
     _write_untrained(folder / "digits.safetensors", "vgg", description, in_channels=3, dim=2)
-    return ["predict", "model=digits.safetensors", "input=drawings.ndjson", "output=labels.csv"]
+    return [
+        "predict",
+        "model=digits.safetensors",
+        "input=drawings.ndjson",
+        "output=labels.csv",
+        "overwrite=true",
+    ]
 
 
 def _prepare_scan(folder: Path) -> list[str]:
@@ -137,7 +143,13 @@ def _prepare_scan(folder: Path) -> list[str]:
         "encoding": {"kind": "scans", "settings": {"encoder": encoder, "transforms": []}},
     }
     _write_untrained(folder / "scans.safetensors", "unet", description, in_channels=1, dim=3)
-    return ["predict", "model=scans.safetensors", "input=scan.laz", "output=labelled.laz"]
+    return [
+        "predict",
+        "model=scans.safetensors",
+        "input=scan.laz",
+        "output=labelled.laz",
+        "overwrite=true",
+    ]
 
 
 def _write_untrained(

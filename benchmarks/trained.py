@@ -4,8 +4,6 @@ import argparse
 from contextlib import ExitStack
 from pathlib import Path
 
-from sparselight.ops.cpu.library import active_isa
-
 from . import earlier_commit
 from .timing import medians
 from .workers import Worker
@@ -14,6 +12,9 @@ _PRECISIONS = {"inference": ("float32", "bfloat16", "int8"), "step": ("float32",
 
 
 def main() -> None:
+    # Each worker imports this module again, before it chooses which sparselight it gets.
+    from sparselight.ops.cpu.library import active_isa
+
     parser = argparse.ArgumentParser(prog="python -m benchmarks.trained", description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("scans", type=Path, nargs="+", help="files that together make one batch")

@@ -27,7 +27,7 @@ MODULES = (
 # These serve sparselight's own packages, and may change. Other documented members are promised.
 INTERNAL_NAMES = ("per_axis",)
 INTERNAL_MEMBERS = {
-    "Predictor": "decoder stream",
+    "Predictor": "decoder on_tiles stream ungrouped",
     "Task": "head_outputs use_recipe adapt_once loss_parameters decoders saved_description "
     "saved_decoder saved_heads",
     "Recipe": "apply_freeze parameter_groups",

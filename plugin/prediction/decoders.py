@@ -98,7 +98,7 @@ class Decoder:
     per_point: bool = False
 
     def decode(self, outputs: Tensor) -> dict[str, Tensor]:
-        """Named tensors with a row for each of the outputs', which follows from that row alone.
+        """Named tensors with a row for each of the outputs'.
 
         Args:
             outputs: `[rows, width]` from the network, averaged over any votes.

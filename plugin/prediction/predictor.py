@@ -281,12 +281,14 @@ class Predictor:
     ) -> tuple[dict[str, Array], Array]:
         """Give a batch's decoded arrays, and each point's row in those of the heads for points.
 
-        With one vote the points of a site have one result, so each site is decoded only once.
+        With one vote the points of a site have one result, so our decoders take each site only
+        once. A user's may count the rows, and so gets one for each point.
         """
         self._check_fit(votes[0].inputs)
         has_vectors = any(decoder.has_vectors for decoder in decoders.each.values())
         inputs, inverse = [vote.inputs for vote in votes], list[Any](v.inverse for v in votes)
-        if len(votes) == 1 and inverse[0] is not None:
+        are_ours = all(own.__module__.startswith("sparselight.") for own in decoders.each.values())
+        if len(votes) == 1 and inverse[0] is not None and are_ours:
             rows, inverse = inverse[0].numpy(), [EACH_SITE]
         else:
             rows = np.arange(0 if inverse[0] is None else len(inverse[0]))

@@ -16,6 +16,7 @@ from sparselight import Predictor
 from sparselight.cli import main
 from sparselight.datamodules.formats.las import decompressed
 from sparselight.datamodules.formats.las.header import open_las
+from sparselight.prediction import ClassDecoder
 from sparselight.prediction.scans import writer
 from sparselight.utils.overlap import made_ahead
 
@@ -37,17 +38,11 @@ def halves():
 def test_the_next_item_is_made_while_the_last_is_in_use_and_no_further_one():
     made, has_second = [], threading.Event()
 
-    def items():
-        for number in range(2):
-            made.append(number)
-            yield number
-        raise KeyError("third")
-
     def signalling():
-        for item in items():
-            if item == 1:
-                has_second.set()
-            yield item
+        yield 0
+        has_second.set()
+        yield 1
+        raise KeyError("third")
 
     with made_ahead(signalling()) as ahead:
         assert next(ahead) == 0
@@ -55,7 +50,6 @@ def test_the_next_item_is_made_while_the_last_is_in_use_and_no_further_one():
         assert next(ahead) == 1
         with pytest.raises(KeyError, match="third"):
             next(ahead)
-    made.clear()
     with made_ahead(made.append(number) for number in range(9)) as ahead:
         next(ahead)
     assert made == [0, 1]
@@ -109,3 +103,18 @@ def test_ending_a_job_stops_the_next_files_prediction_too(monkeypatch):
     assert tiles[False] < tiles[True] / 2
     assert os.listdir("out") == []
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("sparselight")]
+
+
+def test_our_decoder_gets_the_sites_and_a_users_gets_the_points(monkeypatch):
+    class Mine(ClassDecoder):
+        pass
+
+    counts, decode = [], ClassDecoder.decode
+    monkeypatch.setattr(
+        ClassDecoder, "decode", lambda own, x: counts.append(len(x)) or decode(own, x)
+    )
+    scan, predictor = saved(terrain(), Path("a.laz")), Predictor(MODEL)
+    by_site = predictor(scan)
+    predictor.decoders = predictor.decoders.mapped(lambda _, own: Mine(own.names, own.per_point))
+    assert np.array_equal(predictor(scan).probabilities, by_site.probabilities)
+    assert counts[0] < counts[1] == 6000

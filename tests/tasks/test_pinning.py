@@ -110,6 +110,6 @@ def test_loaders_pin_for_a_cuda_device_only():
     data.trainer = Trainer(accelerator="cpu", logger=False)
     assert pinning() == {False}
     data.trainer = SimpleNamespace(
-        strategy=SimpleNamespace(root_device=CUDA), fit_loop=data.trainer.fit_loop
+        strategy=SimpleNamespace(root_device=CUDA), fit_loop=data.trainer.fit_loop, num_devices=1
     )
     assert pinning() == {True}
