@@ -1,6 +1,7 @@
 """Telling the user about their data."""
 
 import logging
+import threading
 from typing import Any
 
 from tqdm import tqdm
@@ -16,4 +17,7 @@ def note(message: str) -> None:
 
 def point_progress(words: str, total: int) -> Any:
     """A bar that shows only if the work takes a while, and then vanishes."""
-    return tqdm(desc=words, total=total, unit=" points", unit_scale=True, delay=1, leave=False)
+    # Another thread's lines are printed past this one's bar, and a delayed bar would stay in them.
+    is_main = threading.current_thread() is threading.main_thread()
+    when: Any = {"delay": 1} if is_main else {"disable": None}
+    return tqdm(desc=words, total=total, unit=" points", unit_scale=True, leave=False, **when)

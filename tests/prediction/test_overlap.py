@@ -10,10 +10,12 @@ from pathlib import Path
 import laspy
 import numpy as np
 import pytest
+from tqdm import tqdm
 
 from las_files import saved, terrain
 from sparselight import Predictor
 from sparselight.cli import main
+from sparselight.datamodules.core.errors import point_progress
 from sparselight.datamodules.formats.las import decompressed
 from sparselight.datamodules.formats.las.header import open_las
 from sparselight.prediction import ClassDecoder
@@ -103,6 +105,18 @@ def test_ending_a_job_stops_the_next_files_prediction_too(monkeypatch):
     assert tiles[False] < tiles[True] / 2
     assert os.listdir("out") == []
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("sparselight")]
+
+
+def test_the_next_files_progress_bar_stays_out_of_a_log(capsys):
+    def bar():
+        with point_progress("Predicting b.laz", 10):
+            tqdm.write("Wrote a.laz")
+
+    thread = threading.Thread(target=bar)
+    thread.start()
+    thread.join()
+    printed = capsys.readouterr()
+    assert (printed.out, "b.laz" in printed.err) == ("Wrote a.laz\n", False)
 
 
 def test_our_decoder_gets_the_sites_and_a_users_gets_the_points(monkeypatch):
