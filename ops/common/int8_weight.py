@@ -58,7 +58,7 @@ def _largest_sums(matrices: Tensor) -> Tensor:
 
     Those are the first halves of two words, or their second halves.
     """
-    fours = matrices.unflatten(2, (-1, 2, 2, 2))
+    fours: Tensor = matrices.unflatten(2, (-1, 2, 2, 2))
     # The larger of the positive and the negative weights' sums, in terms of their total and net.
     sums = (fours.abs().sum((3, 5)) + fours.sum((3, 5)).abs()) / 2
     return sums.amax((0, 2, 3)).clamp(min=_LEAST_RANGE)
