@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from . import cpu, reference
-from .common.checks import require_shape
+from .common.checks import require_matrix, require_shape
 from .common.int8_weight import Int8Weight
 from .common.interface import Int8Backend
 from .common.precision import cast
@@ -79,8 +79,8 @@ def _int8_convolution(operands: _Operands, backend: str) -> Tensor:
     features, scales = operands.features, operands.scales
     if backend not in _BACKENDS:
         raise ValueError(f"int8 runs on the CPU, but the input is on {features.device}")
-    if features.ndim != 2 or scales.ndim != 1:
-        raise ValueError("expected a matrix of features, and a vector of scales")
+    require_matrix("features", features)
+    require_shape("scales", scales, (scales.numel(),))
     if features.dtype is torch.float64 or scales.dtype is not torch.float32:
         raise TypeError(f"int8 needs float32, got {features.dtype} and a model in {scales.dtype}")
     require_shape("a bias", operands.bias, scales.shape)

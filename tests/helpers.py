@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_map_only
 
 import arm_bridge
 import sparselight as sl
-from sparselight.ops.common.int8_weight import Int8Weight
+from sparselight.models.int8 import quantized
 from sparselight.ops.cpu import library
 from sparselight.ops.runtime import dispatch
 
@@ -135,10 +135,7 @@ def brute_force_pairs(fine, kernel_size, stride, padding, dilation):
 
 def in_int8(layer):
     """Round a convolution's weight, however narrow it is."""
-    weight = Int8Weight(layer.weight, layer.transposed)
-    del layer.weight
-    layer.weight = weight
-    return layer.requires_grad_(False)
+    return quantized(layer).requires_grad_(False)
 
 
 def convolve_in_int8():

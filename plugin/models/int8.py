@@ -55,7 +55,7 @@ def quantize_steps(steps: Sequence[Step], head: Container[Step]) -> None:
     for step in filter(_is_linear, weighted[: weighted.index(chosen[-1])]):
         step.layer = _SiteLinear(step.layer)
     for step in chosen:
-        step.layer = _quantized(step.layer)
+        step.layer = quantized(step.layer)
 
 
 def _gains(step: Step) -> bool:
@@ -67,7 +67,8 @@ def _gains(step: Step) -> bool:
     return bool(min(layer.in_channels, layer.out_channels) >= fewest)
 
 
-def _quantized(layer: Any) -> Any:
+def quantized(layer: Any) -> Any:
+    """Make a copy of a convolution whose weight is an `Int8Weight`."""
     layer = copy.deepcopy(layer)  # it may be in use elsewhere too
     weight = Int8Weight(layer.weight, layer.transposed)
     del layer.weight

@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
 from pathlib import Path
@@ -35,6 +35,14 @@ from ..utils.overlap import made_ahead
 from ..utils.randomness import OwnGenerator
 from .decoders import ClassDecoder, Decoder, Prediction
 from .heads import Decoders
+from .input_rows import (
+    blank_rows,
+    check_point_count,
+    in_cloud_order,
+    in_lots,
+    split_by_input,
+    without_targets,
+)
 from .margins import fit_tiles
 from .objects.decoders import ObjectDecoder
 from .objects.inputs import with_objects
@@ -194,7 +202,7 @@ class Predictor:
 
         def predicted(tile: CodedSample, votes: list[GridBatch]) -> Any:
             arrays, rows = self._run(self._optimized, decoders, votes)
-            _check_point_count(len(rows), len(tile.points))
+            check_point_count(len(rows), len(tile.points))
             rows[unseen_outputs([tile], per_point=True)] = -1
             padded = {key: np.concatenate([own, blank_rows(own, 1)]) for key, own in arrays.items()}
             return tile, Prediction(padded), rows
@@ -251,7 +259,7 @@ class Predictor:
         """Give each input's prediction. Small files share a batch; a large one fills several."""
         size = self.data.scoring_batch_size
         needs_points = any(decoder.per_point for decoder in decoders.each.values())
-        for waiting in _in_lots(inputs, size):
+        for waiting in in_lots(inputs, size):
             samples, batches = [own for given in waiting for own in given.samples], []
             for start in range(0, len(samples), size):
                 votes = self._votes(samples[start : start + size], needs_points)
@@ -266,13 +274,13 @@ class Predictor:
             for key in batches[0]:
                 joined = np.concatenate([own[key] for own in batches])
                 per_point = decoders.of_key(key).per_point
-                parts = zip(_split(joined, waiting, per_point), waiting, strict=True)
-                placed[key] = [_placed(part, given, per_point) for part, given in parts]
+                parts = zip(split_by_input(joined, waiting, per_point), waiting, strict=True)
+                placed[key] = [in_cloud_order(part, given, per_point) for part, given in parts]
             for place, given in enumerate(waiting):
                 yield given, Prediction({key: parts[place] for key, parts in placed.items()})
 
     def _votes(self, samples: Sequence[Any], needs_points: bool) -> list[GridBatch]:
-        unlabelled = [_unlabelled(sample, needs_points) for sample in samples]
+        unlabelled = [without_targets(sample, needs_points) for sample in samples]
         with OwnGenerator():
             return [make(unlabelled) for make in self._makers]
 
@@ -320,47 +328,6 @@ def _decoded(network: Callable[[Any], Any], decoders: Decoders, views: Views) ->
     return {key: rows.numpy() for key, rows in decoders.decode(outputs).items()}
 
 
-def _unlabelled(item: Any, per_point: bool) -> Any:
-    """Drop a sample's targets. An ignored label for each point makes the batch keep their sites."""
-    label: Any = np.full(_point_count(item), -1) if per_point else -1
-    if isinstance(item, Sample):
-        return replace(item, label=label, targets=None)
-    return item[0], label
-
-
-def _split(outputs: Array, inputs: Sequence[Input], per_point: bool) -> list[Array]:
-    """Cut the rows of several inputs apart."""
-    counts = [
-        sum(map(_point_count, own.samples)) if per_point else len(own.samples) for own in inputs
-    ]
-    _check_point_count(len(outputs), sum(counts))
-    return np.split(outputs, np.cumsum(counts)[:-1])
-
-
-def _check_point_count(found: int, given: int) -> None:
-    if found != given:
-        raise DataError("a transform that always applies must keep every point of a scan")
-
-
-def _placed(array: Array, given: Input, per_point: bool) -> Array:
-    """Put the rows for points at those points' places in their cloud, and blank the unseen."""
-    if len(unseen := unseen_outputs(given.samples, per_point)):
-        array = array.copy()
-        array[unseen] = blank_rows(array, 1)
-    if not per_point or given.cloud is None or given.rows is None:
-        return array
-    places = np.concatenate(given.rows)
-    whole = blank_rows(array, len(given.cloud.points))
-    whole[places[places >= 0]] = array[places >= 0]
-    return whole
-
-
-def blank_rows(like: Array, count: int) -> Array:
-    """Make the rows of points that have no prediction."""
-    blank = np.nan if like.dtype.kind == "f" else 0 if like.dtype.kind in "bu" else -1
-    return np.full((count, *like.shape[1:]), blank, like.dtype)
-
-
 def _input(data: DataKind, input: Any, fields: Mapping[str, Any]) -> Input:
     if isinstance(input, str | os.PathLike):
         return data.input_from_file(Path(input).expanduser())
@@ -381,21 +348,3 @@ def _is_whole_input(member: Any) -> bool:
     if isinstance(member, list | tuple):
         return bool(member) and np.ndim(member[0]) > 0
     return getattr(member, "ndim", 0) >= 2
-
-
-def _in_lots(inputs: Iterable[Input], size: int) -> Iterator[list[Input]]:
-    lot, samples = [], 0
-    for given in inputs:
-        if not given.samples:
-            raise DataError("an input holds no samples")
-        lot.append(given)
-        samples += len(given.samples)
-        if samples >= size:
-            yield lot
-            lot, samples = [], 0
-    if lot:
-        yield lot
-
-
-def _point_count(item: Any) -> int:
-    return len(item.points if isinstance(item, Sample) else item[0].coords)

@@ -61,8 +61,8 @@ class Int8Rows {
     // Compared as integers, NaN is the largest magnitude, and so reaches the scale.
     uint32_t magnitude = 0;
     uint32_t highest = 0;
-    _Pragma("omp simd reduction(max : magnitude, highest)") for (int64_t channel = 0;
-                                                                 channel < channels; ++channel) {
+#pragma omp simd reduction(max : magnitude, highest)
+    for (int64_t channel = 0; channel < channels; ++channel) {
       magnitude = std::max(magnitude, bits_of(values[channel]) & ~kSign);
       highest = std::max(highest, bits_of(values[channel]));
     }

@@ -80,10 +80,8 @@ class PointResults:
         """Give the fields of the bucket that starts at this row, in the file's order."""
         if self._last is None or self._last[0] != first:
             stored = self._buckets.read(first // _BUCKET_POINTS)
-            places, count = (
-                stored["row"] - np.int64(first),
-                min(_BUCKET_POINTS, self._count - first),
-            )
+            places = stored["row"] - np.int64(first)
+            count = min(_BUCKET_POINTS, self._count - first)
             fields = {name: np.full(count, blank) for name, blank in self._blanks.items()}
             for number, values in enumerate(fields.values()):
                 values[places] = stored[f"field{number}"]
