@@ -104,6 +104,11 @@ def promise_at_most(count: int, most: int) -> None:
     torch._check(count <= most)
 
 
+def promise_within(count: int, least: int, most: int) -> None:
+    torch._check(count >= least)
+    torch._check(count <= most)
+
+
 def assert_in_graph(holds: Tensor, message: str) -> None:
     """Raise unless a boolean tensor is true. `torch.export` records this, and reads no value."""
     torch._assert_async(holds, message)

@@ -61,7 +61,12 @@ BUILT_IN: dict[str, Factory] = {
     "dense_avg_pool": nn.DenseAvgPool,
 }
 
-LAYERS = Registry("layer", "sparselight.layers", reserved=(*BUILT_IN, *MODIFIERS, *STRUCTURE_NAMES))
+# Users' programs and stored models may have layers of their own by these names, which then win.
+REPLACEABLE: dict[str, Factory] = {"attention": nn.Attention, "drop_path": nn.DropPath}
+
+LAYERS = Registry(
+    "layer", "sparselight.layers", (*BUILT_IN, *MODIFIERS, *STRUCTURE_NAMES), REPLACEABLE
+)
 LAYERS.entries.update(BUILT_IN)
 
 

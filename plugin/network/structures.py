@@ -91,19 +91,29 @@ def on_features(context: Context, layers: Any) -> Built:
 
 
 def unet(
-    context: Context, channels: Any, encode: Any, down: Any, up: Any, decode: Any = None
+    context: Context,
+    channels: Any,
+    encode: Any,
+    down: Any,
+    up: Any,
+    decode: Any = None,
+    skip: Any = None,
+    merge: Any = "join",
 ) -> Built:
     """Make a U-Net with a level for each of `channels`. In its steps, `$channels` is the width to
-    produce: the level's in `encode` and `decode`, the coarser one's in `down`, the finer in `up`.
+    produce: the coarser level's in `down`, the finer one's in `up`, and otherwise the level's own.
+    `$unet_level` counts that level from 0. `skip` is applied to the skip connections, and `merge`
+    is `join` or `add`.
     """
     widths = context.evaluate(channels)
     if not isinstance(widths, list) or not widths:
         raise ValueError(f"unet's channels must list a width for each level, got {widths!r}")
-    steps = {"encode": encode, "down": down, "up": up, "decode": decode}
+    steps = {"encode": encode, "down": down, "up": up, "decode": decode, "skip": skip}
     parts: dict[str, list[Any]] = {role: [] for role in steps}
 
     def build(role: str, level: int, info: TensorInfo) -> TensorInfo:
         scope = context.scope.with_value("channels", whole_number("channels", widths[level]))
+        scope = scope.with_value("unet_level", level)
         built = replace(context.child(role, info), scope=scope).build(steps[role])
         parts[role].append(built.module)
         return built.output
@@ -112,11 +122,14 @@ def unet(
     for level in range(1, len(widths)):
         coarser = build("down", level, skips[-1])
         skips.append(build("encode", level, coarser))
-    info = skips.pop()
+    info, merge = skips.pop(), context.evaluate(merge)
     for level in reversed(range(len(skips))):
         upsampled = build("up", level, info)
-        info = build("decode", level, _joined([skips[level], upsampled]))
-    module = nn.UNet(parts["encode"], parts["down"], parts["up"][::-1], parts["decode"][::-1])
+        merged = [build("skip", level, skips[level]), upsampled]
+        info = build("decode", level, _added(merged) if merge == "add" else _joined(merged))
+    ups, decoders, on_skips = (parts[role][::-1] for role in ("up", "decode", "skip"))
+    more = {"skip": None if skip is None else on_skips, "merge": merge}
+    module = nn.UNet(parts["encode"], parts["down"], ups, decoders, **more)
     return Built(module, info)
 
 

@@ -1,6 +1,7 @@
 """Layers for sparse tensors."""
 
 from .activation import ELU, GELU, SELU, LeakyReLU, ReLU, Sigmoid, SiLU, Tanh
+from .attention import Attention
 from .autoencoder import VAE
 from .batch_builder import BatchBuilder
 from .blocks import DenseNetBlock, SqueezeExcite
@@ -25,6 +26,7 @@ from .pointwise import (
     BatchwiseDropout,
     DropChannels,
     Dropout,
+    DropPath,
     Identity,
     Linear,
     NetworkInNetwork,
@@ -43,6 +45,7 @@ __all__ = [
     "VAE",
     "Add",
     "AffineReLULinear",
+    "Attention",
     "AvgPool",
     "BatchBuilder",
     "BatchNorm",
@@ -61,6 +64,7 @@ __all__ = [
     "DenseNetBlock",
     "DepthwiseConv",
     "DropChannels",
+    "DropPath",
     "Dropout",
     "Flatten",
     "FromDense",

@@ -9,6 +9,7 @@ from sparselight import ops
 from sparselight.ops import SparseTensor
 from sparselight.ops.common.geometry import PerAxis, Size, per_axis, whole_number
 
+from ..utils.spelling import unknown
 from .convolution import Convolution
 from .dense import DenseLayer
 from .execution.lowering import Lowering
@@ -291,15 +292,17 @@ class Union(Layer):
 class UNet(Layer):
     """A U-Net: an encoder and a decoder, with a skip connection at each level.
 
-    Level `i` computes `skip = encode[i](x)`, hands `down[i](skip)` to the next level, and gives
-    `decode[i]` of the channels of `skip` followed by those of `up[i](next level's output)`. The
-    deepest level only encodes. Every list starts at the finest level.
+    Level `i` computes `kept = encode[i](x)` and hands `down[i](kept)` to the next level. It then
+    merges `kept` with `up[i](next level's output)`, and gives `decode[i]` of that. The deepest
+    level only encodes. Every list starts at the finest level.
 
     Args:
         encode: a layer for every level.
         down: for every level but the deepest, the layer that leads to the next coarser one.
         up: for every level but the deepest, the layer that returns from the next coarser one.
-        decode: for every level but the deepest, the layer that reads the joined channels.
+        decode: for every level but the deepest, the layer that reads the merged value.
+        skip: for every level but the deepest, a layer that `kept` passes before it is merged.
+        merge: `"join"` puts the channels of `kept` before the others, and `"add"` adds the two.
 
     Shape:
         Sparse or dense. What `encode[0]` takes to what `decode[0]` gives.
@@ -324,8 +327,15 @@ class UNet(Layer):
         down: Sequence[nn.Module],
         up: Sequence[nn.Module],
         decode: Sequence[nn.Module],
+        *,
+        skip: Sequence[nn.Module] | None = None,
+        merge: str = "join",
     ) -> None:
         super().__init__()
+        if merge not in ("join", "add"):
+            raise ValueError(unknown("merge", merge, ("join", "add")))
+        if skip is not None and len(skip) != len(up):
+            raise ValueError(f"skip needs as many layers as up, {len(up)}; got {len(skip)}")
         if not len(encode) - 1 == len(down) == len(up) == len(decode):
             raise ValueError(
                 "encode needs one layer more than down, up and decode; "
@@ -335,6 +345,8 @@ class UNet(Layer):
         self.down = nn.ModuleList(down)
         self.up = nn.ModuleList(up)
         self.decode = nn.ModuleList(decode)
+        self.skip = None if skip is None else nn.ModuleList(skip)
+        self.merge = merge
 
     def forward(self, x: Any) -> Any:
         """Take `x` down to the deepest level and back up."""
@@ -347,10 +359,13 @@ class UNet(Layer):
             lowering.keep()
             lowering.add(down)
         lowering.add(deepest)
-        for up, decode in reversed(list(zip(self.up, self.decode, strict=True))):
-            lowering.add(up)
-            lowering.join(self, 2)
-            lowering.add(decode)
+        merge = lowering.sum if self.merge == "add" else lowering.join
+        for level in reversed(range(len(self.up))):
+            lowering.add(self.up[level])
+            if self.skip is not None:
+                lowering.add_to_kept(self.skip[level])
+            merge(self, 2)
+            lowering.add(self.decode[level])
 
     def windows(self, dim: int) -> list[Window] | None:
         path: list[nn.Module] = []

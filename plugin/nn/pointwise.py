@@ -258,3 +258,45 @@ class BatchwiseDropout(Dropout):
         ones = features.new_ones(features.shape[1], *[1] * (features.dim() - 2))
         mask = functional.dropout(ones, self.p, self.training)
         return map_features(x, lambda features: mask * features)
+
+
+class DropPath(Layer):
+    """Stochastic depth: in training, zero a sample's whole input with probability `p`.
+
+    It is the last layer of a residual branch, which the dropped samples then skip. The others are
+    divided by `1 - p`. In evaluation it changes nothing.
+
+    Args:
+        p: the probability, 0 to 1.
+        per_site: draw for each site of a sparse tensor instead, as the point transformers do.
+
+    Shape:
+        Sparse or dense, of any shape. The output has the input's shape and sites.
+
+    >>> import sparselight as sl
+    >>> sl.nn.DropPath(0.5)(torch.ones(100, 3)).unique(dim=0).tolist()
+    [[0.0, 0.0, 0.0], [2.0, 2.0, 2.0]]
+    """
+
+    _role = "dropout"
+
+    def __init__(self, p: float = 0.1, per_site: bool = False) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise ValueError(f"p must be a probability from 0 to 1, got {p}")
+        self.p, self.per_site = p, per_site
+
+    def forward(self, x: Value) -> Value:
+        """Drop samples or sites of `x` if the layer is training."""
+        if not self.training or self.p == 0:
+            return x
+        features = features_of(x)
+        if isinstance(x, Tensor) or self.per_site:
+            shape = (features.shape[0], *[1] * (features.dim() - 1))
+            mask = functional.dropout(features.new_ones(shape), self.p)
+        else:
+            mask = functional.dropout(features.new_ones(x.batch_size, 1), self.p)[x.coords[:, 0]]
+        return map_features(x, lambda features: mask * features)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}{', per_site=True' if self.per_site else ''}"

@@ -10,9 +10,11 @@ from typing import Any
 from torch import Tensor, nn
 
 from sparselight.ops import SparseTensor
-from sparselight.ops.core.tensor import unpack
+from sparselight.ops.core.tensor import sites_of, unpack
+from sparselight.ops.patches import patches_of
 from sparselight.ops.runtime.dispatch import OperatorCall, Proceed
 
+from ..nn.attention import Attention
 from ..nn.convolution import Convolution
 from ..nn.torch_modules import TorchConvolution
 from .tracking import Tracker
@@ -23,7 +25,7 @@ class LayerCost:
     """One layer's own work, summed over its calls. Its children's is not included.
 
     Attributes:
-        multiply_adds: those that its convolution or linear map needed.
+        multiply_adds: those that its convolution, linear map or attention needed.
         dense_multiply_adds: what it would need if every site were active. An unbounded grid counts
             as the sites' bounding box. It stays 0 for a convolution that is not of `sl.nn`.
         hidden_states: the output values of its convolution or linear map.
@@ -67,7 +69,7 @@ class Costs:
 
 @contextmanager
 def count_costs() -> Iterator[Costs]:
-    """Count the work of the convolutions and linear layers that run inside the `with` block.
+    """Count the work of the convolutions, linear layers and attention inside the `with` block.
 
     Sparse and dense layers both count. Biases, norms, activations and pools cost nothing.
 
@@ -110,6 +112,8 @@ class _Counter(Tracker):
         cost = self.costs.layers[self.layer]
         cost.channels = features.shape[1]
         cost.sites += features.numel() // max(cost.channels, 1)
+        if isinstance(module, Attention):
+            _count_attention(cost, module, output)
         if not isinstance(module, Convolution | TorchConvolution | nn.Linear):
             return
         # A transposed convolution applies its whole kernel once for each input site.
@@ -124,6 +128,14 @@ class _Counter(Tracker):
         if not isinstance(module, Convolution):  # `observe` has counted those, pair by pair
             cost.multiply_adds += active_cells * weights
             cost.hidden_states += features.numel()
+
+
+def _count_attention(cost: LayerCost, layer: Attention, x: SparseTensor) -> None:
+    """A pair of sites takes one multiply-add a channel for its score, and one for its value."""
+    pairs = int(patches_of(sites_of(x), layer.patch_size).lengths.sum())
+    dense_pairs = _cells(x) * min(layer.patch_size, _cells(x) // max(x.batch_size, 1))
+    cost.multiply_adds += 2 * layer.channels * pairs
+    cost.dense_multiply_adds += 2 * layer.channels * dense_pairs
 
 
 def _cells(x: SparseTensor) -> int:

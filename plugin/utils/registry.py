@@ -23,10 +23,18 @@ class Registry:
         what: the word for one of them in messages, such as `layer`.
         group: the entry points through which an installed package can add more.
         reserved: names that mean something else.
+        defaults: what a name means while nothing is registered or installed under it.
     """
 
-    def __init__(self, what: str, group: str, reserved: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        what: str,
+        group: str,
+        reserved: Collection[str] = (),
+        defaults: Mapping[str, Any] | None = None,
+    ) -> None:
         self.what, self.group, self.reserved = what, group, reserved
+        self.defaults = defaults or {}
         self.entries: dict[str, Any] = {}
         REGISTRIES.append(self)
 
@@ -45,7 +53,7 @@ class Registry:
         return add
 
     def names(self) -> list[str]:
-        return [*self.entries, *entry_points(group=self.group).names]
+        return [*self.entries, *self.defaults, *entry_points(group=self.group).names]
 
     def name_of(self, entry: Any) -> str | None:
         return next((name for name, known in self.entries.items() if known is entry), None)
@@ -59,7 +67,7 @@ class Registry:
                     self.entries.setdefault(name, point.load())
                 except (ImportError, AttributeError) as error:
                     raise ValueError(f"cannot load {name!r} from {point.value}: {error}") from error
-        return self.entries.get(name)
+        return self.entries.get(name, self.defaults.get(name))
 
     def get(self, name: str, may_import: bool = True) -> Any:
         entry = self.find(name, may_import) if isinstance(name, str) else None

@@ -84,3 +84,42 @@ collapse:
         - $act
       when: $head_kernel
     - global_avg_pool
+
+linear_unit:
+  channels: $in
+  layers:
+    - linear: {out_channels: $channels, bias: false}
+    - $norm
+    - $act
+
+pool_down:
+  channels: $in
+  layers:
+    - linear: {out_channels: $channels, bias: false}
+    - max_pool: 2
+    - $norm
+    - $act
+
+conv_mixer:
+  layers:
+    - residual: [$conv: $in, linear: $in, layer_norm]
+
+attention_mixer:
+  heads: 1
+  patch_size: 1024
+  order: z
+  rotary_base: 100
+  shuffle: true
+  expansion: 4
+  drop_path: 0
+  layers:
+    - residual:
+        - layer_norm
+        - attention: {heads: $heads, patch_size: $patch_size, order: $order, rotary_base: $rotary_base, shuffle: $shuffle}
+        - drop_path: {p: $drop_path, per_site: true}
+    - residual:
+        - layer_norm
+        - linear: $in * $expansion
+        - $act
+        - linear: $in // $expansion
+        - drop_path: {p: $drop_path, per_site: true}

@@ -60,6 +60,12 @@ class Lowering:
         """Put the current value aside, for a later `join` or `sum`."""
         self.steps.append(Keep())
 
+    def add_to_kept(self, layer: nn.Module) -> None:
+        """Apply a module to the value that was last put aside."""
+        self.steps.append(Swap())
+        self.add(layer)
+        self.steps.append(Swap())
+
     def branches(self, branches: Iterable[nn.Module]) -> int:
         """Apply each to the current value and leave their results. Returns their number."""
         layers = list(branches)

@@ -1,0 +1,133 @@
+"""Attention among sites."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sparselight.ops import SparseTensor
+from sparselight.ops.attention import attend, rotary_angles, rotate
+from sparselight.ops.common.geometry import whole_number
+from sparselight.ops.common.torch_internals import let_size_vary
+from sparselight.ops.core.sites import Sites
+from sparselight.ops.core.tensor import sites_of, unpack
+from sparselight.ops.curves import CURVES, Order, order_of, positions_of
+from sparselight.ops.patches import patches_of
+
+from ..utils.spelling import unknown
+from .layer import Follow, SparseLayer, check_input
+
+
+class Attention(SparseLayer):
+    """Multi-head self-attention within patches of neighbouring sites.
+
+    Each sample's sites are sorted along a space-filling curve and cut into *patches* of
+    `patch_size` in a row. A site attends to those of its own patch, so time and memory are linear
+    in the sites. A smaller sample is one short patch, and the last patch of a larger one also sees
+    enough of the one before it to be full.
+
+    A sample's result does not depend on the rest of its batch or on where it lies, apart from
+    rounding. Layers on the same sites share their orders and patches.
+
+    Args:
+        channels: the width of the input and of the output.
+        heads: the number of attention heads. It must divide `channels`.
+        patch_size: the sites in a patch.
+        order: the curve, `"z"` or `"hilbert"`. `"z_swapped"` and `"hilbert_swapped"` exchange the
+            first two axes. Give successive layers different ones, so that their patches overlap.
+        rotary_base: if given, queries and keys are rotated by their site's coordinates, so that a
+            score depends on the two sites' offset. The frequencies fall from one radian a cell
+            towards `1 / rotary_base`. A head then needs an even width, and two channels an axis.
+        shuffle: in training, draw one of the four orders at each call, from torch's generator.
+        bias: whether the linear maps `qkv` and `project` add a learnt bias.
+
+    Shape:
+        Sparse `[N, channels]` features to `[N, channels]` on the same sites, with 1 to 10 axes.
+
+    >>> import sparselight as sl
+    >>> x = sl.SparseTensor(torch.ones(2, 8), torch.tensor([[0, 4, 4], [0, -4, 5]]))
+    >>> sl.nn.Attention(8, heads=2, order="hilbert", rotary_base=100)(x).features.shape
+    torch.Size([2, 8])
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        heads: int = 1,
+        patch_size: int = 1024,
+        *,
+        order: str = "z",
+        rotary_base: float | None = None,
+        shuffle: bool = False,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.channels = whole_number("channels", channels)
+        self.heads = whole_number("heads", heads)
+        self.patch_size = whole_number("patch_size", patch_size)
+        if channels % heads:
+            raise ValueError(f"heads={heads} must divide channels={channels}")
+        if order not in CURVES:
+            raise ValueError(unknown("order", order, CURVES))
+        if rotary_base is not None and not 1 <= rotary_base < math.inf:
+            raise ValueError(f"rotary_base must be a finite number from 1 on, got {rotary_base}")
+        if rotary_base is not None and channels // heads % 2:
+            raise ValueError(
+                f"rotary positions need heads of an even width, got {channels} channels in "
+                f"{heads} heads"
+            )
+        self.order, self.rotary_base, self.shuffle = order, rotary_base, shuffle
+        self.qkv = nn.Linear(channels, 3 * channels, bias)
+        self.project = nn.Linear(channels, channels, bias)
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        """Mix the features of the sites in each patch of `x`."""
+        features, sites, _ = unpack(x)
+        check_input(features, self.channels, self.qkv.weight)
+        qkv = self.qkv(features).unflatten(1, (3, self.heads, self.channels // self.heads))
+        if self.rotary_base is not None:
+            turned = rotate(qkv[:, :2], self._angles(sites, qkv.dtype, self.rotary_base))
+            qkv = torch.cat([turned, qkv[:, 2:]], 1)
+        mixed = attend(qkv, patches_of(sites, self.patch_size), self._order(sites))
+        return x.with_features(self.project(mixed))
+
+    def plan_sites(self, x: SparseTensor, follow: Follow) -> SparseTensor:
+        sites = sites_of(x)
+        patches_of(sites, self.patch_size)
+        for curve in self._curves():
+            for tensor in (*order_of(sites, curve), positions_of(sites)):
+                let_size_vary(tensor, 0)
+        return x
+
+    def _curves(self) -> tuple[str, ...]:
+        return CURVES if self.shuffle and self.training else (self.order,)
+
+    def _order(self, sites: Sites) -> Order:
+        orders = [order_of(sites, curve) for curve in self._curves()]
+        if len(orders) == 1:
+            return orders[0]
+        # The draw stays a tensor, so that a GPU does not wait for it and a graph does not break.
+        drawn = torch.randint(len(orders), (1,), device=sites.coords.device)
+        rows = torch.stack([order.rows for order in orders]).index_select(0, drawn)
+        places = torch.stack([order.places for order in orders]).index_select(0, drawn)
+        return Order(rows[0], places[0])
+
+    def _angles(self, sites: Sites, dtype: torch.dtype, base: float) -> Tensor:
+        """`[N, 1, 1, pairs]`. The axes share a head's pairs equally; any others do not turn."""
+        pairs = self.channels // self.heads // 2
+        if pairs < sites.dim:
+            raise ValueError(
+                f"rotary positions on {sites.dim} axes need heads of at least {2 * sites.dim} "
+                f"channels, got {2 * pairs}; use fewer heads"
+            )
+        positions = positions_of(sites).to(torch.promote_types(dtype, torch.float32))
+        angles = rotary_angles(positions, pairs // sites.dim, base).flatten(1)
+        return functional.pad(angles, (0, pairs % sites.dim))[:, None, None]
+
+    def extra_repr(self) -> str:
+        rotary = "" if self.rotary_base is None else f", rotary_base={self.rotary_base}"
+        return (
+            f"{self.channels}, heads={self.heads}, patch_size={self.patch_size}, "
+            f"order={self.order!r}{rotary}{', shuffle=True' if self.shuffle else ''}"
+        )
