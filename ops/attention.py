@@ -68,6 +68,6 @@ def rotary_angles(positions: Tensor, count: int, base: float) -> Tensor:
 def rotate(values: Tensor, angles: Tensor) -> Tensor:
     """Turn each pair of channels `i` and `i + half` of the last axis by `angles[..., i]`."""
     cos, sin = angles.cos(), angles.sin()
-    partners = values.roll(angles.shape[-1], -1)
+    partners = torch.cat(values.chunk(2, -1)[::-1], -1)
     turned = values * torch.cat([cos, cos], -1) + partners * torch.cat([-sin, sin], -1)
     return turned.to(values.dtype)

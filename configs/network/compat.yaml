@@ -8,16 +8,21 @@ inputs: null  # the arguments of its call; by default, the library's sparse tens
 output: null  # the key or index of the tensor in its result
 grid_size: null  # by default, the data's
 alignment: 64  # a multiple of its greatest stride
+repeatable: false  # true gives each evaluation the same random numbers
+optional_weights: []  # parts that only the model or only the file of `weights=` may have
 after: null  # layers of ours, such as a head for a backbone
 
-layers:
-  - _target_: sparselight.compat.Adapter
-    name: adapter
-    model: $model
-    arguments: $arguments
-    inputs: $inputs
-    output: $output
-    num_classes: $num_classes
-    grid_size: $grid_size
-    alignment: $alignment
-  - $after
+layers: [$adapter, $after]
+
+adapter:
+  _target_: sparselight.compat.Adapter
+  name: adapter
+  model: $model
+  arguments: $arguments
+  inputs: $inputs
+  output: $output
+  num_classes: $num_classes
+  grid_size: $grid_size
+  alignment: $alignment
+  repeatable: $repeatable
+  optional_weights: $optional_weights

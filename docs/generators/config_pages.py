@@ -12,7 +12,7 @@ from python_pages import link
 from sparselight import cli
 from sparselight.configs.reading import PACKAGED, choices_of
 from sparselight.datamodules import FileData
-from sparselight.network.registry import BUILT_IN
+from sparselight.network.registry import BUILT_IN, REPLACEABLE
 from sparselight.network.structures import STRUCTURES
 from sparselight.tasks.losses import LOSSES
 from sparselight.utils.signatures import named_parameters
@@ -113,7 +113,7 @@ def _steps_page() -> str:
 These are the steps of a [network](../networks.md). The builder supplies the input width and `dim`.
 Under each name stands its class.
 
-{table(header, rows(BUILT_IN, True))}
+{table(header, rows(BUILT_IN | REPLACEABLE, True))}
 ## Steps that take steps
 
 Tensors are added and joined by coordinate, on the union of their sites, with zeros for gaps.

@@ -1,5 +1,6 @@
 """A model for another library as one of our networks."""
 
+import contextlib
 import functools
 import pkgutil
 from collections.abc import Mapping, Sequence
@@ -47,6 +48,10 @@ class Adapter(nn.Module):
         alignment: spconv and SparseConvNet have no negative positions, so each unbounded sample is
             moved next to the origin by a multiple of this. Make it a multiple of the model's
             greatest stride.
+        repeatable: give each call in evaluation the same random numbers on the CPU, for a model
+            that draws some even then.
+        optional_weights: dotted names of the model's parts that `load_weights` may find only in the
+            model or only in the file, such as the decoder of a pretrained encoder.
 
     Attributes:
         model: the model, whose state has the other library's keys.
@@ -75,6 +80,8 @@ class Adapter(nn.Module):
         spatial_size: Any = None,
         grid_size: Any = None,
         alignment: int = 64,
+        repeatable: bool = False,
+        optional_weights: Sequence[str] = (),
     ) -> None:
         super().__init__()
         if isinstance(model, str):
@@ -96,6 +103,9 @@ class Adapter(nn.Module):
         self._output = [] if output is None else output if isinstance(output, list) else [output]
         self._size = None if grid_size is None else per_axis("grid_size", grid_size, dim)
         (self._alignment,) = per_axis("alignment", alignment, 1)
+        self._repeatable = repeatable
+        is_one = isinstance(optional_weights, str)
+        self._optional_weights = [str(optional_weights)] if is_one else list(optional_weights)
 
         size = None if spatial_size is None else per_axis("spatial_size", spatial_size, dim)
         trial = self._try(in_channels, dim, self._size or size)
@@ -111,23 +121,26 @@ class Adapter(nn.Module):
         if len(x.coords) == 0:  # few models can do without a site
             rows = x.features.new_zeros(x.batch_size * (self.gives != "sparse"), *self._row_shape)
             return x.with_features(rows) if self.gives == "sparse" else rows
-        batch, result = self._run(x)
+        is_fixed = self._repeatable and not self.training
+        with OwnGenerator() if is_fixed else contextlib.nullcontext():
+            batch, result = self._run(x)
         return batch.returned(result, per_site=self.gives == "sparse")
 
     def load_weights(self, path: str | Path, *, trust: bool = False) -> list[str]:
         """Load a checkpoint that was saved with the other library.
 
         The model's state may lie under any prefix or inside any mapping, as with `module.` or
-        `state_dict`. Each of its keys must be there.
+        `state_dict`. Each of its keys must be there, apart from `optional_weights`.
 
         Args:
             path: a file of `torch.save`, or a safetensors file.
             trust: also load a file that holds other objects than tensors, which can run code.
 
         Returns:
-            The keys that were left as they were, since their size differs, as a new head's does.
+            The keys that were left as they were: optional ones that the file lacks, and those
+            whose size differs, as a new head's does.
         """
-        return load_weights(self.model, Path(path), trust)
+        return load_weights(self.model, Path(path), trust, self._optional_weights)
 
     def windows(self, dim: int) -> None:
         """Tell the builder that the output's size and stride are unknown.

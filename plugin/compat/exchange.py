@@ -136,6 +136,7 @@ VALUES: dict[str, Callable[[Exchange], Any]] = {
     "coords": Exchange._their_coords,
     "features": lambda batch: batch._features,
     "positions": lambda batch: as_coordinates(batch._coords[:, 1:]),
+    "centres": lambda batch: batch._coords[:, 1:] + 0.5,
     "samples": lambda batch: batch._coords[:, 0],
     "offsets": lambda batch: batch._counts.cumsum(0),
     "batch_size": lambda batch: len(batch._present),

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from ..utils.spelling import unknown
+from .companions import COMPANIONS
 
 
 class Library(NamedTuple):
@@ -36,7 +37,8 @@ def install(*libraries: str) -> None:
 
     It holds for their submodules, whether or not the real libraries are installed, and in the
     processes that this one starts: it adds a folder to `sys.path` and to `PYTHONPATH`. Calling it
-    again changes nothing. With spconv comes a `cumm.tensorview`, unless cumm is installed.
+    again changes nothing. With spconv come small stand-ins for `cumm`, `torch_scatter`,
+    `flash_attn` and `pointrope`, each only if the real package is absent.
 
     Args:
         *libraries: any of `"spconv"`, `"minkowski"` and `"scn"`. By default all three.
@@ -53,9 +55,10 @@ def install(*libraries: str) -> None:
     for name in names:
         _FINDER.serve(LIBRARIES[name])
         _pass_on(str(_IMPORTABLE / name))
-    # Our layers take the real cumm's arrays too, and it has much that a program may need.
-    if "spconv" in names and "cumm" not in sys.modules and importlib.util.find_spec("cumm") is None:
-        _pass_on(str(_IMPORTABLE / "cumm"))
+    # Our layers work with the real ones too, which have much more that a program may need.
+    for name in ("cumm", *COMPANIONS) if "spconv" in names else ():
+        if name not in sys.modules and importlib.util.find_spec(name) is None:
+            _pass_on(str(_IMPORTABLE / name))
 
 
 def install_where_free() -> None:

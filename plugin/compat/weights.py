@@ -1,6 +1,6 @@
 """Finding a model's state in a checkpoint from elsewhere."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,15 @@ from ..models.checkpoints import TORCH_LOAD_ERRORS
 _MOST_NAMED = 3
 
 
-def load_weights(model: nn.Module, path: Path, trust: bool) -> list[str]:
+def load_weights(model: nn.Module, path: Path, trust: bool, optional: Sequence[str]) -> list[str]:
     """See `Adapter.load_weights`."""
     saved, own = dict(_tensors_in(_read(path, trust))), model.state_dict()
+    parts = tuple(f"{part}." for part in optional)
     # Torch fills in a batch norm's counter, which its older releases did not have.
-    needed = [key for key in own if not key.endswith("num_batches_tracked")]
-    prefix = _prefix_of(needed, saved, path)
+    weights = [key for key in own if not key.endswith("num_batches_tracked")]
+    prefix = _prefix_of([key for key in weights if not f"{key}.".startswith(parts)], saved, path)
     state = {key.removeprefix(prefix): saved[key] for key in saved if key.startswith(prefix)}
+    state = {key: state[key] for key in state if key in own or not f"{key}.".startswith(parts)}
     if unexpected := [key for key in state if key not in own]:
         raise ModelFileError(f"the model has no place for {_some(unexpected)} of {path}")
     resized = [key for key in own if key in state and state[key].shape != own[key].shape]
@@ -32,7 +34,7 @@ def load_weights(model: nn.Module, path: Path, trust: bool) -> list[str]:
                 "model: the file has another layout, as those of spconv before 2.2 do"
             )
     model.load_state_dict(own | {key: state[key] for key in state if key not in resized})
-    return resized
+    return [key for key in weights if key in resized or key not in state]
 
 
 def _read(path: Path, trust: bool) -> Any:

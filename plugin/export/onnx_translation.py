@@ -2,9 +2,11 @@
 
 import json
 from importlib.metadata import version
+from typing import Any
 
 import torch
 from onnxscript import ir, optimizer, rewriter
+from onnxscript import opset18 as op
 from onnxscript.rewriter.rules.common import no_op_transpose_rule
 
 from sparselight.ops.core.traced.checks import RULE_KEY
@@ -19,6 +21,20 @@ _OPSET = 18
 _IR_VERSION = 8  # that of the opset; runtimes refuse one that is newer than they are
 
 
+def _stable_sort(
+    values: Any, stable: bool | None = True, dim: int = -1, descending: bool = False
+) -> Any:
+    """Torch's exporter lacks it, although ONNX's `TopK` keeps equal values in their order."""
+    length = op.Gather(op.Shape(values), op.Constant(value_ints=[dim]))
+    return op.TopK(values, length, axis=dim, largest=int(descending))
+
+
+_TRANSLATIONS: dict[Any, Any] = {
+    GATHERED_PRODUCT: gathered_product,
+    torch.ops.aten.sort.stable: _stable_sort,
+}
+
+
 def translated(source: Exportable) -> bytes:
     """The bytes of its ONNX file."""
     with naming_layers(source.graph):
@@ -29,7 +45,7 @@ def translated(source: Exportable) -> bytes:
             output_names=source.output_names,
             dynamic_shapes=source.dynamic_shapes.dynamic_shapes(source.graph, source.example),
             opset_version=_OPSET,
-            custom_translation_table={GATHERED_PRODUCT: gathered_product},
+            custom_translation_table=_TRANSLATIONS,
             optimize=False,  # its rewriting is slow, and runtimes do their own
             verbose=False,
         )

@@ -3,10 +3,11 @@ import sys
 import pytest
 
 from sparselight.compat import importing
+from sparselight.compat.companions import COMPANIONS
 
 
 def _is_theirs(name):
-    return name.startswith(("spconv", "cumm", "Minkowski", "sparseconvnet", "their_"))
+    return name.startswith(("spconv", "cumm", "Minkowski", "sparseconvnet", "their_", *COMPANIONS))
 
 
 @pytest.fixture

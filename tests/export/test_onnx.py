@@ -114,6 +114,20 @@ def test_every_other_sparse_layer(tmp_path):
     assert_agrees(exported(network, tmp_path), network, hard_inputs(2))
 
 
+def test_attention(tmp_path):
+    layers = [
+        {"linear": 12},
+        {"attention": {"heads": 2, "patch_size": 16, "order": "hilbert", "rotary_base": 100}},
+        {"attention": {"heads": 3, "order": "z_swapped", "shuffle": True}},
+        "drop_path",
+    ]
+    network = built(layers)
+    coords, features = random_sites(200, 2)
+    coords[::2, 1] += 2**43
+    wide = coords - torch.tensor([0, 0, 2**43]), features
+    assert_agrees(exported(network, tmp_path), network, [*hard_inputs(2), wide])
+
+
 def test_a_random_network(tmp_path):
     network, inputs, size = random_network(0)
     assert_agrees(exported(network, tmp_path), network, inputs, size)

@@ -15,11 +15,12 @@ from sparselight.ops.runtime.dispatch import observing
 
 pytestmark = pytest.mark.slow
 
-PACKAGED = "vgg vgg_plus resnet unet fcn minkunet14 densenet deepcnet dense_vgg dense_lrn".split()  # noqa: SIM905
+PACKAGED = "vgg vgg_plus resnet unet fcn minkunet14 litept densenet deepcnet dense_vgg dense_lrn".split()  # noqa: SIM905
 # The same kinds of step in fewer layers, since tracing is slow.
 SMALL = {
     "vgg": ["network.widths=[4,8]", "network.depth=1"],
     "unet": ["network.widths=[4,8]", "network.depth=1"],
+    "litept": ["network.widths=[4,18]", "network.depths=[1,1]", "network.conv_levels=1"],
 }
 
 
@@ -50,7 +51,9 @@ def test_training_is_one_graph_for_all_site_counts(name):
     network, graphs = packaged(name, *SMALL[name]), Graphs()
     twin, compiled = copy.deepcopy(network), torch.compile(network, fullgraph=True, backend=graphs)
     for x in batches():
-        actual, expected = features_of(compiled(sl.plan(network, x))), features_of(twin(x))
+        with torch.random.fork_rng():  # both draw the same orders and dropped sites
+            actual = features_of(compiled(sl.plan(network, x)))
+        expected = features_of(twin(x))
         assert_same_function(actual, expected, [x.features])
     for ours, theirs in zip(network.buffers(), twin.buffers(), strict=True):
         assert_close(ours, theirs)

@@ -7,11 +7,10 @@ import pytest
 import torch
 
 import sparselight as sl
-from helpers import FAMILIES, assert_close, assert_same_function, random_sparse
+from helpers import FAMILIES, PER_SITE, assert_close, assert_same_function, random_sparse
 from sparselight.configs import compose
 
 ROOT = Path(__file__).parents[2]
-PER_SITE = ("unet", "fcn", "minkunet14", "minkunet18", "minkunet34")
 
 
 def build(family, settings="", dim=2, **options):

@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 
 import sparselight as sl
 from groves import save_groves
-from helpers import FAMILIES
+from helpers import FAMILIES, PER_SITE
 from running import SHORT
 from sparselight.cli import main
 from sparselight.configs import compose
@@ -18,13 +18,12 @@ from sparselight.configs.reading import choices_of
 from sparselight.runs.hydra_adapter import instantiate
 from sparselight.tasks import DataView, Sums
 
-FOR_SITES = ["unet", "fcn", "minkunet14", "minkunet18", "minkunet34"]
 DENSE = ["dense_vgg", "dense_lrn"]
-FOR_SAMPLES = [name for name in FAMILIES if name not in FOR_SITES]
+FOR_SAMPLES = [name for name in FAMILIES if name not in PER_SITE]
 FITTING = dict.fromkeys(choices_of("experiment"), FOR_SAMPLES) | {
-    "scans": FOR_SITES,
-    "aerial_lidar": FOR_SITES,
-    "instances": FOR_SITES,
+    "scans": PER_SITE,
+    "aerial_lidar": PER_SITE,
+    "instances": PER_SITE,
     "molecules": [name for name in FOR_SAMPLES if name not in DENSE],  # its grid is unbounded
     "pendigits_vae": ["vae"],
     "fashion_mnist_dense": DENSE,  # its images are not sparse

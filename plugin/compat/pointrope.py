@@ -1,0 +1,30 @@
+"""LitePT's compiled function for rotary positions, in plain torch."""
+
+import torch
+from torch import Tensor
+
+from sparselight.ops.attention import rotary_angles, rotate
+
+__all__ = ["pointrope"]
+
+_AXES = 3
+
+
+@torch.no_grad()
+def pointrope(tokens: Tensor, positions: Tensor, base: float, direction: float) -> None:
+    """Rotate `[B, N, heads, width]` in place: a third of each head by each of `[B, N, 3]`.
+
+    The angles are multiplied by `direction`, so -1 undoes the rotation.
+    """
+    if tokens.dim() != 4 or tokens.shape[3] % (2 * _AXES):
+        raise ValueError(
+            f"tokens must be [B, N, heads, a multiple of 6], got shape {list(tokens.shape)}"
+        )
+    if positions.shape != (*tokens.shape[:2], _AXES):
+        raise ValueError(
+            f"positions must be {[*tokens.shape[:2], _AXES]}, got shape {list(positions.shape)}"
+        )
+    thirds = tokens.unflatten(3, (_AXES, tokens.shape[3] // _AXES))
+    positions = positions.to(torch.promote_types(tokens.dtype, torch.float32))
+    angles = direction * rotary_angles(positions, thirds.shape[4] // 2, base)
+    thirds.copy_(rotate(thirds, angles[:, :, None]))
