@@ -69,5 +69,4 @@ def rotate(values: Tensor, angles: Tensor) -> Tensor:
     """Turn each pair of channels `i` and `i + half` of the last axis by `angles[..., i]`."""
     cos, sin = angles.cos(), angles.sin()
     partners = torch.cat(values.chunk(2, -1)[::-1], -1)
-    turned = values * torch.cat([cos, cos], -1) + partners * torch.cat([-sin, sin], -1)
-    return turned.to(values.dtype)
+    return values * torch.cat([cos, cos], -1) + partners * torch.cat([-sin, sin], -1)

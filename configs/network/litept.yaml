@@ -3,11 +3,12 @@ defaults: [base, _self_]
 
 act: gelu
 widths: [16, 32, 48, 72, 108]
-depths: [2, 2, 2, 2, 2]
+depths: [2, 2, 2, 1, 1]
 conv_levels: 3  # the levels after these attend
 head_channels: 18  # of each attention head; it must divide those levels' widths
-patch_size: 128
+patch_size: 256  # about as many sites as a training crop has there
 orders: [z, z_swapped, hilbert, hilbert_swapped]  # a level's blocks take them in turn
+qk_norm: true  # it then bears the U-Net's learning rates
 drop_path: 0.1
 stem_kernel: 3
 decoder_width: 32  # the least; otherwise a level's own
@@ -17,8 +18,8 @@ layers:
   - unet:
       channels: $widths
       encode:
-        - {conv_mixer: null, repeat: '$depths[$unet_level]', when: $unet_level < $conv_levels}
-        - attend: null
+        - {conv_mixer: $in, repeat: '$depths[$unet_level]', when: $unet_level < $conv_levels}
+        - attend:
           each: {order: '($orders * $depths[$unet_level])[:$depths[$unet_level]]'}
           when: $unet_level >= $conv_levels
       down: {pool_down: $channels}
@@ -33,4 +34,5 @@ blocks:
     order: z
     layers:
       - layer_norm
-      - attention_mixer: {heads: $in / $head_channels, patch_size: $patch_size, order: $order, drop_path: $drop_path}
+      - attention_mixer: {heads: $in / $head_channels, patch_size: $patch_size, order: $order,
+                          qk_norm: $qk_norm, drop_path: $drop_path}

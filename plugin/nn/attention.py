@@ -18,6 +18,8 @@ from sparselight.ops.patches import patches_of
 from ..utils.spelling import unknown
 from .layer import Follow, SparseLayer, check_input
 
+_EPS = 1e-6
+
 
 class Attention(SparseLayer):
     """Multi-head self-attention within patches of neighbouring sites.
@@ -39,6 +41,8 @@ class Attention(SparseLayer):
         rotary_base: if given, queries and keys are rotated by their site's coordinates, so that a
             score depends on the two sites' offset. The frequencies fall from one radian a cell
             towards `1 / rotary_base`. A head then needs an even width, and two channels an axis.
+        qk_norm: scale each head's queries and keys to a root mean square of 1, and then by learnt
+            factors. Without it, high learning rates can saturate the softmax and stall training.
         shuffle: in training, draw one of the four orders at each call, from torch's generator.
         bias: whether the linear maps `qkv` and `project` add a learnt bias.
 
@@ -59,6 +63,7 @@ class Attention(SparseLayer):
         *,
         order: str = "z",
         rotary_base: float | None = None,
+        qk_norm: bool = False,
         shuffle: bool = False,
         bias: bool = True,
     ) -> None:
@@ -79,6 +84,7 @@ class Attention(SparseLayer):
             )
         self.order, self.rotary_base, self.shuffle = order, rotary_base, shuffle
         self.qkv = nn.Linear(channels, 3 * channels, bias)
+        self.qk_scale = nn.Parameter(torch.ones(2, 1, channels // heads)) if qk_norm else None
         self.project = nn.Linear(channels, channels, bias)
 
     def forward(self, x: SparseTensor) -> SparseTensor:
@@ -86,9 +92,13 @@ class Attention(SparseLayer):
         features, sites, _ = unpack(x)
         check_input(features, self.channels, self.qkv.weight)
         qkv = self.qkv(features).unflatten(1, (3, self.heads, self.channels // self.heads))
+        qk, values = qkv.split([2, 1], 1)
+        qk = qk.to(torch.promote_types(qk.dtype, torch.float32))
+        if self.qk_scale is not None:
+            qk = qk * (qk.square().mean(-1, keepdim=True) + _EPS).rsqrt() * self.qk_scale
         if self.rotary_base is not None:
-            turned = rotate(qkv[:, :2], self._angles(sites, qkv.dtype, self.rotary_base))
-            qkv = torch.cat([turned, qkv[:, 2:]], 1)
+            qk = rotate(qk, self._angles(positions_of(sites).to(qk.dtype), self.rotary_base))
+        qkv = torch.cat([qk.to(values.dtype), values], 1)
         mixed = attend(qkv, patches_of(sites, self.patch_size), self._order(sites))
         return x.with_features(self.project(mixed))
 
@@ -113,21 +123,25 @@ class Attention(SparseLayer):
         places = torch.stack([order.places for order in orders]).index_select(0, drawn)
         return Order(rows[0], places[0])
 
-    def _angles(self, sites: Sites, dtype: torch.dtype, base: float) -> Tensor:
+    def _angles(self, positions: Tensor, base: float) -> Tensor:
         """`[N, 1, 1, pairs]`. The axes share a head's pairs equally; any others do not turn."""
-        pairs = self.channels // self.heads // 2
-        if pairs < sites.dim:
+        pairs, dim = self.channels // self.heads // 2, positions.shape[1]
+        if pairs < dim:
             raise ValueError(
-                f"rotary positions on {sites.dim} axes need heads of at least {2 * sites.dim} "
-                f"channels, got {2 * pairs}; use fewer heads"
+                f"rotary positions on {dim} axes need heads of at least {2 * dim} channels, "
+                f"got {2 * pairs}; use fewer heads"
             )
-        positions = positions_of(sites).to(torch.promote_types(dtype, torch.float32))
-        angles = rotary_angles(positions, pairs // sites.dim, base).flatten(1)
-        return functional.pad(angles, (0, pairs % sites.dim))[:, None, None]
+        angles = rotary_angles(positions, pairs // dim, base).flatten(1)
+        return functional.pad(angles, (0, pairs % dim))[:, None, None]
 
     def extra_repr(self) -> str:
-        rotary = "" if self.rotary_base is None else f", rotary_base={self.rotary_base}"
+        options = {
+            "rotary_base": self.rotary_base,
+            "qk_norm": self.qk_scale is not None,
+            "shuffle": self.shuffle,
+        }
+        chosen = "".join(f", {name}={value}" for name, value in options.items() if value)
         return (
             f"{self.channels}, heads={self.heads}, patch_size={self.patch_size}, "
-            f"order={self.order!r}{rotary}{', shuffle=True' if self.shuffle else ''}"
+            f"order={self.order!r}{chosen}"
         )

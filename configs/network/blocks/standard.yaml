@@ -101,21 +101,28 @@ pool_down:
     - $act
 
 conv_mixer:
+  channels: $in
   layers:
-    - residual: [$conv: $in, linear: $in, layer_norm]
+    - residual: [$conv: $channels, linear: $channels, layer_norm]
 
 attention_mixer:
   heads: 1
   patch_size: 1024
   order: z
   rotary_base: 100
-  shuffle: true
+  qk_norm: true
   expansion: 4
   drop_path: 0
   layers:
     - residual:
         - layer_norm
-        - attention: {heads: $heads, patch_size: $patch_size, order: $order, rotary_base: $rotary_base, shuffle: $shuffle}
+        - attention:
+            heads: $heads
+            patch_size: $patch_size
+            order: $order
+            rotary_base: $rotary_base
+            qk_norm: $qk_norm
+            shuffle: true
         - drop_path: {p: $drop_path, per_site: true}
     - residual:
         - layer_norm
