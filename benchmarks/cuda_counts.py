@@ -1,6 +1,6 @@
-"""Count what one training step of the packaged U-Net asks of a GPU, without one.
+"""Count what one training step of a packaged network asks of a GPU, without one.
 
-    python -m benchmarks.cuda_counts [SCENE] [--details]
+    python -m benchmarks.cuda_counts [SCENE] [--network NAME] [--details]
 
 The real launcher calls the stand-in driver of tests/cuda/emulator, which needs GCC. The step goes
 from a pinned batch on the host through the segmentation task and the guard to the optimizer.
@@ -50,9 +50,9 @@ _MOVES = itertools.count()
 class Training:
     """The parts of a step, in the order in which Lightning runs them."""
 
-    def __init__(self, coords: Tensor, in_ddp: bool = False) -> None:
+    def __init__(self, coords: Tensor, name: str, in_ddp: bool = False) -> None:
         torch.manual_seed(0)
-        spec = compose("network=unet").network
+        spec = compose(f"network={name}").network
         network = sl.build_network(spec, in_channels=CHANNELS, dim=3, num_classes=CLASSES)
         self.coords, self.guard = coords, NonFiniteGuard()
         self.task = Segmentation(network, classes=[str(number) for number in range(CLASSES)])
@@ -173,15 +173,16 @@ def main() -> None:
     parser.add_argument(
         "scene", nargs="?", type=Path, help="an .npy of [N, 3] voxels; by default a generated scene"
     )
+    parser.add_argument("--network", default="unet", help="a packaged one that labels sites")
     parser.add_argument("--details", action="store_true", help="list what was counted, on stderr")
     options = parser.parse_args()
     coords = scenes.load(options.scene) if options.scene else scenes.generate()
 
     torch.set_num_threads(1)  # the emulator has one, and idle threads spin
     _install_emulator()
-    alone = count_step(Training(coords))
+    alone = count_step(Training(coords, options.network))
     with _one_rank():
-        in_ddp = count_step(Training(coords, in_ddp=True))
+        in_ddp = count_step(Training(coords, options.network, in_ddp=True))
 
     if options.details:
         _print_details("Launches", alone.launches)

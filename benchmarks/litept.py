@@ -101,7 +101,9 @@ def main() -> None:
     near = coords[:, 1:].amax(1).argsort(stable=True)[:_SMALL_SITES]
     ours, theirs = (_run(one, features[near], coords[near], True) for one in networks.values())
     for name, actual, expected in zip(("logits", "gradient"), ours, theirs, strict=True):
-        print(f"Relative difference in the {name}: {(actual - expected).norm() / expected.norm():.0e}")
+        print(
+            f"Relative difference in the {name}: {(actual - expected).norm() / expected.norm():.0e}"
+        )
 
     for work, is_training in (("Evaluation", False), ("Forward and backward", True)):
         runs = {

@@ -1,5 +1,6 @@
 """Sparse tensors and the operators on them, as functions."""
 
+from .attention import sequence_attention
 from .combine import add, concat, union
 from .common.geometry import per_axis
 from .convolution import conv, conv_transpose, submanifold_conv
@@ -16,6 +17,7 @@ from .pooling import (
     sum_pool,
     unpool,
 )
+from .rotary import rotary
 from .runtime.dispatch import backend
 from .selection import find_rows, interpolate, prune, take_rows
 from .voxels import voxelize
@@ -39,6 +41,8 @@ __all__ = [
     "max_pool",
     "per_axis",
     "prune",
+    "rotary",
+    "sequence_attention",
     "submanifold_conv",
     "sum_pool",
     "take_rows",

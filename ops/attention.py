@@ -1,15 +1,53 @@
-"""Attention within patches, by torch's `scaled_dot_product_attention`, and rotary positions."""
+"""Attention within patches, by torch's `scaled_dot_product_attention`."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from .common.tracers import is_exporting
-from .core.traced.keys import take, with_last_row
+from .core.traced.keys import with_last_row
 from .curves import Order
-from .patches import Patches
+from .patches import Patches, Spans, pack
 
-_CUDA_ALIGNMENT = 8  # for other head widths, torch would store every pair's score
+# By device. A head is padded to a multiple of this, or torch would store every pair's score.
+_ALIGNMENTS = {"cuda": 8}
+
+
+def sequence_attention(
+    qkv: Tensor,
+    offsets: Tensor,
+    *,
+    scale: float | None = None,
+    dropout: float = 0.0,
+    causal: bool = False,
+) -> Tensor:
+    """Attend within each of several sequences of rows, which may differ in length.
+
+    It reads `offsets`, and so waits for a GPU. `sl.nn.Attention` plans its sequences only once.
+
+    Args:
+        qkv: `[N, 3, heads, width]` queries, keys and values.
+        offsets: the first row of each sequence, and then `N`.
+        scale: multiplies the scores; by default `width ** -0.5`.
+        dropout: the probability that an attention weight is zeroed.
+        causal: a row sees no later one.
+
+    Returns:
+        `[N, heads, width]`.
+
+    >>> qkv = torch.tensor([[0.0, 0.0, 1.0], [0.0, 0.0, 3.0], [0.0, 0.0, 7.0]])[..., None, None]
+    >>> sequence_attention(qkv, torch.tensor([0, 2, 3])).flatten()
+    tensor([2., 2., 7.])
+    """
+    if qkv.dim() != 4 or qkv.shape[1] != 3:
+        raise ValueError(f"qkv must be [N, 3, heads, width], got shape {list(qkv.shape)}")
+    bounds = offsets.to(qkv.device, torch.int64).unique_consecutive()  # drops empty sequences
+    lengths = bounds.diff()
+    if bounds[:1].tolist() != [0] or bounds[-1] != len(qkv) or (lengths < 0).any():
+        raise ValueError(f"the sequences' offsets must rise from 0 to {len(qkv)}, got {offsets}")
+    patches = pack(Spans(bounds[:-1], lengths, torch.repeat_interleave(lengths)))
+    output = attend(qkv, patches, scale=scale, dropout=dropout, causal=causal)
+    return output.unflatten(1, qkv.shape[2:])
 
 
 def attend(
@@ -21,23 +59,14 @@ def attend(
     dropout: float = 0.0,
     causal: bool = False,
 ) -> Tensor:
-    """Let each row attend to the rows of its patch.
+    """Let each row attend to the rows of its patch, and give `[N, heads * width]`.
 
-    Args:
-        qkv: `[N, 3, heads, width]` queries, keys and values.
-        patches: of the sequence of rows.
-        order: that sequence; by default, the rows as they are.
-        scale: multiplies the scores; by default `width ** -0.5`.
-        dropout: the probability that an attention weight is zeroed.
-        causal: a row sees no later one.
-
-    Returns:
-        `[N, heads * width]`.
+    The patches cut the rows in this `order`, or else as they are. See `sequence_attention`.
     """
     _, _, heads, width = qkv.shape
     if not patches.groups or (not is_exporting() and qkv.shape[0] == 0):
         return qkv[:, 2].flatten(1)
-    padding = -width % _CUDA_ALIGNMENT if qkv.is_cuda else 0
+    padding = -width % _ALIGNMENTS.get(qkv.device.type, 1)
     features = (functional.pad(qkv, (0, padding)) if padding else qkv).flatten(1)
     rows = None if order is None else order.rows
     if is_exporting() and rows is not None:  # a graph has patches even without a site
@@ -57,16 +86,3 @@ def attend(
         outputs.append(output.transpose(1, 2)[..., :width].reshape(-1, heads * width))
     slots = patches.slots if order is None else patches.slots.index_select(0, order.places)
     return torch.cat(outputs).index_select(0, slots)
-
-
-def rotary_angles(positions: Tensor, count: int, base: float) -> Tensor:
-    """`[..., D, count]`: each coordinate times frequencies that fall from 1 towards `1 / base`."""
-    exponents = torch.arange(count, dtype=positions.dtype, device=positions.device) / count
-    return positions[..., None] * base**-exponents
-
-
-def rotate(values: Tensor, angles: Tensor) -> Tensor:
-    """Turn each pair of channels `i` and `i + half` of the last axis by `angles[..., i]`."""
-    cos, sin = angles.cos(), angles.sin()
-    partners = torch.cat(values.chunk(2, -1)[::-1], -1)
-    return values * torch.cat([cos, cos], -1) + partners * torch.cat([-sin, sin], -1)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .common.box import MAX_COORDINATE
+from .common.tracers import is_exporting, refuse_recording
 from .core.sites import Sites
 from .core.traced.keys import inverse_of, take, with_last_row
 
@@ -47,6 +48,8 @@ def positions_of(sites: Sites) -> Tensor:
 
 
 def _sort(sites: Sites, curve: str) -> Order:
+    if not is_exporting():
+        refuse_recording()
     positions, dim = positions_of(sites), sites.dim
     if curve.endswith("_swapped") and dim > 1:
         positions = torch.cat([positions[:, 1:2], positions[:, :1], positions[:, 2:]], 1)
@@ -68,7 +71,8 @@ def _z_digits(positions: Tensor, levels: int) -> Tensor:
 
 def _hilbert_digits(z_digits: Tensor, dim: int) -> Tensor:
     """Number each child by when the Hilbert curve visits it."""
-    visits, turns = _constant(z_digits, _hilbert_tables(dim))
+    tables = _hilbert_tables if is_exporting() else _kept_hilbert_tables
+    visits, turns = tables(dim, z_digits.device)
     state: Tensor | int = 0
     entries = []
     for digit in z_digits.unbind(1):
@@ -77,8 +81,7 @@ def _hilbert_digits(z_digits: Tensor, dim: int) -> Tensor:
     return take(visits[:, None], torch.stack(entries, 1))[..., 0]
 
 
-@cache
-def _hilbert_tables(dim: int) -> tuple[list[int], list[int]]:
+def _hilbert_tables(dim: int, device: torch.device) -> Tensor:
     """The curve as a state machine, after Hamilton's "Compact Hilbert Indices" (2006).
 
     Within a cube, the curve is a Gray code whose axes are rotated and reflected. A state is
@@ -99,13 +102,16 @@ def _hilbert_tables(dim: int) -> tuple[list[int], list[int]]:
     for rotation in range(dim):
         for visit in range(children):
             # The corner where the curve enters this child, and the axis along which it crosses it.
-            odd = max(visit - 1, 0) | (visit > 0)
+            odd = visit - 1 | 1 if visit else 0
             corner, axis = gray(odd & ~1), (odd ^ odd + 1).bit_length() - 1
             following = (rotation + axis + 1) % dim
             entry = rotation << dim | rotated(gray(visit), rotation)
             visits[entry] = visit
             turns[entry] = (rotation ^ following) << dim | rotated(corner, rotation)
-    return visits, turns
+    return torch.tensor([visits, turns], device=device)
+
+
+_kept_hilbert_tables = cache(_hilbert_tables)  # each copy to a GPU would wait for it
 
 
 def _cube_keys(samples: Tensor, cubes: Tensor) -> Tensor:
@@ -124,9 +130,4 @@ def _as_number(digits: Tensor, bits: int) -> Tensor:
 
 def _powers(like: Tensor, bits: int, count: int) -> Tensor:
     """The first `count` powers of `2 ** bits`, the greatest first."""
-    return _constant(like, [1 << bits * place for place in reversed(range(count))])
-
-
-def _constant(like: Tensor, values: list[int] | tuple[list[int], ...]) -> Tensor:
-    """`like.new_tensor`, which would wait for a GPU."""
-    return torch.tensor(values, device="cpu").to(like.device, non_blocking=True)
+    return 2 ** torch.arange(bits * (count - 1), -1, -bits, device=like.device)

@@ -1,15 +1,16 @@
 """Cutting a sequence into patches, and packing those into rectangular batches for attention."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from .common.box import MAX_SITES
 from .common.torch_internals import let_size_vary, promise_within
+from .common.tracers import is_exporting, refuse_recording
 from .core.sites import Sites
 from .core.traced.keys import inverse_of, row_numbers, true_rows, with_last_row
-from .core.traced.sites import TracedSites
 
 
 class Spans(NamedTuple):
@@ -36,19 +37,22 @@ class Patches(NamedTuple):
 def patches_of(sites: Sites, patch_size: int) -> Patches:
     """The patches of any order that sorts the sites by sample. They are cached with the sites."""
 
-    def make() -> Patches:
-        spans = _spans_within_samples(sites.coords[:, 0], sites.grid.batch_size, patch_size)
-        if type(sites) is TracedSites:
-            return _pack_as_one(spans, patch_size)
-        if not sites.is_planned:
-            return pack(spans)
-        patches = _pack_as_one(spans, patch_size)
-        for tensor in (*patches.groups[0], patches.slots):
-            for axis in range(tensor.dim()):
-                let_size_vary(tensor, axis)
-        return patches
+    key = ("patches", patch_size, sites.is_planned)
+    patches: Patches = sites.cached(key, lambda: _cut(sites, patch_size))
+    return patches
 
-    patches: Patches = sites.cached(("patches", patch_size, sites.is_planned), make)
+
+def _cut(sites: Sites, patch_size: int) -> Patches:
+    if is_exporting():
+        return _pack_as_one(_spans_within_samples(sites, patch_size), patch_size)
+    refuse_recording()
+    spans = _spans_within_samples(sites, patch_size)
+    if not sites.is_planned:
+        return pack(spans)
+    patches = _pack_as_one(spans, patch_size)
+    for tensor in filter(torch.is_tensor, (*patches.groups[0], patches.slots)):
+        for axis in range(tensor.dim()):
+            let_size_vary(tensor, axis)
     return patches
 
 
@@ -73,22 +77,22 @@ def _pack_as_one(spans: Spans, patch_size: int) -> Patches:
 
     Graphs treat the sizes 0 and 1 apart, so there are at least two patches of two slots.
     """
-    count = spans.starts.shape[0]
-    two = spans.lengths.new_full((1,), 2)
-    longest = torch.cat([spans.lengths, two]).amax(0).item()
+    count, two = spans.starts.shape[0], spans.lengths.new_full((1,), 2)
+    longest: Any = torch.cat([spans.lengths, two]).amax(0).item()
+    total: Any = two.new_full((), count).clamp(min=2).item()
     promise_within(longest, 2, max(patch_size, 2))
-    total = (two * 0 + count).maximum(two).item()
-    promise_within(total, 2, 2**31)
+    promise_within(total, 2, MAX_SITES)
     members = torch.arange(total, device=two.device).clamp(max=count)
     starts = with_last_row(spans.starts, 0).index_select(0, members)
     lengths = with_last_row(spans.lengths, 1).index_select(0, members)
     return _patches(spans, [_group(starts, lengths, longest)], row_numbers(spans.starts) * longest)
 
 
-def _spans_within_samples(samples: Tensor, batch_size: int, patch_size: int) -> Spans:
+def _spans_within_samples(sites: Sites, patch_size: int) -> Spans:
     """A sample's last patch reaches back to be full. A smaller sample is one short patch."""
-    counts = samples.new_zeros(batch_size + 1).scatter_add(0, samples, torch.ones_like(samples))
-    samples = samples.sort()[0]
+    samples = sites.coords[:, 0].sort()[0]
+    counts = samples.new_zeros(sites.grid.batch_size + 1)
+    counts = counts.scatter_add(0, samples, torch.ones_like(samples))
     count, end = counts.index_select(0, samples), counts.cumsum(0).index_select(0, samples)
     is_first = (row_numbers(samples) - (end - count)) % patch_size == 0
     firsts = true_rows(is_first)

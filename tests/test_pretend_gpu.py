@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+import sparselight as sl
+from helpers import random_sparse
 from pretending import pretend_gpu
 
 
@@ -78,3 +80,19 @@ def test_a_wait_names_its_line_and_torch_is_left_as_it_was():
     assert list(counts_of("\nx.nonzero()").synchronisations) == ["nonzero at <string>:2"]
     assert torch.ones(1).device == torch.device("cpu")
     assert "tolist" not in vars(torch.Tensor)
+
+
+def test_attention_waits_for_its_patches_and_not_again_for_each_block():
+    gpu = pretend_gpu()
+    block = {"attention_mixer": {"heads": 2, "patch_size": 16, "drop_path": 0.1}}
+
+    def waits(depth):
+        layers = [block | {"repeat": depth}, "drop_path"]
+        network = sl.build_network("unet", layers=layers, in_channels=12, dim=2)
+        x = random_sparse((12, 12), 12)
+        with gpu.running() as counts:
+            network(x).features.sum().backward()
+        return counts.synchronisations.total()
+
+    waits(1)  # the first call copies the Hilbert curve's tables
+    assert waits(1) == waits(5) == 2

@@ -99,12 +99,8 @@ def let_size_vary(tensor: Tensor, axis: int) -> None:
     torch._dynamo.maybe_mark_dynamic(tensor, axis)
 
 
-def promise_at_most(count: int, most: int) -> None:
-    """Tell `torch.export` the bound of a size that depends on values. Its graph then checks it."""
-    torch._check(count <= most)
-
-
 def promise_within(count: int, least: int, most: int) -> None:
+    """Tell `torch.export` the bounds of a size that depends on values. Its graph checks them."""
     torch._check(count >= least)
     torch._check(count <= most)
 

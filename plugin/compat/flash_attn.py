@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor
 
-from sparselight.ops.attention import attend
-from sparselight.ops.common.precision import widen
-from sparselight.ops.patches import Spans, pack
+from sparselight import ops
 
 __all__ = ["flash_attn_varlen_qkvpacked_func"]
 
@@ -32,13 +30,9 @@ def flash_attn_varlen_qkvpacked_func(
             "sparselight's flash_attn has no window_size, softcap, alibi_slopes or "
             "return_attn_probs; install flash-attn for those"
         )
-    if qkv.dim() != 4 or qkv.shape[1] != 3:
-        raise ValueError(f"qkv must be [N, 3, heads, width], got shape {list(qkv.shape)}")
-    bounds = cu_seqlens.long().unique_consecutive()  # without the empty sequences
-    lengths = bounds.diff()
-    if bounds[0] != 0 or bounds[-1] != len(qkv) or (lengths < 0).any():
-        raise ValueError(f"cu_seqlens must rise from 0 to {len(qkv)}, got {cu_seqlens}")
-    patches = pack(Spans(bounds[:-1], lengths, torch.repeat_interleave(lengths)))
-    wide = qkv if qkv.is_cuda else widen(qkv)  # most processors are slow at 16 bits
-    output = attend(wide, patches, scale=softmax_scale, dropout=dropout_p, causal=causal)
-    return output.unflatten(1, qkv.shape[2:]).to(qkv.dtype)
+    # Most processors are slow at 16 bits.
+    wide = qkv if qkv.is_cuda else qkv.to(torch.promote_types(qkv.dtype, torch.float32))
+    output = ops.sequence_attention(
+        wide, cu_seqlens, scale=softmax_scale, dropout=dropout_p, causal=causal
+    )
+    return output.to(qkv.dtype)

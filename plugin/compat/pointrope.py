@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sparselight.ops.attention import rotary_angles, rotate
+from sparselight import ops
 
 __all__ = ["pointrope"]
 
@@ -25,6 +25,4 @@ def pointrope(tokens: Tensor, positions: Tensor, base: float, direction: float) 
             f"positions must be {[*tokens.shape[:2], _AXES]}, got shape {list(positions.shape)}"
         )
     thirds = tokens.unflatten(3, (_AXES, tokens.shape[3] // _AXES))
-    positions = positions.to(torch.promote_types(tokens.dtype, torch.float32))
-    angles = direction * rotary_angles(positions, thirds.shape[4] // 2, base)
-    thirds.copy_(rotate(thirds, angles[:, :, None]))
+    thirds.copy_(ops.rotary(thirds, direction * positions[:, :, None, :, None], base))

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-from sparselight.ops.common.precision import widen
-
 from ..utils.spelling import unknown
 
 __all__ = ["scatter", "scatter_mean", "segment_coo", "segment_csr"]
@@ -55,7 +53,9 @@ def _reduce(
     if out is not None:
         raise NotImplementedError("sparselight's torch_scatter has no out=; use the result")
     if reduce not in _REDUCTIONS:
-        raise ValueError(f"sparselight's torch_scatter has an {unknown('reduce', reduce, _REDUCTIONS)}")
+        raise ValueError(
+            f"sparselight's torch_scatter has an {unknown('reduce', reduce, _REDUCTIONS)}"
+        )
     dim = range(src.dim())[dim]
     if count is None:
         count = int(index.max()) + 1 if index.numel() else 0
@@ -64,7 +64,7 @@ def _reduce(
     shape = (*src.shape[:dim], count, *src.shape[dim + 1 :])
     if reduce in ("min", "max"):
         return _extremes(src, index.expand_as(src), dim, shape, f"a{reduce}")
-    wide = widen(src) if src.is_floating_point() else src
+    wide = src.to(torch.promote_types(src.dtype, torch.float32)) if src.is_floating_point() else src
     total = wide.new_zeros(shape).scatter_add(dim, index.expand_as(src), wide)
     if reduce == "mean":
         sizes = index.new_zeros(*index.shape[:dim], count, *index.shape[dim + 1 :])

@@ -3,17 +3,17 @@
 import math
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 
 from sparselight.ops import SparseTensor
-from sparselight.ops.attention import attend, rotary_angles, rotate
+from sparselight.ops.attention import attend
 from sparselight.ops.common.geometry import whole_number
 from sparselight.ops.common.torch_internals import let_size_vary
 from sparselight.ops.core.sites import Sites
 from sparselight.ops.core.tensor import sites_of, unpack
 from sparselight.ops.curves import CURVES, Order, order_of, positions_of
 from sparselight.ops.patches import patches_of
+from sparselight.ops.rotary import check_rotary_width, rotary
 
 from ..utils.spelling import unknown
 from .layer import Follow, SparseLayer, check_input
@@ -39,8 +39,8 @@ class Attention(SparseLayer):
         order: the curve, `"z"` or `"hilbert"`. `"z_swapped"` and `"hilbert_swapped"` exchange the
             first two axes. Give successive layers different ones, so that their patches overlap.
         rotary_base: if given, queries and keys are rotated by their site's coordinates, so that a
-            score depends on the two sites' offset. The frequencies fall from one radian a cell
-            towards `1 / rotary_base`. A head then needs an even width, and two channels an axis.
+            score depends on the two sites' offset; see `sl.ops.rotary`. 100 is usual. A head then
+            needs an even width, and two channels for each axis.
         qk_norm: scale each head's queries and keys to a root mean square of 1, and then by learnt
             factors. Without it, high learning rates can saturate the softmax and stall training.
         shuffle: in training, draw one of the four orders at each call, from torch's generator.
@@ -75,13 +75,10 @@ class Attention(SparseLayer):
             raise ValueError(f"heads={heads} must divide channels={channels}")
         if order not in CURVES:
             raise ValueError(unknown("order", order, CURVES))
-        if rotary_base is not None and not 1 <= rotary_base < math.inf:
-            raise ValueError(f"rotary_base must be a finite number from 1 on, got {rotary_base}")
-        if rotary_base is not None and channels // heads % 2:
-            raise ValueError(
-                f"rotary positions need heads of an even width, got {channels} channels in "
-                f"{heads} heads"
-            )
+        if rotary_base is not None:
+            check_rotary_width(channels // heads, dim=1)
+            if not 1 <= rotary_base < math.inf:
+                raise ValueError(f"rotary_base must be finite and at least 1, got {rotary_base}")
         self.order, self.rotary_base, self.shuffle = order, rotary_base, shuffle
         self.qkv = nn.Linear(channels, 3 * channels, bias)
         self.qk_scale = nn.Parameter(torch.ones(2, 1, channels // heads)) if qk_norm else None
@@ -97,7 +94,7 @@ class Attention(SparseLayer):
         if self.qk_scale is not None:
             qk = qk * (qk.square().mean(-1, keepdim=True) + _EPS).rsqrt() * self.qk_scale
         if self.rotary_base is not None:
-            qk = rotate(qk, self._angles(positions_of(sites).to(qk.dtype), self.rotary_base))
+            qk = rotary(qk, positions_of(sites)[:, None, None], self.rotary_base)
         qkv = torch.cat([qk.to(values.dtype), values], 1)
         mixed = attend(qkv, patches_of(sites, self.patch_size), self._order(sites))
         return x.with_features(self.project(mixed))
@@ -122,17 +119,6 @@ class Attention(SparseLayer):
         rows = torch.stack([order.rows for order in orders]).index_select(0, drawn)
         places = torch.stack([order.places for order in orders]).index_select(0, drawn)
         return Order(rows[0], places[0])
-
-    def _angles(self, positions: Tensor, base: float) -> Tensor:
-        """`[N, 1, 1, pairs]`. The axes share a head's pairs equally; any others do not turn."""
-        pairs, dim = self.channels // self.heads // 2, positions.shape[1]
-        if pairs < dim:
-            raise ValueError(
-                f"rotary positions on {dim} axes need heads of at least {2 * dim} channels, "
-                f"got {2 * pairs}; use fewer heads"
-            )
-        angles = rotary_angles(positions, pairs // dim, base).flatten(1)
-        return functional.pad(angles, (0, pairs % dim))[:, None, None]
 
     def extra_repr(self) -> str:
         options = {

@@ -118,7 +118,7 @@ def test_attention(tmp_path):
     layers = [
         {"linear": 12},
         {"attention": {"heads": 2, "patch_size": 16, "order": "hilbert", "rotary_base": 100}},
-        {"attention": {"heads": 3, "order": "z_swapped", "shuffle": True}},
+        {"attention": {"heads": 3, "order": "z_swapped", "qk_norm": True, "shuffle": True}},
         "drop_path",
     ]
     network = built(layers)

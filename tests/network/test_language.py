@@ -101,6 +101,33 @@ def test_a_block_may_be_passed_to_itself():
     assert widths(build(text)) == [(3, 2)]
 
 
+@pytest.mark.parametrize("merge", ["add", "join"])
+def test_unet_passes_its_skips_through_steps_that_know_their_level(merge):
+    network = build(f"""
+        - unet:
+            channels: [4, 8, 16]
+            encode: {{linear: $channels}}
+            down: {{max_pool: 2}}
+            up: [linear: 5 + $unet_level, unpool: 2]
+            skip: [linear: 5 + $unet_level, batch_norm]
+            merge: {merge}
+    """)
+    unet, x = network[0], random_sparse((8, 8), 3)
+    assert widths(unet.skip) == [(4, 5), (8, 6)]
+    merged = sl.ops.add if merge == "add" else sl.ops.concat
+    top = unet.encode[0](x)
+    middle = unet.encode[1](unet.down[0](top))
+    middle = merged([unet.skip[1](middle), unet.up[1](unet.encode[2](unet.down[1](middle)))])
+    expected = merged([unet.skip[0](top), unet.up[0](middle)])
+    assert torch.equal(network(x).features, expected.features)
+
+
+def test_a_users_own_layer_named_attention_wins():
+    assert isinstance(build("[attention]")[0], nn.Attention)
+    sl.register_layer("attention")(nn.Tanh)
+    assert isinstance(build("[attention]")[0], nn.Tanh)
+
+
 def test_unet_gives_each_step_its_width():
     network = build("""
         - unet:

@@ -62,6 +62,16 @@ def test_minkunet34_has_the_parameters_of_its_definition():
     assert sum(parameter.numel() for parameter in network.parameters()) == expected
 
 
+def test_the_small_litept_has_the_parameters_of_the_published_one():
+    network = build("litept_small", dim=3, in_channels=6, num_classes=20)
+    counted = sum(parameter.numel() for parameter in network.parameters())
+    # Counted in its authors' file, less the biases that a batch norm cancels, and with a head.
+    assert counted == 12_712_932 - (972 + 2 * 540) + 73 * 20
+    layers = [layer for layer in network.modules() if isinstance(layer, sl.nn.Attention)]
+    assert [layer.heads for layer in layers] == [14] * 6 + [28] * 2
+    assert len({layer.order for layer in layers[:4]}) == 4
+
+
 def test_overrides_reach_the_layers():
     network = build("vgg", "width=8 depth=3 act=tanh norm=null init=dcgan")
     assert count(network, sl.nn.SubmanifoldConv) == count(network, sl.nn.Tanh) == 12

@@ -6,10 +6,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import rms_norm
 
 import sparselight as sl
 from helpers import assert_close, assert_same_function, random_sparse
-from sparselight.ops import curves, patches
+from sparselight.ops import attention, curves, patches
 from sparselight.ops.core.tensor import sites_of
 from sparselight.ops.curves import CURVES, order_of
 
@@ -42,6 +43,11 @@ def dense_attention(layer, x):
             allowed[row, rows[start : start + size]] = True
     width = layer.channels // layer.heads
     q, k, v = layer.qkv(x.features).view(count, 3, layer.heads, width).permute(1, 2, 0, 3)
+    if layer.qk_scale is not None:
+        q, k = (
+            rms_norm(part, [width], scale[0], 1e-6)
+            for part, scale in zip((q, k), layer.qk_scale, strict=True)
+        )
     if layer.rotary_base is not None:
         q, k = (turned(part, x.coords[:, 1:], layer.rotary_base) for part in (q, k))
     scores = (q @ k.mT / width**0.5).masked_fill(~allowed.to(x.device), -torch.inf)
@@ -67,13 +73,22 @@ def turned(values, positions, base):
     st.sampled_from([None, 100]),
     st.sampled_from([(8, 1), (20, 2), (36, 2)]),
     st.booleans(),
+    st.booleans(),
 )
-def test_it_is_masked_dense_attention(counts, dim, patch_size, order, base, widths, is_planned):
-    layer = sl.nn.Attention(*widths, patch_size, order=order, rotary_base=base).double()
+def test_it_is_masked_dense_attention(counts, dim, size, order, base, widths, qk_norm, is_planned):
+    layer = sl.nn.Attention(*widths, size, order=order, rotary_base=base, qk_norm=qk_norm).double()
+    if qk_norm:
+        torch.nn.init.normal_(layer.qk_scale)
     x = batch_of(counts, dim, widths[0])
     y = layer(sl.plan(layer, x) if is_planned else x)
     assert sites_of(y) is sites_of(x)
     assert_same_function(y.features, dense_attention(layer, x), [x.features, *layer.parameters()])
+
+
+def test_heads_that_are_padded_as_for_a_gpu_give_the_same(monkeypatch):
+    monkeypatch.setitem(attention._ALIGNMENTS, "cpu", 8)
+    layer, x = sl.nn.Attention(36, 2, 8, rotary_base=100).double(), batch_of([5, 20], 3, 36)
+    assert_same_function(layer(x).features, dense_attention(layer, x), [x.features])
 
 
 @pytest.mark.parametrize("dim", [1, 2, 3, 10])
@@ -198,7 +213,7 @@ def test_autocast_keeps_the_angles_in_float32():
         ({"order": "hilbret"}, "did you mean 'hilbert'"),
         ({"heads": 4, "rotary_base": 100}, "heads of an even width"),
         ({"rotary_base": 0}, "rotary_base must be"),
-        ({"heads": 3, "rotary_base": 100}, "3 axes need heads of at least 6 channels, got 4"),
+        ({"heads": 3, "rotary_base": 100}, "got a width of 4 for 3 axes"),
     ],
 )
 def test_bad_settings(arguments, message):

@@ -42,7 +42,7 @@ def joined(batches, key):
     return torch.cat([batch[key] for batch in batches]).numpy()
 
 
-@pytest.mark.parametrize("name", [*FAMILIES, "vae", "compat"])
+@pytest.mark.parametrize("name", [*FAMILIES, "vae", "compat", "compat_sonata"])
 def test_a_packaged_name_is_the_network_that_hydra_composes(name):
     assert read_choice("network", name) == OmegaConf.to_container(
         compose(f"network={name}").network

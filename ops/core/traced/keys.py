@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ...common.box import MAX_CELLS, MAX_COORDINATE, MAX_SITES
 from ...common.geometry import Size
-from ...common.torch_internals import promise_at_most
+from ...common.torch_internals import promise_within
 from .checks import checked
 
 
@@ -92,7 +92,7 @@ def group(coords: Tensor) -> tuple[Tensor, Tensor]:
 def true_rows(mask: Tensor) -> Tensor:
     """The numbers of the rows at which `mask` is true."""
     rows = mask.nonzero()[:, 0]
-    promise_at_most(rows.shape[0], MAX_SITES)  # the bounds that torch infers overflow int64
+    promise_within(rows.shape[0], 0, MAX_SITES)  # the bounds that torch infers overflow int64
     return rows
 
 
