@@ -30,7 +30,7 @@ _WEIGHTED = (nn.Linear, nn.LayerNorm, nn.BatchNorm1d, sl.nn.SubmanifoldConv, spc
 
 def twins() -> dict[str, Any]:
     """Ours and theirs, with the same weights and without dropped paths."""
-    ours = sl.build_network("litept_small", **_SHAPE, drop_path=0)
+    ours: Any = sl.build_network("litept_small", **_SHAPE, drop_path=0)
     theirs = sl.build_network("compat_litept", **_SHAPE, arguments={"drop_path": 0.0})
     unet = ours.unet
     in_their_order = [ours.stem, unet.encode[0]]
@@ -72,7 +72,7 @@ def _pair_channels_by_halves(layer: sl.nn.Attention) -> None:
         queries_and_keys.copy_(by_axis.transpose(1, 2).flatten(0, 3))
 
 
-def _run(network: nn.Module, features: Tensor, coords: Tensor, is_training: bool) -> list[Tensor]:
+def _run(network: nn.Module, features: Tensor, coords: Tensor, is_training: bool) -> list[Any]:
     """The logits from the coordinates on, and in training also the input's gradient."""
     features = features.clone().requires_grad_(is_training)
     with torch.set_grad_enabled(is_training):

@@ -47,7 +47,7 @@ def sequence_attention(
         raise ValueError(f"the sequences' offsets must rise from 0 to {len(qkv)}, got {offsets}")
     patches = pack(Spans(bounds[:-1], lengths, torch.repeat_interleave(lengths)))
     output = attend(qkv, patches, scale=scale, dropout=dropout, causal=causal)
-    return output.unflatten(1, qkv.shape[2:])
+    return output.view(qkv[:, 0].shape)
 
 
 def attend(
@@ -75,8 +75,11 @@ def attend(
     for places, is_real in patches.groups:
         read = places.flatten() if rows is None else rows.index_select(0, places.flatten())
         batch = features.index_select(0, read).view(*places.shape, 3, heads, width + padding)
+        queries, keys, values = (part.transpose(1, 2) for part in batch.unbind(2))
         output = functional.scaled_dot_product_attention(
-            *(part.transpose(1, 2) for part in batch.unbind(2)),
+            queries,
+            keys,
+            values,
             # Padding comes last, so a causal mask hides it too.
             attn_mask=None if is_real is None or causal else is_real[:, None, None],
             dropout_p=dropout,

@@ -90,7 +90,7 @@ def _hilbert_tables(dim: int, device: torch.device) -> Tensor:
     Returns:
         When the child is visited, and the bits of the state that flip on entering it.
     """
-    children = 2**dim
+    children = 1 << dim
 
     def gray(number: int) -> int:
         return number ^ number >> 1

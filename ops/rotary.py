@@ -8,9 +8,9 @@ from torch.nn import functional
 def rotary(values: Tensor, positions: Tensor, base: float = 100.0) -> Tensor:
     """Rotate queries or keys by their positions, so that their products depend on the offset alone.
 
-    Channels `i` and `i + width / 2` form a pair, which turns as a point in the plane does. Each axis
-    in turn gets `n = width / 2 // D` pairs, and its `j`th turns by `position / base ** (j / n)`
-    radians. Any pairs that are left over stay as they are.
+    Channels `i` and `i + width / 2` form a pair, which turns as a point in the plane does. Each
+    axis gets the next `n = width / 2 // D` pairs, and the `j`th of them turns by
+    `position / base ** (j / n)` radians. Any pairs that are left over stay as they are.
 
     Args:
         values: `[..., width]` floats. The width is even, and at least `2 * D`.

@@ -34,5 +34,5 @@ blocks:
     order: z
     layers:
       - layer_norm
-      - attention_mixer: {heads: $in / $head_channels, patch_size: $patch_size, order: $order,
+      - attention_mixer: {head_channels: $head_channels, patch_size: $patch_size, order: $order,
                           qk_norm: $qk_norm, drop_path: $drop_path}

@@ -59,14 +59,15 @@ def _rows(network: nn.Module, costs: Costs, samples: int) -> Iterator[tuple[str,
         layer = layers.get(name)
         if layer is None or not cost.channels:
             continue
-        # A norm's child only holds its state.
-        if isinstance(layer, BatchNorm) or not list(layer.children()):
+        is_leaf = isinstance(layer, BatchNorm) or not list(layer.children())  # a norm's holds state
+        if is_leaf or cost.multiply_adds:
             counts = per_sample(cost.sites, cost.multiply_adds, cost.dense_multiply_adds)
-            yield name, type(layer).__name__, str(cost.channels), _parameters(layer), *counts
+            parameters = _parameters(layer, recurse=is_leaf)
+            yield name, type(layer).__name__, str(cost.channels), parameters, *counts
     totals = per_sample(0, costs.multiply_adds, _dense_total(costs))
     yield "total", "", "", _parameters(network), *totals
 
 
-def _parameters(layer: nn.Module) -> str:
-    count = sum(parameter.numel() for parameter in layer.parameters())
+def _parameters(layer: nn.Module, recurse: bool = True) -> str:
+    count = sum(parameter.numel() for parameter in layer.parameters(recurse))
     return f"{count:,}" if count else ""

@@ -17,6 +17,7 @@ from sparselight.ops.rotary import check_rotary_width, rotary
 
 from ..utils.spelling import unknown
 from .layer import Follow, SparseLayer, check_input
+from .pointwise import Linear
 
 _EPS = 1e-6
 
@@ -34,8 +35,9 @@ class Attention(SparseLayer):
 
     Args:
         channels: the width of the input and of the output.
-        heads: the number of attention heads. It must divide `channels`.
+        heads: the number of attention heads, by default 1. It must divide `channels`.
         patch_size: the sites in a patch.
+        head_channels: the width of a head, in place of `heads`. It must divide `channels`.
         order: the curve, `"z"` or `"hilbert"`. `"z_swapped"` and `"hilbert_swapped"` exchange the
             first two axes. Give successive layers different ones, so that their patches overlap.
         rotary_base: if given, queries and keys are rotated by their site's coordinates, so that a
@@ -58,9 +60,10 @@ class Attention(SparseLayer):
     def __init__(
         self,
         channels: int,
-        heads: int = 1,
+        heads: int | None = None,
         patch_size: int = 1024,
         *,
+        head_channels: int | None = None,
         order: str = "z",
         rotary_base: float | None = None,
         qk_norm: bool = False,
@@ -69,10 +72,8 @@ class Attention(SparseLayer):
     ) -> None:
         super().__init__()
         self.channels = whole_number("channels", channels)
-        self.heads = whole_number("heads", heads)
+        self.heads = heads = _count_heads(channels, heads, head_channels)
         self.patch_size = whole_number("patch_size", patch_size)
-        if channels % heads:
-            raise ValueError(f"heads={heads} must divide channels={channels}")
         if order not in CURVES:
             raise ValueError(unknown("order", order, CURVES))
         if rotary_base is not None:
@@ -80,15 +81,15 @@ class Attention(SparseLayer):
             if not 1 <= rotary_base < math.inf:
                 raise ValueError(f"rotary_base must be finite and at least 1, got {rotary_base}")
         self.order, self.rotary_base, self.shuffle = order, rotary_base, shuffle
-        self.qkv = nn.Linear(channels, 3 * channels, bias)
+        self.qkv = Linear(channels, 3 * channels, bias)
         self.qk_scale = nn.Parameter(torch.ones(2, 1, channels // heads)) if qk_norm else None
-        self.project = nn.Linear(channels, channels, bias)
+        self.project = Linear(channels, channels, bias)
 
     def forward(self, x: SparseTensor) -> SparseTensor:
         """Mix the features of the sites in each patch of `x`."""
         features, sites, _ = unpack(x)
         check_input(features, self.channels, self.qkv.weight)
-        qkv = self.qkv(features).unflatten(1, (3, self.heads, self.channels // self.heads))
+        qkv = self.qkv(x).features.unflatten(1, (3, self.heads, self.channels // self.heads))
         qk, values = qkv.split([2, 1], 1)
         qk = qk.to(torch.promote_types(qk.dtype, torch.float32))
         if self.qk_scale is not None:
@@ -97,7 +98,8 @@ class Attention(SparseLayer):
             qk = rotary(qk, positions_of(sites)[:, None, None], self.rotary_base)
         qkv = torch.cat([qk.to(values.dtype), values], 1)
         mixed = attend(qkv, patches_of(sites, self.patch_size), self._order(sites))
-        return x.with_features(self.project(mixed))
+        y: SparseTensor = self.project(x.with_features(mixed))
+        return y
 
     def plan_sites(self, x: SparseTensor, follow: Follow) -> SparseTensor:
         sites = sites_of(x)
@@ -131,3 +133,15 @@ class Attention(SparseLayer):
             f"{self.channels}, heads={self.heads}, patch_size={self.patch_size}, "
             f"order={self.order!r}{chosen}"
         )
+
+
+def _count_heads(channels: int, heads: int | None, head_channels: int | None) -> int:
+    if head_channels is None:
+        name, divisor = "heads", 1 if heads is None else heads
+    elif heads is None:
+        name, divisor = "head_channels", head_channels
+    else:
+        raise ValueError("give heads or head_channels, not both")
+    if channels % whole_number(name, divisor):
+        raise ValueError(f"{name}={divisor} must divide channels={channels}")
+    return divisor if head_channels is None else channels // divisor

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sparselight.ops import SparseTensor
 from sparselight.ops.common.geometry import whole_number
 
 from .layer import Layer, Value, check_input, features_of, map_features
@@ -290,13 +291,14 @@ class DropPath(Layer):
         """Drop samples or sites of `x` if the layer is training."""
         if not self.training or self.p == 0:
             return x
-        features = features_of(x)
-        if isinstance(x, Tensor) or self.per_site:
-            shape = (features.shape[0], *[1] * (features.dim() - 1))
-            mask = functional.dropout(features.new_ones(shape), self.p)
-        else:
-            mask = functional.dropout(features.new_ones(x.batch_size, 1), self.p)[x.coords[:, 0]]
-        return map_features(x, lambda features: mask * features)
+        if isinstance(x, SparseTensor) and not self.per_site:
+            kept = functional.dropout(x.features.new_ones(x.batch_size, 1), self.p)
+            return x.with_features(x.features * kept[x.coords[:, 0]])
+        return map_features(x, self._drop_rows)
+
+    def _drop_rows(self, features: Tensor) -> Tensor:
+        ones = features.new_ones(features.shape[0], *[1] * (features.dim() - 1))
+        return features * functional.dropout(ones, self.p)
 
     def extra_repr(self) -> str:
         return f"p={self.p}{', per_site=True' if self.per_site else ''}"

@@ -1,6 +1,7 @@
 """Starting a run from trained weights: a model of ours, or another library's checkpoint."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def start_from_model(
     }
     if not fitting.keys() & dict(network.named_parameters()).keys():
         raise ConfigError(f"model: no weight of {path} fits the network")
-    _tell_fresh(network.load_state_dict(fitting, strict=False).missing_keys, str(path))
+    _tell_fresh(network.load_state_dict(fitting, strict=False).missing_keys, network, str(path))
     return {head: decoder for head, decoder in decoders.items() if decoder and head not in changed}
 
 
@@ -65,7 +66,7 @@ def start_from_weights(network: nn.Module, path: str, trust: bool) -> None:
             "weights is for a network with one Adapter, as network=compat; "
             "a model of ours is given as model="
         )
-    _tell_fresh(adapters[0].load_weights(path, trust=trust), path)
+    _tell_fresh(adapters[0].load_weights(path, trust=trust), adapters[0].model, path)
 
 
 def _output_names(description: Description, decoder: Any, head: str) -> list[str] | None:
@@ -93,6 +94,14 @@ def _fits(saved: Tensor, own: Any) -> bool:
     return bool(saved.shape == own.shape)
 
 
-def _tell_fresh(keys: list[str], source: str) -> None:
-    if layers := ", ".join(dict.fromkeys(key.rpartition(".")[0] for key in keys)):
+def _tell_fresh(keys: list[str], model: nn.Module, source: str) -> None:
+    """Name the layers of these keys, or the largest part around each that took no weight."""
+    loaded = [name for name, _ in model.named_parameters() if name not in keys]
+
+    def part_of(key: str) -> str:
+        paths = list(accumulate(key.split(".")[:-1], "{}.{}".format)) or [key]
+        untouched = (p for p in paths if not any(name.startswith(f"{p}.") for name in loaded))
+        return next(untouched, paths[-1])
+
+    if layers := ", ".join(dict.fromkeys(map(part_of, keys))):
         warn(f"These layers start afresh, not from {source}: {layers}")

@@ -16,6 +16,7 @@ from sparselight.compat.companions import COMPANIONS
 from sparselight.compat.flash_attn import flash_attn_varlen_qkvpacked_func
 from sparselight.compat.pointrope import pointrope
 from sparselight.compat.torch_scatter import scatter, scatter_mean, segment_coo, segment_csr
+from sparselight.runs.starting import start_from_weights
 
 REDUCTIONS = {
     "sum": lambda rows: rows.sum(0),
@@ -32,7 +33,7 @@ class Transformer(torch.nn.Module):
     def __init__(self, in_channels, **others):
         super().__init__()
         self.embedding = spconv.SubMConv3d(in_channels, 12, 3)
-        self.dec = torch.nn.Linear(4, 4)
+        self.dec = torch.nn.Sequential(torch.nn.Linear(4, 4))
 
     def forward(self, point):
         ends = torch.nn.functional.pad(point["offset"], (1, 0))
@@ -177,7 +178,7 @@ def test_the_packaged_configs_add_heads_and_make_evaluation_repeatable(own_impor
     assert torch.equal(first[0].features, second[0].features)
 
 
-def test_sonatas_config_takes_an_encoder_with_a_mask_token(own_imports):
+def test_sonatas_config_takes_an_encoder_with_a_mask_token(own_imports, caplog):
     adapter = transformer("compat_sonata").adapter
     state = {k: v + 1 for k, v in adapter.model.state_dict().items() if not k.startswith("dec.")}
     saved = {
@@ -185,7 +186,9 @@ def test_sonatas_config_takes_an_encoder_with_a_mask_token(own_imports):
         "state_dict": state | {"embedding.mask_token": torch.ones(4)},
     }
     torch.save(saved, "sonata.pth")
-    assert adapter.load_weights("sonata.pth") == ["dec.weight", "dec.bias"]
+    assert adapter.load_weights("sonata.pth") == ["dec.0.weight", "dec.0.bias"]
     assert torch.equal(adapter.model.embedding.weight, state["embedding.weight"])
-    with pytest.raises(sl.ModelFileError, match="lacks the model's dec.weight"):
+    start_from_weights(adapter, "sonata.pth", trust=False)
+    assert caplog.messages[-1].endswith("afresh, not from sonata.pth: dec")
+    with pytest.raises(sl.ModelFileError, match="lacks the model's dec.0.weight"):
         transformer("compat_ptv3").adapter.load_weights("sonata.pth")

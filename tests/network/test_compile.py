@@ -15,9 +15,19 @@ from sparselight.ops.runtime.dispatch import observing
 
 pytestmark = pytest.mark.slow
 
-PACKAGED = (
-    "vgg vgg_plus resnet unet fcn minkunet14 litept densenet deepcnet dense_vgg dense_lrn".split()
-)  # noqa: SIM905
+PACKAGED = [
+    "vgg",
+    "vgg_plus",
+    "resnet",
+    "unet",
+    "fcn",
+    "minkunet14",
+    "litept",
+    "densenet",
+    "deepcnet",
+    "dense_vgg",
+    "dense_lrn",
+]
 # The same kinds of step in fewer layers, since tracing is slow.
 SMALL = {
     "vgg": ["network.widths=[4,8]", "network.depth=1"],

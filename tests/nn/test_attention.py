@@ -193,7 +193,8 @@ def test_the_costs_count_each_pair_in_a_patch():
     with sl.count_costs() as costs:
         sl.nn.Attention(8, 2, 4).double()(x)
     assert costs.multiply_adds == 13 * 4 * 8 * 8 + 2 * 8 * (3 * 3 + 10 * 4)
-    assert costs.dense_multiply_adds > costs.multiply_adds
+    cells = 3 * int((x.coords.amax(0) - x.coords.amin(0) + 1)[1:].prod())
+    assert costs.dense_multiply_adds == cells * (4 * 8 * 8 + 2 * 8 * 4)
 
 
 def test_autocast_keeps_the_angles_in_float32():
@@ -209,6 +210,8 @@ def test_autocast_keeps_the_angles_in_float32():
     ("arguments", "message"),
     [
         ({"heads": 5}, "heads=5 must divide channels=12"),
+        ({"head_channels": 8}, "head_channels=8 must divide channels=12"),
+        ({"heads": 2, "head_channels": 6}, "not both"),
         ({"patch_size": 0}, "patch_size must be at least 1"),
         ({"order": "hilbret"}, "did you mean 'hilbert'"),
         ({"heads": 4, "rotary_base": 100}, "heads of an even width"),

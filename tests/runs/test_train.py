@@ -87,6 +87,15 @@ def test_summary(capsys):
     assert lines[1].split()[:4] == ["stem.0.0", "SubmanifoldConv", "2", "54"]
 
 
+def test_the_summarys_rows_add_up_with_attention(capsys):
+    words = ["network.widths=[4,18]", "network.conv_levels=1", "experiment=pendigits_quick"]
+    assert main(["summary", "network=litept", *words]) == 0
+    rows = [line.split() for line in capsys.readouterr().out.replace(",", "").splitlines()[1:-2]]
+    *layers, total = [row for row in rows if len(row) == 7 or row[0] == "total"]
+    assert sum(row[1] == "Attention" for row in layers) == 2
+    assert sum(int(row[-1]) for row in layers) == int(total[-1])
+
+
 @pytest.mark.parametrize("words", [[], ["hydra.mode=RUN"]])
 def test_a_single_run_composes_its_config_twice(train, monkeypatch, words):
     compose, calls = Hydra.compose_config, []

@@ -106,7 +106,8 @@ conv_mixer:
     - residual: [$conv: $channels, linear: $channels, layer_norm]
 
 attention_mixer:
-  heads: 1
+  heads: null
+  head_channels: null  # in place of heads
   patch_size: 1024
   order: z
   rotary_base: 100
@@ -118,6 +119,7 @@ attention_mixer:
         - layer_norm
         - attention:
             heads: $heads
+            head_channels: $head_channels
             patch_size: $patch_size
             order: $order
             rotary_base: $rotary_base

@@ -1,4 +1,4 @@
-"""What `import flash_attn` finds after `sparselight.compat.install()`, unless it is installed."""
+"""What `import flash_attn` finds after `sparselight.compat.install()`, if it is absent."""
 
 from sparselight.compat.companions import fill
 

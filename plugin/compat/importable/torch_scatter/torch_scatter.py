@@ -1,4 +1,4 @@
-"""What `import torch_scatter` finds after `sparselight.compat.install()`, unless it is installed."""
+"""What `import torch_scatter` finds after `sparselight.compat.install()`, if it is absent."""
 
 from sparselight.compat.companions import fill
 
