@@ -15,6 +15,7 @@ from .common.box import MAX_COORDINATE
 from .common.tracers import is_exporting, refuse_recording
 from .core.sites import Sites
 from .core.traced.keys import inverse_of, take, with_last_row
+from .core.traced.sites import TracedSites
 
 CURVES = ("z", "z_swapped", "hilbert", "hilbert_swapped")
 _KEY_BITS = 62
@@ -48,7 +49,7 @@ def positions_of(sites: Sites) -> Tensor:
 
 
 def _sort(sites: Sites, curve: str) -> Order:
-    if not is_exporting():
+    if type(sites) is not TracedSites:
         refuse_recording()
     positions, dim = positions_of(sites), sites.dim
     if curve.endswith("_swapped") and dim > 1:

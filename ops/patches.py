@@ -8,9 +8,10 @@ from torch import Tensor
 
 from .common.box import MAX_SITES
 from .common.torch_internals import let_size_vary, promise_within
-from .common.tracers import is_exporting, refuse_recording
+from .common.tracers import refuse_recording
 from .core.sites import Sites
 from .core.traced.keys import inverse_of, row_numbers, true_rows, with_last_row
+from .core.traced.sites import TracedSites
 
 
 class Spans(NamedTuple):
@@ -36,14 +37,13 @@ class Patches(NamedTuple):
 
 def patches_of(sites: Sites, patch_size: int) -> Patches:
     """The patches of any order that sorts the sites by sample. They are cached with the sites."""
-
     key = ("patches", patch_size, sites.is_planned)
     patches: Patches = sites.cached(key, lambda: _cut(sites, patch_size))
     return patches
 
 
 def _cut(sites: Sites, patch_size: int) -> Patches:
-    if is_exporting():
+    if type(sites) is TracedSites:
         return _pack_as_one(_spans_within_samples(sites, patch_size), patch_size)
     refuse_recording()
     spans = _spans_within_samples(sites, patch_size)

@@ -89,6 +89,7 @@ class Attention(SparseLayer):
         """Mix the features of the sites in each patch of `x`."""
         features, sites, _ = unpack(x)
         check_input(features, self.channels, self.qkv.weight)
+        patches, order = patches_of(sites, self.patch_size), self._order(sites)
         qkv = self.qkv(x).features.unflatten(1, (3, self.heads, self.channels // self.heads))
         qk, values = qkv.split([2, 1], 1)
         qk = qk.to(torch.promote_types(qk.dtype, torch.float32))
@@ -97,8 +98,7 @@ class Attention(SparseLayer):
         if self.rotary_base is not None:
             qk = rotary(qk, positions_of(sites)[:, None, None], self.rotary_base)
         qkv = torch.cat([qk.to(values.dtype), values], 1)
-        mixed = attend(qkv, patches_of(sites, self.patch_size), self._order(sites))
-        y: SparseTensor = self.project(x.with_features(mixed))
+        y: SparseTensor = self.project(x.with_features(attend(qkv, patches, order)))
         return y
 
     def plan_sites(self, x: SparseTensor, follow: Follow) -> SparseTensor:
