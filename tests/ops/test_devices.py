@@ -35,6 +35,10 @@ OPERATORS = {
     "local_response_norm": lambda x, **_: ops.local_response_norm(x, 3, alpha=0.5),
     "max_pool": lambda x, **_: ops.max_pool(x, 3, 2),
     "prune": lambda x, **_: ops.max_pool(ops.prune(x, x.features[:, 0] > 0), 2),
+    "rotary": lambda x, **_: ops.rotary(x.features, x.coords[:, 1:]),
+    "sequence_attention": lambda points, **_: ops.sequence_attention(
+        points.view(20, 3, 1, 2) / 15, torch.tensor([0, 5, 12, 20])
+    ),
     "submanifold_conv": lambda x, weight, **_: ops.submanifold_conv(x, weight),
     "sum_pool": lambda x, y, **_: ops.sum_pool(x, 3, 1, 2, dilation=2, target=y),
     "take_rows": lambda x, batch, **_: ops.take_rows(x.features, batch - 1),
