@@ -64,7 +64,7 @@ def attend(
     The patches cut the rows in this `order`, or else as they are. See `sequence_attention`.
     """
     _, _, heads, width = qkv.shape
-    if not patches.groups or (not is_exporting() and qkv.shape[0] == 0):
+    if not is_exporting() and qkv.shape[0] == 0:
         return qkv[:, 2].flatten(1)
     padding = -width % _ALIGNMENTS.get(qkv.device.type, 1)
     features = (functional.pad(qkv, (0, padding)) if padding else qkv).flatten(1)

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from sparselight.ops import SparseTensor
 from sparselight.ops.attention import attend
@@ -91,15 +91,21 @@ class Attention(SparseLayer):
         check_input(features, self.channels, self.qkv.weight)
         patches, order = patches_of(sites, self.patch_size), self._order(sites)
         qkv = self.qkv(x).features.unflatten(1, (3, self.heads, self.channels // self.heads))
-        qk, values = qkv.split([2, 1], 1)
+        mixed = attend(self._normalized_and_rotated(qkv, sites), patches, order)
+        y: SparseTensor = self.project(x.with_features(mixed))
+        return y
+
+    def _normalized_and_rotated(self, qkv: Tensor, sites: Sites) -> Tensor:
+        """Apply `qk_norm` and the rotary positions to the queries and keys, in 32 bits or more."""
+        if self.qk_scale is None and self.rotary_base is None:
+            return qkv
+        qk, values = torch.split(qkv, [2, 1], 1)
         qk = qk.to(torch.promote_types(qk.dtype, torch.float32))
         if self.qk_scale is not None:
             qk = qk * (qk.square().mean(-1, keepdim=True) + _EPS).rsqrt() * self.qk_scale
         if self.rotary_base is not None:
             qk = rotary(qk, positions_of(sites)[:, None, None], self.rotary_base)
-        qkv = torch.cat([qk.to(values.dtype), values], 1)
-        y: SparseTensor = self.project(x.with_features(attend(qkv, patches, order)))
-        return y
+        return torch.cat([qk.to(values.dtype), values], 1)
 
     def plan_sites(self, x: SparseTensor, follow: Follow) -> SparseTensor:
         sites = sites_of(x)
