@@ -16,6 +16,8 @@ from .errors import DataError
 T = TypeVar("T", bound="Target")
 
 LABEL = "label"  # the name under which a sample's `label` is among its targets
+CLASS_SETS = "class sets"  # and of its `ClassSets`
+SOURCE = "source in the mix"  # and of its `Sources`
 IGNORED = -1
 
 
@@ -136,6 +138,31 @@ class Classes(Target):
 
     def known(self) -> Any:
         return self.values != IGNORED
+
+
+@dataclass(frozen=True)
+class ClassSets(Target):
+    """For points whose label stands for several classes, `[points, classes]` marks of those.
+
+    Such a point has the `label` -1, and any other point has no marks.
+    """
+
+    per_point: bool = True
+
+    missing = False
+
+    def as_rows(self) -> NDArray[Any]:
+        return np.asarray(self.values, bool)
+
+    def known(self) -> Any:
+        return self.values
+
+
+@dataclass(frozen=True)
+class Sources(Classes):
+    """Which of a mix's sources a sample comes from, as its place among their `names`."""
+
+    names: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,8 @@ class Drift:
             self._ranges = {name: Range(*map(float, values)) for name, values in fields.items()}
             self._densities = _span(self.profile["density"])
             self._reliefs = _span(self.profile.get("relief"))
-            self._thinned = _least_share(settings.get("transforms") or ())
+            least = self._densities[0] if self._densities else 0
+            self._thinnest = _thinned(least, settings.get("transforms") or ())
             self._unit, self._file_units = settings.get("units"), settings.get("file_units")
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise DataError(f"the model's encoding cannot be read: {error!r}") from error
@@ -129,8 +130,7 @@ class Drift:
         relief = _relief(scan) if self._reliefs else None
         unit_remedy = self._unit_remedy(scan, density, relief)
         remedy = unit_remedy or "Fine-tune the model on such scans, with train model=PATH"
-        least, most = self._densities
-        thinnest = least * self._thinned
+        (least, most), thinnest = self._densities, self._thinnest
         is_far = not (
             min(least / _FAR_SPARSER, thinnest / _FAR_THINNER) <= density <= most * _FAR_DENSER
         )
@@ -215,12 +215,14 @@ def _relief(scan: Scan) -> float | None:
     return float(np.quantile(heights, 0.98)) if heights else None
 
 
-def _least_share(transforms: Iterable[Mapping[str, Any]]) -> float:
-    """Give the smallest share of its points that `Thin` left of a training sample."""
-    thinning = (
-        part for part in transforms if part["type"] == "Thin" and part.get("probability", 1)
-    )
-    return math.prod(float(part.get("least", 1)) for part in thinning)
+def _thinned(density: float, transforms: Iterable[Mapping[str, Any]]) -> float:
+    """Give the lowest density that `Thin` and `Density` left of a training sample."""
+    for part in (part for part in transforms if part.get("probability", 1)):
+        if part["type"] == "Thin":
+            density *= float(part.get("least", 1))
+        elif part["type"] == "Density":
+            density = min(density, float(part["least"]))
+    return density
 
 
 def _span(values: Any) -> tuple[float, float] | None:

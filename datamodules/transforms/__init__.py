@@ -8,12 +8,14 @@ transforms in `images` work on whole images instead.
 from .images import CaffeDeprocess, CaffePreprocess, CenterCrop, MeanStd, NormalizeRange, RandomCrop
 from .points import AddNoise, DropPoints, Flip, Jitter, Orient, Rotate, Scale, Shear, Shift
 from .scans import DropFeatures, Elastic, JitterFeatures, MixScenes, SingleReturns, Thin, Tilt
+from .terrain import Density, Terrain
 
 __all__ = [
     "AddNoise",
     "CaffeDeprocess",
     "CaffePreprocess",
     "CenterCrop",
+    "Density",
     "DropFeatures",
     "DropPoints",
     "Elastic",
@@ -30,6 +32,7 @@ __all__ = [
     "Shear",
     "Shift",
     "SingleReturns",
+    "Terrain",
     "Thin",
     "Tilt",
 ]

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from ..core.errors import DataError
 from ..core.registries import register_transform
 from ..core.samples import Array, Points
-from ..core.targets import LABEL
+from ..core.targets import LABEL, SOURCE
 from ..reading.features import is_colour, is_intensity, is_of_returns, is_same_field
 
 _GROUPS: dict[str, Callable[[str], bool]] = {
@@ -39,10 +39,10 @@ class MixScenes:
     in_votes: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        _check_shares(probability=self.probability)
+        check_shares(probability=self.probability)
 
     def __call__(self, points: Points, generator: Generator) -> Points:
-        targets = dict(points.targets)
+        targets = {name: target for name, target in points.targets.items() if name != SOURCE}
         if len(targets) > 1 and not targets[LABEL].known().any():  # data without classes
             del targets[LABEL]
         if not all(target.per_point for target in targets.values()):
@@ -102,7 +102,7 @@ class Tilt:
     in_votes: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        _check_shares(probability=self.probability)
+        check_shares(probability=self.probability)
 
     def __call__(self, points: Points, generator: Generator) -> Points:
         matrices = points.identities()
@@ -128,11 +128,11 @@ class Thin:
     in_votes: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        _check_shares(least=self.least, probability=self.probability)
+        check_shares(least=self.least, probability=self.probability)
 
     def __call__(self, points: Points, generator: Generator) -> Points:
         kept = np.ones(len(points.sample), bool)
-        for rows in _drawn(points, self.probability, generator):
+        for rows in drawn_samples(points, self.probability, generator).values():
             share = self.least ** generator.random()
             kept[rows] = generator.random(rows.stop - rows.start, np.float32) < share
         return points if kept.all() else points.select(kept)
@@ -155,7 +155,7 @@ class SingleReturns:
     in_votes: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        _check_shares(probability=self.probability)
+        check_shares(probability=self.probability)
 
     def __call__(self, points: Points, generator: Generator) -> Points:
         columns = _columns(points, "returns")
@@ -163,7 +163,7 @@ class SingleReturns:
         several, last = column_of.get("several_returns"), column_of.get("last_return")
         blanks = np.array([channel.blank for channel in points.channels], np.float32)
         features, kept = points.features.copy(), np.ones(len(points.sample), bool)
-        for rows in _drawn(points, self.probability, generator):
+        for rows in drawn_samples(points, self.probability, generator).values():
             if several is not None and last is not None:
                 is_single = features[rows, several] == blanks[several]
                 is_last = features[rows, last] == blanks[last]
@@ -224,20 +224,23 @@ class DropFeatures:
     in_votes: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        _check_shares(probability=self.probability)
+        check_shares(probability=self.probability)
 
     def __call__(self, points: Points, generator: Generator) -> Points:
         features, columns = points.features.copy(), _columns(points, self.features)
         blanks = [points.channels[column].blank if points.channels else 0 for column in columns]
-        for rows in _drawn(points, self.probability, generator):
+        for rows in drawn_samples(points, self.probability, generator).values():
             features[rows, columns] = blanks
         return replace(points, features=features)
 
 
-def _drawn(points: Points, probability: float, generator: Generator) -> list[slice]:
-    """The rows of each sample that a draw has chosen."""
+def drawn_samples(points: Points, probability: float, generator: Generator) -> dict[int, slice]:
+    """Draw some of the samples that have points, and give the rows of each by its number."""
     is_chosen: Array = generator.random(points.count) < probability
-    return [rows for rows, chosen in zip(points.slices(), is_chosen, strict=True) if chosen]
+    numbered = enumerate(points.slices())
+    return {
+        sample: rows for sample, rows in numbered if is_chosen[sample] and rows.stop > rows.start
+    }
 
 
 def _columns(points: Points, wanted: str | Sequence[str] | None) -> list[int]:
@@ -254,7 +257,7 @@ def _columns(points: Points, wanted: str | Sequence[str] | None) -> list[int]:
     return sorted(columns)
 
 
-def _check_shares(**shares: float) -> None:
+def check_shares(**shares: float) -> None:
     for name, share in shares.items():
         if not isinstance(share, int | float) or not 0 <= share <= 1:
             raise DataError(f"{name} must be from 0 to 1, got {share!r}")
