@@ -20,7 +20,7 @@ _BASES = {
     "sparselight.datamodules": ["pytorch_lightning.LightningDataModule"],
     "sparselight.datamodules.transforms": [],
     "sparselight.nn": [_MODULE],
-    "sparselight.tasks": [_MODULE],
+    "sparselight.tasks": [_MODULE, "torch.optim.Optimizer"],
     "torch.nn": [_MODULE],
     "torch.optim": ["torch.optim.Optimizer"],
     "torch.optim.lr_scheduler": ["torch.optim.lr_scheduler.LRScheduler"],

@@ -6,6 +6,7 @@ from .data_view import DataView
 from .generation import Autoencoding
 from .instances import InstanceSegmentation
 from .losses import register_loss
+from .muon import KernelMuon
 from .parts import PartSegmentation
 from .regression import Regression
 from .scores import Sums
@@ -18,6 +19,7 @@ __all__ = [
     "Classification",
     "DataView",
     "InstanceSegmentation",
+    "KernelMuon",
     "PartSegmentation",
     "Recipe",
     "Regression",

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
@@ -14,7 +13,9 @@ from ..recipe import Recipe
 from ..utils.errors import ConfigError, warn
 from .losses import is_registered_loss
 from .metrics import is_plain
+from .muon import KernelMuon
 
+_OPTIMIZERS = {**vars(torch.optim), "KernelMuon": KernelMuon}
 CODE_ADVICE = "; --config-dir or imports= finds a registered name, and trust=true a _target_"
 
 
@@ -39,10 +40,10 @@ def bound(make: Any) -> Any:
 
 
 def record_training(optimizer: Any, scheduler: Any, recipe: Recipe) -> dict[str, Any]:
-    """Record how a task is trained. Only torch's own classes are named."""
+    """Record how a task is trained. Only torch's classes and ours are named."""
     return {
-        "optimizer": _recorded(optimizer, torch.optim),
-        "scheduler": scheduler and _recorded(scheduler, lr_scheduler),
+        "optimizer": _recorded(optimizer, _OPTIMIZERS),
+        "scheduler": scheduler and _recorded(scheduler, vars(lr_scheduler)),
         "recipe": vars(recipe),
     }
 
@@ -51,8 +52,8 @@ def training_arguments(record: Mapping[str, Any] | None) -> dict[str, Any]:
     """Undo `record_training`. An older checkpoint has no such record."""
     if not record:
         return {}
-    optimizer = _factory("optimizer", record, torch.optim, torch.optim.Optimizer)
-    scheduler = _factory("scheduler", record, lr_scheduler, lr_scheduler.LRScheduler)
+    optimizer = _factory("optimizer", record, _OPTIMIZERS, torch.optim.Optimizer)
+    scheduler = _factory("scheduler", record, vars(lr_scheduler), lr_scheduler.LRScheduler)
     return {"optimizer": optimizer, "scheduler": scheduler, "recipe": record["recipe"]}
 
 
@@ -68,19 +69,19 @@ def drop_absent_code(settings: dict[str, Any], trust: bool) -> bool:
     return False
 
 
-def _recorded(make: Callable[..., Any], package: ModuleType) -> dict[str, Any]:
+def _recorded(make: Callable[..., Any], known: Mapping[str, Any]) -> dict[str, Any]:
     kind, arguments = make, {}
     if isinstance(make, partial) and not make.args:
         kind, arguments = make.func, make.keywords
     name = getattr(kind, "__name__", "")
-    is_recordable = getattr(package, name, None) is kind and not lost_type(plain(arguments))
+    is_recordable = known.get(name) is kind and not lost_type(plain(arguments))
     return {"type": name, **arguments} if is_recordable else {"type": None}
 
 
-def _factory(argument: str, record: Mapping[str, Any], package: ModuleType, base: type) -> Any:
+def _factory(argument: str, record: Mapping[str, Any], known: Mapping[str, Any], base: type) -> Any:
     if record[argument] is None:
         return None
     arguments = dict(record[argument])
-    kind = getattr(package, str(arguments.pop("type")), None)
-    is_torchs = isinstance(kind, type) and issubclass(kind, base)
-    return partial(kind, **arguments) if kind and is_torchs else Absent(argument)
+    kind = known.get(str(arguments.pop("type")))
+    is_known = isinstance(kind, type) and issubclass(kind, base)
+    return partial(kind, **arguments) if kind and is_known else Absent(argument)
