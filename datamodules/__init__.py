@@ -6,7 +6,6 @@ Only the LightningDataModules load Lightning, when one of them is first named.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import scans  # noqa: F401 (it registers its kind)
 from .batching.batches import Batch, PointBatch, TargetBatch
 from .batching.collating import Collate, collate
 from .core.affine import Affine
@@ -23,10 +22,22 @@ from .formats.point_files import read_cloud, register_format
 from .kinds import images, pendigits, shapes, strokes  # noqa: F401 (they register their kinds)
 from .kinds.files import FileData
 from .kinds.kind import DataKind
+from .scans import mix  # noqa: F401 (it registers its kind)
+from .simulation import data  # noqa: F401 (so does this)
 from .splits.splitting import Splits
 
 if TYPE_CHECKING:
-    from .lightning import DataModule, Datasets, Images, Pendigits, Scans, Shapes, Strokes
+    from .lightning import (
+        DataModule,
+        Datasets,
+        Images,
+        Mix,
+        Pendigits,
+        Scans,
+        Shapes,
+        Simulated,
+        Strokes,
+    )
 
 __all__ = [
     "Affine",
@@ -42,6 +53,7 @@ __all__ = [
     "FileData",
     "Images",
     "Instances",
+    "Mix",
     "Pendigits",
     "PointBatch",
     "Points",
@@ -50,6 +62,7 @@ __all__ = [
     "Scans",
     "ShapeEncoder",
     "Shapes",
+    "Simulated",
     "SplatEncoder",
     "Splits",
     "StrokeEncoder",

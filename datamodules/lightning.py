@@ -14,6 +14,8 @@ from .kinds.pendigits import PendigitsData
 from .kinds.shapes import ShapeData
 from .kinds.strokes import StrokeData
 from .scans import ScanData
+from .scans.mix import MixData
+from .simulation.data import SimulatedData
 from .splits.splitting import chosen_samples
 
 
@@ -121,6 +123,18 @@ class Scans(ScanData, DataModule):
     """Clouds with a class or real targets for each point."""
 
     kind_name = ScanData.kind_name
+
+
+class Mix(MixData, DataModule):
+    """Several sets of scans in one run, each with its own labels, splits and weight."""
+
+    kind_name = MixData.kind_name
+
+
+class Simulated(SimulatedData, DataModule):
+    """Airborne scans of made-up landscapes, which need no download."""
+
+    kind_name = SimulatedData.kind_name
 
 
 class Datasets(DatasetData, DataModule):

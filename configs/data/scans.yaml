@@ -3,6 +3,7 @@ defaults: [files, _self_]
 _target_: sparselight.datamodules.Scans
 batch_size: 4
 label_map: null  # such as {ground: 2, vegetation: [3, 4, 5]}
+most_unclassified: null  # if a scan has a larger share of the code 1, that code is no label
 features: []  # fields, or auto
 feature_mean: null
 feature_std: null

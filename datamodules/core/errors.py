@@ -2,6 +2,9 @@
 
 import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
@@ -10,9 +13,21 @@ from sparselight.utils.errors import DataError
 
 __all__ = ["DataError", "note"]
 
+_subject = ContextVar("subject", default="")
+
 
 def note(message: str) -> None:
-    logging.getLogger("sparselight.data").warning(message)
+    logging.getLogger("sparselight.data").warning(_subject.get() + message)
+
+
+@contextmanager
+def noting_for(subject: str) -> Iterator[None]:
+    """Start each note with what it is about."""
+    token = _subject.set(f"{subject}: ")
+    try:
+        yield
+    finally:
+        _subject.reset(token)
 
 
 def point_progress(words: str, total: int) -> Any:

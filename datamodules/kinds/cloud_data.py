@@ -93,8 +93,7 @@ class CloudData(FileData):
     @cached_property
     def coding(self) -> FeatureCoding:
         """How fields become features: as given, and otherwise as the training samples have them."""
-        has_data = self.path is not None
-        return self._given_coding.resolve(self.features, self._training_features, has_data)
+        return self._given_coding.resolve(self.features, self._training_features, self.has_files)
 
     def parse_settings(self) -> Any:
         return self.reader.settings(self.folder.table), super().parse_settings()

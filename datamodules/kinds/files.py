@@ -68,6 +68,7 @@ class FileData(DataKind):
     """
 
     suffixes: ClassVar[Sequence[str]] = ()
+    makes_its_files: ClassVar[bool] = False  # so that `path` need not exist beforehand
     _forks_safely = True
     loads_folds = True
 
@@ -230,6 +231,15 @@ class FileData(DataKind):
             known = ", ".join(self.given_classes)[:200]
             raise DataError(f"the data has the class {strangers[0]!r}, which is not among {known}")
         return self.given_classes
+
+    @property
+    def has_files(self) -> bool:
+        """False for the data of a saved model, which only predicts."""
+        return self.path is not None
+
+    def named_splits(self) -> list[str | None]:
+        """The split that the data or the user names for each file."""
+        return [source.split for source, _ in self.index.entries]
 
     def content_digest(self) -> str | None:
         return None if self.path is None else self.index.content_digest()

@@ -68,6 +68,18 @@ def class_of_value(label_map: Mapping[str, Any]) -> dict[str, str]:
     return class_of
 
 
+def classes_meant_by(name: str, classes: Sequence[str]) -> list[str]:
+    """Read a name such as `not ground` or `grass or tree`. Any other name is a class by itself.
+
+    >>> classes_meant_by("not ground", ["ground", "tree", "roof"])
+    ['tree', 'roof']
+    """
+    listed = name.removeprefix("not ").split(" or ")
+    if name in classes or not set(listed) <= set(classes):
+        return [name]
+    return [own for own in classes if (own in listed) != name.startswith("not ")] or [name]
+
+
 def advice_if_reversed(label_map: Mapping[Any, Any]) -> str:
     """Write a map such as `{2: ground}` the right way round. Empty for any other map."""
     values_of: dict[str, list[str]] = {}

@@ -4,19 +4,25 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..core.errors import DataError, note
-from ..reading.labels import advice_if_reversed, unlabelled_values
+from ..reading.labels import advice_if_reversed, classes_meant_by, unlabelled_values
 from ..reading.scales import Facts
 from ..sources.folder_structure import natural_key
 from ..sources.items import Item
 
 
 class ScanClasses:
-    """Knows which class each value of the label field stands for.
+    """Knows which class, or which several, each value of the label field stands for.
 
     Args:
         files: each parsed file with its facts.
         label_map: the class of each value. Without it, each value is a class of its own.
         named: classes that the user or a model names, which count even if LAS would ignore them.
+            With them, a name in the map may stand for several, as `not ground` does.
+
+    Attributes:
+        names: the classes, in the map's order.
+        of_value: the class of each value that has one.
+        several_of_value: the classes of each value that stands for several.
     """
 
     def __init__(
@@ -30,27 +36,51 @@ class ScanClasses:
         if not label_map:
             ignored = unlabelled_values(files) - set(named or ())
             label_map = {value: value for value in self._found - ignored}
-        self.of_value = dict(label_map)
+        meant = {value: classes_meant_by(name, named or ()) for value, name in label_map.items()}
+        self.of_value = {value: names[0] for value, names in meant.items() if len(names) == 1}
+        self.names = list(dict.fromkeys(self.of_value.values()))
+        self.several_of_value = {value: names for value, names in meant.items() if len(names) > 1}
+
+    @property
+    def labels(self) -> set[str]:
+        """The values that say something about a point's class."""
+        return self.of_value.keys() | self.several_of_value.keys()
 
     def numbers(self, classes: Sequence[str]) -> dict[str, int]:
         """Give the place of each value's class among `classes`, if it has one there."""
         pairs = self.of_value.items()
         return {value: classes.index(name) for value, name in pairs if name in classes}
 
-    def in_scan(self, item: Item) -> set[str]:
-        """The classes that occur in one scan."""
-        facts = item.entry.facts
-        values = (facts["values"][code] for code in facts["codes"][item.row] if facts["values"])
-        return {self.of_value[value] for value in values if value in self.of_value}
+    def sets(self, classes: Sequence[str]) -> dict[str, list[bool]]:
+        """For each value that stands for several of `classes`, mark those."""
+        pairs = self.several_of_value.items()
+        return {value: [name in names for name in classes] for value, names in pairs}
 
-    def report(self) -> None:
-        """Refuse data in which no point has a class, and name the values that are ignored."""
-        if not self._found & self.of_value.keys():
+    def in_scan(self, item: Item) -> set[str]:
+        """The classes that occur in one scan, or may occur."""
+        facts = item.entry.facts
+        values = [facts["values"][code] for code in facts["codes"][item.row] if facts["values"]]
+        found = {self.of_value[value] for value in values if value in self.of_value}
+        return found.union(*(self.several_of_value.get(value, ()) for value in values))
+
+    def check(self) -> None:
+        """Refuse data in which no point has a class."""
+        if not self._found & self.labels:
             labels = ", ".join(sorted(self._found, key=natural_key))
             is_unclassified = self._found == {"0"} and not self._has_map
             why = ", which in LAS means never classified" * is_unclassified
             if self._has_map:
                 why = advice_if_reversed({name: value for value, name in self.of_value.items()})
             raise DataError(f"no point has a class: the labels are {labels[:200]}{why}")
-        if ignored := sorted(self._found - self.of_value.keys(), key=natural_key):
+
+    def report(self) -> None:
+        """Name the values that are ignored, and a class whose name reads as several."""
+        if ignored := sorted(self._found - self.labels, key=natural_key):
             note(f"Points with these labels are ignored: {', '.join(ignored)[:200]}")
+        for name in self.names:
+            others = [other for other in self.names if other != name]
+            if len(classes_meant_by(name, others)) > 1:
+                note(
+                    f"{name!r} is a class of its own. If it stands for several, add "
+                    f"'data.classes=[{','.join(others)}]'"
+                )

@@ -15,7 +15,7 @@ from sparselight.utils.containers import with_plain_arguments
 from ..core.errors import DataError, note
 from ..core.registries import register_data
 from ..core.samples import Array
-from ..core.targets import Target
+from ..core.targets import CLASS_SETS, IGNORED, LABEL, Target
 from ..encoders.grid import Encoder, VoxelEncoder, is_auto
 from ..formats.cloud import Cloud
 from ..formats.guards import reading
@@ -34,11 +34,14 @@ from ..sources.items import Item
 from ..sources.splitter import candidates_of
 from ..sources.target_columns import TargetColumns
 from ..splits.record import Strip
-from ..splits.splitting import Splits
+from ..splits.splitting import Splits, checked_fraction
 from . import choices
+from .boxes import EVERYWHERE
 from .classes import ScanClasses
 from .drift import Drift, profile_of
+from .few_labels import FewLabels
 from .inputs import ScanInputs
+from .mixed_samples import MixedScans, scans_in
 from .object_choices import resolve_by_objects
 from .objects import ScanObjects
 from .reader import ScanFinder, ScanReader, report_rounding
@@ -46,7 +49,7 @@ from .sampler import ScanSamples, ScanTiles
 from .scan import Scan
 from .store import SampleMaker, ScanStore, labels_of, objects_of
 from .strays import report_strays
-from .strips import choose_strips, crops_beside_strips, regions_of_splits
+from .strips import Regions, choose_strips, crops_beside_strips, regions_of_splits
 from .tiles import TileSettings, tiling_for
 
 
@@ -61,7 +64,10 @@ class ScanData(CloudData):
         features: as for any cloud, or `auto` for the returns, intensity and colours that vary.
         label: the field that holds the classes. By default the one named like `classification`,
             or none if there are `targets`. With `auto`, that one also then.
-        label_map: each class's name and its values in that field. Other values are ignored.
+        label_map: each class's name and its values in that field. Other values are ignored. With
+            `classes`, a name such as `not ground` or `grass or tree` stands for several of them.
+        most_unclassified: if over this share of a scan has the value 1, LAS's "unclassified", that
+            value is no label, though `label_map` gives it a class.
         targets: fields with a real value for each point, or columns of `table` for whole scans.
         instance: a field with the number of each point's object: 0 for none, and negative or
             missing where it is not labelled. What is `auto` then follows the objects' sizes.
@@ -78,6 +84,7 @@ class ScanData(CloudData):
         tile_points: a scan with more points is scored and predicted in tiles of about so many.
         tile_margin: how many voxels a tile sees beyond the points that it labels. By default the
             model's, or as far as the network's results depend on its input.
+        weight: in a `Mix`, its share of the training crops. With 0, all that is no test validates.
     """
 
     labels_points = True
@@ -91,6 +98,7 @@ class ScanData(CloudData):
         encoder: Encoder | None = None,
         features: Sequence[str] | str | None = (),
         label_map: Mapping[str, Any] | None = None,
+        most_unclassified: float | None = None,
         instance: str | None = None,
         crop_size: float | str | None = "auto",
         crops_per_scan: int | str = "auto",
@@ -99,6 +107,7 @@ class ScanData(CloudData):
         any_sensor: bool = False,
         tile_points: int = 1_000_000,
         tile_margin: int | None = None,
+        weight: float = 1.0,
         **options: Any,
     ) -> None:
         self._finds_features = is_auto(features)
@@ -111,6 +120,11 @@ class ScanData(CloudData):
             crops_per_scan = whole_number("crops_per_scan", crops_per_scan)
         if not isinstance(any_sensor, bool):
             raise DataError(f"any_sensor must be true or false, got {any_sensor!r}")
+        if type(weight) not in (int, float) or not 0 <= weight < np.inf:
+            raise DataError(f"weight must be a number from 0 up, got {weight!r}")
+        if most_unclassified is not None:
+            checked_fraction("most_unclassified", most_unclassified)
+        self.weight, self.most_unclassified = weight, most_unclassified
         self._given = choices.Given(self.encoder, crop_size, crops_per_scan)
         self.given_label_map = label_map
         self.label_map = label_map and class_of_value(label_map)
@@ -160,7 +174,38 @@ class ScanData(CloudData):
 
     @cached_property
     def _classes(self) -> ScanClasses:
-        return ScanClasses(self.index.facts, self.label_map, self.given_classes)
+        classes = ScanClasses(self.index.facts, self.label_map, self.given_classes)
+        if "1" in classes.of_value and self._is_mostly_unclassified():
+            name = classes.of_value.pop("1")
+            note(
+                f"The code 1 is taken for no label, and not for {name}, since much of a scan has "
+                "it. data.most_unclassified=null changes that"
+            )
+        return classes
+
+    def _is_mostly_unclassified(self) -> bool:
+        if self.most_unclassified is None:
+            return False
+        items = (item for item in self.index.items if "1" in item.entry.facts["values"])
+        return any(
+            np.mean(scan.probe["code"] == scan.facts["values"].index("1")) > self.most_unclassified
+            for scan in map(self._store.scan_of, items)
+            if len(scan)
+        )
+
+    @cached_property
+    def _few_labels(self) -> dict[int, FewLabels]:
+        """By their rows, the scans that have few labels and nothing else to learn."""
+        if not self._has_only_classes:
+            return {}
+        items, labels = self.index.items, self._classes.labels
+        rows = [n for n, item in enumerate(items) if set(item.entry.facts["values"]) - labels]
+        found = {row: FewLabels.of(self._store.scan_of(items[row]), labels) for row in rows}
+        return {row: few for row, few in found.items() if few}
+
+    @property
+    def _has_only_classes(self) -> bool:
+        return self.has_classes and not self.targets.columns
 
     @cached_property
     def _rows(self) -> list[Array]:
@@ -169,10 +214,28 @@ class ScanData(CloudData):
         samples = candidates_of(self.index, np.zeros(len(items), int), self.together)
         if self.has_classes or self.targets.instance:
             samples = replace(samples, contents=list(map(self._contents_of, items)))
+        if self._has_only_classes:
+            self._classes.check()
+            samples = replace(samples, unlabelled=self._unlabelled_rows())
+        if not self.weight:
+            named = [split if split == "test" else "val" for split in samples.named]
+            samples = replace(samples, named=named)
         # A strip would share a target of its whole scan with the part that trains.
         if not (table and table.values):
             samples = replace(samples, strips_of=self._choose_strips)
         return self._divide(samples)
+
+    def _unlabelled_rows(self) -> list[int]:
+        """List the scans that have no label, unless they are named as held out."""
+        rows = [
+            row
+            for row, item in enumerate(self.index.items)
+            if item.split in (None, "train") and not self._classes.in_scan(item)
+        ]
+        if rows:
+            first = self.index.items[rows[0]].source.path
+            note(f"Left out {len(rows):,} scan(s) without any label, such as {first}")
+        return rows
 
     def _contents_of(self, item: Item) -> set[str | None]:
         """What both training and validation should have: a scan's classes, and None for objects."""
@@ -189,13 +252,16 @@ class ScanData(CloudData):
         note("With so few scans, a strip of each training scan validates")
         items = [self.index.items[row] for row in rows]
         scans = {item.digest: self._store.scan_of(item) for item in items}
+        few = {
+            item.digest: self._few_labels.get(row) for row, item in zip(rows, items, strict=True)
+        }
         names = sorted(set().union(*map(self._classes.in_scan, items)))
         labels = partial(labels_of, self._classes.numbers(names))
         count = len(names)
         if self.targets.instance and not self.has_classes:
             field = self.targets.fields_beside(self.folder.table).index(self.targets.instance)
             labels, count = partial(_in_objects, f"target{field}"), 2
-        strips = choose_strips(list(scans.values()), self.val_fraction, labels, count)
+        strips = choose_strips([*scans.values()], [*few.values()], self.val_fraction, labels, count)
         by_digest = dict(zip(scans, strips, strict=True))  # so copies get the same one
         return {row: by_digest[item.digest] for row, item in zip(rows, items, strict=True)}
 
@@ -203,8 +269,11 @@ class ScanData(CloudData):
     def _training_items(self) -> list[Item]:
         return [self.index.items[row] for row in self._rows[0]]
 
+    def _training_scans(self) -> Iterator[Scan]:
+        return map(self._store.scan_of, self._training_items)
+
     def _training_features(self) -> Iterator[RawFeatures]:
-        for scan in map(self._store.scan_of, self._training_items):
+        for scan in self._training_scans():
             for rows in scan.pieces():
                 yield RawFeatures(scan.features(rows), scan.facts["texts"])
 
@@ -213,6 +282,9 @@ class ScanData(CloudData):
     @cached_property
     def resolved(self) -> choices.Resolved:
         """The voxel and the crops, with each `auto` replaced by what suits the training scans."""
+        return self._resolve()
+
+    def _resolve(self) -> choices.Resolved:
         given, scan_of = self._given, self._store.scan_of
         if self.table is not None and not self.has_classes and is_auto(given.crop_size):
             given = given._replace(crop_size=None)  # a part of a scan would not have its target
@@ -237,35 +309,62 @@ class ScanData(CloudData):
             )
         classes = self._class_names() if self.has_classes else []
         numbers = self._classes.numbers(classes) if self.has_classes else None
-        maker = SampleMaker(self.coding, numbers, self.targets, self.folder.table)
+        sets = self._classes.sets(classes)
+        width = len(classes) if sets else 0
+        maker = SampleMaker(self.coding, numbers, self.targets, self.folder.table, sets, width)
 
         assert self.splitter.division is not None
         items, strips, store = self.index.items, self.splitter.division.strips, self._store
         parts = regions_of_splits(self._rows, strips, lambda row: store.scan_of(items[row]))
-        train, val, test = (
-            ScanSamples(store, maker, [items[row] for row, _ in part], [own for _, own in part])
-            for part in parts
-        )
         crops = crops_beside_strips(self.resolved.crops, self._rows[0], strips)
-        return Splits(replace(train, crops=crops, balance=self.balance), val, test, classes)
+        train, val, test = (self._samples(maker, part) for part in parts)
+        train = replace(train, crops=crops, balance=self.balance)
+        if train.few:
+            is_found = is_auto(self._given.crops_per_scan)
+            train = train.following_labels(self.batch_size if is_found else None)
+        return Splits(train, val, test, classes)
+
+    def _samples(self, maker: SampleMaker, part: Regions) -> ScanSamples:
+        rows, few = [row for row, _ in part], self._few_labels
+        return ScanSamples(
+            self._store,
+            maker,
+            [self.index.items[row] for row in rows],
+            [region for _, region in part],
+            few={place: few[row] for place, row in enumerate(rows) if row in few},
+        )
 
     def _class_names(self) -> list[str]:
-        names = list(dict.fromkeys(self._classes.of_value.values()))
+        names = self._classes.names
         if not self.label_map or self.given_classes is not None:
             names = self.class_names(set(names))
+        self._classes.check()
         self._classes.report()
         return names
 
     def targets_in(self, samples: Sequence[Any]) -> Iterator[dict[str, Target]]:
         """Those of each point once: a few random crops may well miss rare labels."""
-        if isinstance(samples, ScanSamples):
-            return samples.all_targets()
-        return super().targets_in(samples)
+        if (parts := scans_in(samples)) is None:
+            return super().targets_in(samples)
+        return (targets for part in parts for targets in part.all_targets())
+
+    def few_label_counts(self) -> dict[str, Array]:
+        """Count each class's points in training and validation, if a scan there has few labels."""
+        splits = {name: scans_in(getattr(self.splits, name)) or [] for name in ("train", "val")}
+        if not any(part.few for parts in splits.values() for part in parts):
+            return {}
+        zeros = np.zeros(len(self.classes), int)
+        return {
+            name: sum((part.class_counts(len(zeros)) for part in parts), zeros)
+            for name, parts in splits.items()
+        }
 
     def scoring_loader(self, samples: Sequence[Any], votes: int = 1) -> DataLoader[Any]:
         return super().scoring_loader(self._for_scoring(samples), votes)
 
     def prediction_loader(self, samples: Sequence[Any]) -> DataLoader[Any]:
+        if scans := scans_in(samples):
+            samples = ConcatDataset([part.whole() for part in scans])
         scored = self._for_scoring(samples)
         parts = scored.datasets if isinstance(scored, ConcatDataset) else [scored]
         if any(isinstance(part, ScanTiles) and part.has_cut_scans for part in parts):
@@ -277,25 +376,40 @@ class ScanData(CloudData):
 
     def _for_scoring(self, samples: Any) -> Any:
         """Give each scan once, and a large one in tiles."""
-        if isinstance(samples, ConcatDataset):
-            return ConcatDataset(list(map(self._for_scoring, samples.datasets)))
-        if not isinstance(samples, ScanSamples):
+        if (parts := scans_in(samples)) is None:
             return samples
-        inputs = self.inputs
-        for item in samples.items if self.drift or self.coding.seen else ():
-            inputs.check_scan(item.source.path, samples.store.scan_of(item))
-        return samples.tiles(inputs.tiling) if inputs.tiling else samples.whole()
+        inputs, scored = self.inputs, list[Any]()
+        for part in parts:
+            for item in part.items if self.drift or self.coding.seen else ():
+                inputs.check_scan(item.source.path, part.store.scan_of(item))
+            scored.append(part.tiles(inputs.tiling) if inputs.tiling else part.whole())
+        return scored[0] if len(scored) == 1 else ConcatDataset(scored)
 
     @cached_property
     def _chances(self) -> Array:
         samples = self.splits.train
+        if isinstance(samples, MixedScans):  # each source balances its own crops
+            return np.full(len(samples), 1 / len(samples))
         return samples.chances if isinstance(samples, ScanSamples) else super()._chances
 
     def _found_classes(self, split: str) -> set[str]:
-        samples, division = getattr(self.splits, split), self.splitter.division
-        if not isinstance(samples, ScanSamples) or division is None or division.strips:
+        samples = getattr(self.splits, split)
+        if not isinstance(samples, ScanSamples):
             return DataKind._found_classes(self, split)
-        return set().union(*map(self._classes.in_scan, samples.items))
+        return self._classes_in(samples)
+
+    def _classes_in(self, samples: ScanSamples) -> set[str]:
+        """The classes that occur, or may occur. Only scans that a strip divides are read."""
+        if all(region is EVERYWHERE for region in samples.regions):
+            return set().union(*map(self._classes.in_scan, samples.items))
+        numbers, classes = set[int](), self.given_classes or self.classes
+        for targets in samples.all_targets():
+            numbers.update(np.unique(targets[LABEL].values).tolist())
+            if CLASS_SETS in targets:
+                numbers.update(np.flatnonzero(targets[CLASS_SETS].values.any(axis=0)).tolist())
+            if len(numbers - {IGNORED}) == len(classes):
+                break
+        return {classes[number] for number in numbers - {IGNORED}}
 
     def _advice_on_one_class(self, name: str) -> str:
         if self.label_map:
@@ -307,22 +421,23 @@ class ScanData(CloudData):
     def encoding_settings(self) -> dict[str, Any]:
         return super().encoding_settings() | {
             "label_map": self.given_label_map,
+            "most_unclassified": self.most_unclassified,
             "units": self.scales.units,
             "colour_max": self.scales.colour_max,
             "any_sensor": self.any_sensor,
         }
 
     def encoding(self) -> dict[str, Any]:
-        if self.path is not None:
+        if self.has_files:
             self.splits  # noqa: B018 (loading settles the voxel and the units)
         # The margin is no setting: the input does not depend on it, and each network has its own.
         return super().encoding() | {"tile_margin": self.tile_margin, "profile": self._profile}
 
     @cached_property
     def _profile(self) -> dict[str, Any] | None:
-        if self.drift is not None or self.path is None:
+        if self.drift is not None or not self.has_files:
             return self.drift.profile if self.drift else None
-        return profile_of(map(self._store.scan_of, self._training_items))
+        return profile_of(self._training_scans())
 
     def compare_with(self, encoding: Mapping[str, Any]) -> None:
         """Take a model's margin, and check later scans against its training scans.
@@ -357,6 +472,11 @@ class ScanData(CloudData):
 
     def _input_from_cloud(self, cloud: Cloud) -> Input:
         return self.inputs.from_cloud(ARRAYS, cloud)
+
+
+def as_plain_scans(encoding: dict[str, Any]) -> dict[str, Any]:
+    """Make an encoding that of a model for any folder of scans, wherever its own came from."""
+    return encoding | {"kind": None if encoding["lacking"] else ScanData.kind_name}
 
 
 def _in_objects(field: str, scan: Scan, rows: Array) -> Array:

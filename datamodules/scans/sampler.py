@@ -1,6 +1,6 @@
 """A split of scans: whole, as random crops for training, or as tiles for scoring."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +14,8 @@ from ..core.samples import Array, CodedSample, Sample, targets_of
 from ..core.targets import IGNORED, LABEL, Target
 from ..sources.items import Item
 from .boxes import EVERYWHERE, Rectangle
-from .choices import Crops
+from .choices import Crops, crops_in_an_epoch
+from .few_labels import FewLabels
 from .merging import SiteMeans
 from .scan import Scan, in_file_order
 from .store import SampleMaker, ScanStore, coded, labels_of, objects_of
@@ -31,6 +32,8 @@ class ScanSamples(Sequence[Sample]):
         regions: the part of each item's scan that belongs to this split.
         crops: their size, and how many each item gives. None for whole scans.
         balance: centre the crops on each class equally often.
+        few: by their places, the items that have few labels. Their crops and tiles lie around
+            those. They see the whole scan, but only the labels of their region.
     """
 
     store: ScanStore
@@ -39,6 +42,7 @@ class ScanSamples(Sequence[Sample]):
     regions: Sequence[Rectangle]
     crops: Crops | None = None
     balance: bool = False
+    few: Mapping[int, FewLabels] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return int(self._ends[-1]) if self.items else 0
@@ -46,13 +50,17 @@ class ScanSamples(Sequence[Sample]):
     def __getitem__(self, index: Any) -> Any:
         place = int(np.searchsorted(self._ends, range(len(self))[index], "right"))
         scan = self.store.scan_of(self.items[place])
-        region = self.regions[place]
+        region = self.visible(place)
         side = self.crops and self.crops.side
         if side and len(scan.cells_in(region)):
             rows = self._crop(place, scan, side)
         else:
             rows = in_file_order(scan.rows_in(region))
         return self.sample(place, scan, rows)
+
+    def visible(self, place: int) -> Rectangle:
+        """The part of an item's scan whose points the network may see."""
+        return EVERYWHERE if place in self.few else self.regions[place]
 
     def sample(self, place: int, scan: Scan, rows: Array) -> CodedSample:
         """Make a sample of some rows of one item's scan.
@@ -64,18 +72,49 @@ class ScanSamples(Sequence[Sample]):
             centres = sample.points + sample.targets[TO_CENTRE].values
             is_beyond = ~region.contains(centres) & ~np.isnan(centres[:, 0])
             sample.targets[PLACE].values[is_beyond, 1] = IGNORED
-        return sample
+        return _with_targets_in(region, sample) if place in self.few else sample
 
     def whole(self) -> "ScanSamples":
-        """Each scan once, without crops."""
-        return replace(self, crops=None)
+        """Each region once, without crops, and with its unlabelled points too."""
+        return replace(self, crops=None, few={})
+
+    def following_labels(self, batch_size: int | None) -> "ScanSamples":
+        """Drop the regions without a label. With `batch_size`, share the crops by the labels."""
+        assert self.crops is not None
+        wanted = self.crops.counts.astype(float)
+        for place, few in self.few.items():
+            scan, region = self.store.scan_of(self.items[place]), self.regions[place]
+            labelled = few.total * len(few.marks_in(scan, region)) / len(few.marks)
+            of_scan = self.crops.counts[[item is self.items[place] for item in self.items]].sum()
+            wanted[place] = of_scan * labelled / len(scan)
+        kept = np.flatnonzero(wanted)
+        counts = self.crops.counts[kept]
+        if batch_size and len(kept):
+            counts = crops_in_an_epoch(wanted[kept], batch_size)
+        return replace(
+            self,
+            items=[self.items[place] for place in kept],
+            regions=[self.regions[place] for place in kept],
+            crops=self.crops._replace(counts=counts),
+            few={new: self.few[old] for new, old in enumerate(kept.tolist()) if old in self.few},
+        )
+
+    def class_counts(self, classes: int) -> Array:
+        """Count the points of each class."""
+        parts = (targets[LABEL].values for targets in self.all_targets())
+        counts = (np.bincount(labels[labels >= 0], minlength=classes) for labels in parts)
+        return sum(counts, np.zeros(classes, int))
 
     def tiles(self, tiling: TileSettings) -> "ScanTiles":
         """Cut the scans into tiles that score each point once. Margins have no targets."""
         tiles: list[_Tile] = []
         for place, scan in enumerate(map(self.store.scan_of, self.items)):
-            region = self.regions[place]
-            for core in tiling.cores(scan, region):
+            region = self.visible(place)
+            cores = tiling.cores(scan, region)
+            if few := self.few.get(place):
+                boxes = (few.around_labels(core.within(self.regions[place])) for core in cores)
+                cores = list(filter(None, boxes))
+            for core in cores:
                 is_crowded = tiling.is_crowded(core.grown(tiling.margin).within(region), [scan])
                 portions = tiling.portions(scan, core.within(region)) if is_crowded else [None]
                 tiles += [_Tile(place, core, cells) for cells in portions]
@@ -85,8 +124,9 @@ class ScanSamples(Sequence[Sample]):
         """Give the targets of each point once, a bounded number at a time."""
         for place, item in enumerate(self.items):
             scan = self.store.scan_of(item)
-            has_own = self.maker.has_point_targets
-            for rows in scan.pieces(self.regions[place]) if has_own else [scan.probe[:0]]:
+            region, few = self.regions[place], self.few.get(place)
+            pieces = few.pieces(scan, region) if few else scan.pieces(region)
+            for rows in pieces if self.maker.has_point_targets else [scan.probe[:0]]:
                 yield self.maker.targets(item, scan, rows)
 
     @cached_property
@@ -108,9 +148,11 @@ class ScanSamples(Sequence[Sample]):
         assert self.crops is not None
         region, most = self.regions[place], self.crops.most_points
         centre = self._near_an_object(scan, region, side) if self.crops.on_objects else None
+        if place in self.few:
+            centre = self._near_a_label(place, scan, side)
         if centre is None:
             centre = self._centre(place, scan, region)
-        rows = scan.rows_in(Rectangle.around(centre, side).within(region))
+        rows = scan.rows_in(Rectangle.around(centre, side).within(self.visible(place)))
         if most and len(rows) > most:
             rows = rows.take(np.flatnonzero(torch.rand(len(rows)).numpy() < most / len(rows)))
         return rows
@@ -121,16 +163,22 @@ class ScanSamples(Sequence[Sample]):
         centres = centres[region.contains(centres)]
         if self.balance or not len(centres) or torch.rand(()) > _ON_OBJECTS:
             return None
-        shift = (torch.rand(2, dtype=torch.float64).numpy() - 0.5) * side / 2
-        return np.asarray(centres[int(torch.randint(len(centres), ())), :2] + shift)
+        return _shifted(centres[int(torch.randint(len(centres), ()))], side)
+
+    def _near_a_label(self, place: int, scan: Scan, side: float) -> Array:
+        region = self.regions[place]
+        marks = self.few[place].marks_in(scan, region)
+        weights = self._rarities(scan, region, marks) if self.balance else np.zeros(len(marks))
+        mark = marks[[draw(weights if weights.any() else weights + 1)]]
+        return _shifted(scan.positions(mark)[0], side)
 
     def _centre(self, place: int, scan: Scan, region: Rectangle) -> Array:
         """Draw a random point: first its cell is drawn, so that no other cell is read."""
         by_class = self.balance and self._cell_rarities[place].any()
         while True:
-            rows = scan.cell_rows([_draw(self._cell_rarities[place] if by_class else scan.counts)])
+            rows = scan.cell_rows([draw(self._cell_rarities[place] if by_class else scan.counts)])
             weights = self._rarities(scan, region, rows) if by_class else np.ones(len(rows))
-            centre = scan.positions(rows[[_draw(weights)]])
+            centre = scan.positions(rows[[draw(weights)]])
             if region.contains(centre)[0]:
                 found: Array = centre[0]
                 return found
@@ -178,7 +226,7 @@ class ScanTiles(Sequence[Sample]):
 
     def __getitem__(self, index: Any) -> Any:
         place, core, cells = self.tiles[index]
-        item, region = self.scans.items[place], self.scans.regions[place]
+        item, region = self.scans.items[place], self.scans.visible(place)
         scan = self.scans.store.scan_of(item)
         if core is EVERYWHERE:
             return self.scans.sample(place, scan, in_file_order(scan.rows_in(region)))
@@ -187,11 +235,7 @@ class ScanTiles(Sequence[Sample]):
             sample = self.scans.sample(place, scan, scan.rows_in(core.within(region), cells))
             return self._sites_of(scan, core, seen).around(sample)
         sample = self.scans.sample(place, scan, scan.rows_in(seen))
-        in_margin = ~core.contains(sample.points)
-        own = targets_of(sample).items()
-        targets = {name: t.blanked(in_margin) if t.per_point else t for name, t in own}
-        label, origin = targets.pop(LABEL).values, self.tiling.origin(scan)
-        return replace(sample, label=label, targets=targets or None, origin=origin)
+        return replace(_with_targets_in(core, sample), origin=self.tiling.origin(scan))
 
     def _sites_of(self, scan: Scan, core: Rectangle, seen: Rectangle) -> SiteMeans:
         if self._merged is None or self._merged[0] is not core:
@@ -204,7 +248,19 @@ class ScanTiles(Sequence[Sample]):
         return self._merged[1]
 
 
-def _draw(weights: Array) -> int:
+def _with_targets_in(box: Rectangle, sample: CodedSample) -> CodedSample:
+    """Blank the targets of the points outside a box."""
+    is_outside, own = ~box.contains(sample.points), targets_of(sample).items()
+    targets = {name: t.blanked(is_outside) if t.per_point else t for name, t in own}
+    return replace(sample, label=targets.pop(LABEL).values, targets=targets or None)
+
+
+def _shifted(centre: Array, side: float) -> Array:
+    """Move a crop's centre at random, so that it stays well inside the crop."""
+    return np.asarray(centre[:2] + (torch.rand(2, dtype=torch.float64).numpy() - 0.5) * side / 2)
+
+
+def draw(weights: Array) -> int:
     """Draw an index by these weights, with torch's generator, which follows the run's seed."""
     reach = weights.cumsum()
     return int(reach.searchsorted(float(torch.rand((), dtype=torch.float64)) * reach[-1], "right"))

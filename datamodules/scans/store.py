@@ -7,7 +7,17 @@ import numpy as np
 
 from ..core.objects import INSTANCE, targets_with_centres
 from ..core.samples import Array, CodedSample
-from ..core.targets import IGNORED, LABEL, Classes, Target, Values
+from ..core.targets import (
+    CLASS_SETS,
+    IGNORED,
+    LABEL,
+    SOURCE,
+    Classes,
+    ClassSets,
+    Sources,
+    Target,
+    Values,
+)
 from ..reading.coding import FeatureCoding
 from ..reading.features import RawFeatures
 from ..reading.scales import Scales
@@ -46,12 +56,18 @@ class SampleMaker:
 
     Attributes:
         numbers: of the class of each value in the label field. None for data without classes.
+        sets: for each value that stands for several classes, a mark for each of those.
+        set_width: the number of those marks. With 0, samples have no `ClassSets`.
+        source: the scans' place in a mix.
     """
 
     coding: FeatureCoding
     numbers: Mapping[str, int] | None
     columns: TargetColumns
     table: SampleTable | None
+    sets: Mapping[str, Sequence[bool]] = field(default_factory=dict)
+    set_width: int = 0
+    source: Sources | None = None
 
     @property
     def has_point_targets(self) -> bool:
@@ -72,6 +88,12 @@ class SampleMaker:
         if self.numbers is not None:
             label = Classes(labels_of(self.numbers, scan, rows), per_point=True)
         targets = {LABEL: label} | self.columns.of_sample(item, self.table, fields)
+        if self.set_width:
+            blank = [False] * self.set_width
+            of_code = [self.sets.get(value, blank) for value in scan.facts["values"]] or [blank]
+            targets[CLASS_SETS] = ClassSets(np.array(of_code).take(rows["code"], axis=0))
+        if self.source is not None:
+            targets[SOURCE] = self.source
         if self.columns.instance:
             numbers, classes = targets[INSTANCE].as_rows(), labels_of(self.numbers, scan, rows)
             centres = objects_of(self.numbers, scan).centres_of(numbers, classes)

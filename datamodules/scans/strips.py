@@ -8,10 +8,12 @@ from ..core.samples import Array
 from ..splits.record import Strip
 from .boxes import EVERYWHERE, Rectangle
 from .choices import Crops
+from .few_labels import FewLabels
 from .scan import Scan
 
 # Gives the number of each row's class in a scan, or -1.
 Labels = Callable[[Scan, Array], Array]
+Regions = list[tuple[int, Rectangle]]  # of one split, each with the row of its scan
 
 _MOST_PLACES = 16  # along an axis
 
@@ -33,20 +35,31 @@ def regions_of(scan: Scan, strip: Strip) -> tuple[Rectangle, list[Rectangle]]:
     return between(low, high), beside
 
 
-def choose_strips(scans: Sequence[Scan], share: float, labels: Labels, classes: int) -> list[Strip]:
+def choose_strips(
+    scans: Sequence[Scan],
+    few: Sequence[FewLabels | None],
+    share: float,
+    labels: Labels,
+    classes: int,
+) -> list[Strip]:
     """Choose a strip of each scan, such that training and validation both have every class.
 
-    Strips lie at the high end of x. One moves only if that brings in a class.
+    Strips lie at the high end of x. One moves only if that brings in a class. In a scan with
+    `few` labels, a strip has its share of those, however wide that makes it.
     """
     usual = Strip.usual(share)
     probed = (_counts(scan, [scan.probe], [usual], labels, classes)[0] for scan in scans)
-    if np.all(sum(probed, np.zeros((2, classes)))):
+    if not any(few) and np.all(sum(probed, np.zeros((2, classes)))):
         return [usual] * len(scans)
     # The ends come first, since a strip in the middle has two edges with training.
     middle = np.linspace(0, 1 - share, min(int(2 / share), _MOST_PLACES))[1:-1].tolist()
     options = [usual, Strip(0, 0.0, share), Strip(1, 1 - share, 1.0), Strip(1, 0.0, share)]
     options += [Strip(axis, start, start + share) for axis in (0, 1) for start in middle]
-    counts = [_counts(scan, scan.pieces(), options, labels, classes) for scan in scans]
+    strips, counts = [], []
+    for scan, own in zip(scans, few, strict=True):
+        strips.append([_of_labels(scan, own, option) for option in options] if own else options)
+        pieces = [own.marks] if own else scan.pieces()
+        counts.append(_counts(scan, pieces, strips[-1], labels, classes))
     chosen = [0] * len(scans)
 
     def lacking(place: int, option: int) -> tuple[int, ...]:
@@ -62,8 +75,16 @@ def choose_strips(scans: Sequence[Scan], share: float, labels: Labels, classes: 
             for option in range(len(options))
         )
         if lacking(place, option) >= lacking(place, chosen[place]):
-            return [options[number] for number in chosen]
+            return [own[number] for own, number in zip(strips, chosen, strict=True)]
         chosen[place] = option
+
+
+def _of_labels(scan: Scan, few: FewLabels, strip: Strip) -> Strip:
+    """Turn a strip's shares of the labelled points into shares of all points."""
+    labelled, probed = (scan.positions(rows)[:, strip.axis] for rows in (few.marks, scan.probe))
+    edges = np.quantile(labelled, (strip.start, strip.stop))
+    start, stop = (probed <= edges[:, None]).mean(axis=1).tolist()
+    return Strip(strip.axis, start if strip.start > 0 else 0.0, stop if strip.stop < 1 else 1.0)
 
 
 def _counts(
@@ -83,9 +104,9 @@ def _counts(
 
 def regions_of_splits(
     rows: Sequence[Array], strips: Mapping[int, Strip], scan_at: Callable[[int], Scan]
-) -> list[list[tuple[int, Rectangle]]]:
+) -> list[Regions]:
     """Pair the scans of training, validation and test with the regions that they have of them."""
-    parts: list[list[tuple[int, Rectangle]]] = [[], [], []]
+    parts: list[Regions] = [[], [], []]
     for part, own in zip(parts, rows, strict=True):
         for row in own.tolist():
             if row not in strips:

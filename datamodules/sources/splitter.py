@@ -27,7 +27,13 @@ class Splitter:
     ) -> None:
         self._rule, self._earlier, self._keep_files = rule, earlier or SplitRecord(), keep_files
         self._samples: Candidates | None = None
+        self._parts: list[Splitter] = []
         self.division: Division | None = None
+
+    def for_part(self) -> "Splitter":
+        """Make one that divides a part of the data by the same rule, and adds to this record."""
+        self._parts.append(Splitter(self._rule, self._earlier, self._keep_files))
+        return self._parts[-1]
 
     def divide(self, samples: Candidates, draws: Draws) -> list[Array]:
         """Give the rows of each split. One that the data does not name is drawn from training."""
@@ -45,9 +51,14 @@ class Splitter:
     @property
     def record(self) -> SplitRecord | None:
         """Each sample's split, by digests. None until the samples are divided."""
-        if self._samples is None or self.division is None:
-            return None
-        return self.division.record(self._samples.ids).including(self._earlier)
+        records = [
+            part.division.record(part._samples.ids)
+            for part in (self, *self._parts)
+            if part._samples is not None and part.division is not None
+        ]
+        samples = [sample for record in records for sample in record.samples]
+        strips = {content: strip for record in records for content, strip in record.strips.items()}
+        return SplitRecord(samples, strips).including(self._earlier) if records else None
 
 
 def candidates_of(index: FileIndex, labels: Array, together: str | None) -> Candidates:

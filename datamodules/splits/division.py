@@ -39,6 +39,7 @@ class Candidates:
         asked: the splits that the user has named by patterns.
         contents: the classes in each sample, if it has one at each point.
         strips_of: chooses the strips that validate in the scans of these rows. None if none may.
+        unlabelled: the rows of scans without any label, which are left out.
     """
 
     ids: Sequence[SampleId]
@@ -49,6 +50,7 @@ class Candidates:
     asked: Collection[str] = ()
     contents: Sequence[Collection[Hashable]] | None = None
     strips_of: Callable[[list[int]], dict[int, Strip]] | None = None
+    unlabelled: Collection[int] = ()
 
     @cached_property
     def groups(self) -> Array:
@@ -77,6 +79,8 @@ def afresh(samples: Candidates, draws: Draws) -> Division:
     """Keep the splits that are named, and draw the others from the training samples."""
     division = Division(_without_copies(samples))
     splits = division.splits
+    for row in samples.unlabelled:
+        splits[row] = None
 
     def pool() -> Pool:
         return Pool(division.rows_of("train"), samples.labels, samples.groups, samples.contents)
@@ -131,14 +135,18 @@ def for_training(
         is_open = fresh.splits[row] is not None and samples.named[row] not in held_out
         if recorded[row] == "train" or (is_open and split in kept):
             splits[row] = split
+    if "train" not in splits:
+        note("The model has only been scored on these samples, so they are divided afresh")
+        return fresh
     if draws.folds is not None and any(recorded[row] == "train" for row in fresh.rows_of("val")):
         raise DataError(
             f"the model has trained on samples of fold {draws.fold}, which therefore cannot "
             "validate it; leave out data.folds, or start from a model of other data"
         )
     _tell_of_trained(samples, recorded, splits)
-    note(f"The model's own splits hold for the {sum(map(bool, known)):,} sample(s) that it knows")
-    new = {row: strip for row, strip in fresh.strips.items() if known[row] is None}
+    if held := sum(own == split for own, split in zip(recorded, splits, strict=True) if own):
+        note(f"The model's own splits hold for {held:,} sample(s) that it knows")
+    new = {row: strip for row, strip in fresh.strips.items() if recorded[row] != "train"}
     strips = new | strips if "val" in kept else {}
     return Division(splits, {row: own for row, own in strips.items() if splits[row] == "train"})
 

@@ -85,10 +85,14 @@ class Confusion(Callback):
         if not len(self.matrix):
             self._soft = logits.new_zeros(classes, classes)
             self.matrix = torch.zeros_like(self._soft, dtype=torch.int64)
+            self._ruled_out = torch.zeros_like(self.matrix[0])
         predicted, counted = logits.argmax(1), targets >= 0
         # Torchmetrics would make a whole matrix for each batch, which is slow with many classes.
         places = (targets[counted], predicted[counted])
         self.matrix.index_put_(places, torch.ones_like(places[0]), accumulate=True)
+        if (sets := outputs.get("class_sets")) is not None:
+            is_wrong = sets.any(1) & ~sets.gather(1, predicted[:, None])[:, 0]
+            self._ruled_out.index_add_(0, predicted, is_wrong.long())
         # Summed by itself first, or float32 would stop counting at 16 million points.
         present, rows = places[0].unique(return_inverse=True)
         shares = logits[counted].softmax(1)
@@ -101,7 +105,9 @@ class Confusion(Callback):
             return
         split = split_of(trainer)
         self.matrix = trainer.strategy.reduce(self.matrix, reduce_op="sum").cpu()
-        pl_module.log_dict({f"{split}/{k}": v for k, v in report.macro_scores(self.matrix).items()})
+        self._ruled_out = trainer.strategy.reduce(self._ruled_out, reduce_op="sum").cpu()
+        scores = report.macro_scores(self.matrix, self._ruled_out)
+        pl_module.log_dict({f"{split}/{name}": score for name, score in scores.items()})
         if is_due(trainer, self.every_n_epochs):
             soft = trainer.strategy.reduce(self._soft, reduce_op="sum").cpu()
             if trainer.is_global_zero:
@@ -126,7 +132,9 @@ class Confusion(Callback):
         names = names or [str(index) for index in range(len(soft))]
         if len(names) != len(soft):
             raise ValueError(f"there are {len(names)} class names, but {len(soft)} logits")
-        report.write_tables(confusion_tables(self._folder, split), self.matrix, soft, names)
+        report.write_tables(
+            confusion_tables(self._folder, split), self.matrix, soft, names, self._ruled_out
+        )
         pairs = [
             (names[t], names[p], str(n)) for t, p, n in report.confused_pairs(self.matrix)[:20]
         ]

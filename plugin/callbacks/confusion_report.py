@@ -16,9 +16,12 @@ _MOST_PAIRS = 100
 _TABLED = 20_000
 
 
-def class_scores(matrix: Tensor) -> dict[str, Tensor]:
-    """Each class's precision, recall and F1; NaN for a class that no target has."""
-    support, predicted = matrix.sum(1), matrix.sum(0)
+def class_scores(matrix: Tensor, ruled_out: Tensor | int = 0) -> dict[str, Tensor]:
+    """Each class's precision, recall and F1; NaN for a class that no target has.
+
+    `ruled_out` counts each class's wrong predictions where a label stands for several classes.
+    """
+    support, predicted = matrix.sum(1), matrix.sum(0) + ruled_out
     hits = matrix.diagonal().double().where(support > 0, torch.nan)
     return {
         "precision": hits / predicted.clamp(min=1),
@@ -27,9 +30,10 @@ def class_scores(matrix: Tensor) -> dict[str, Tensor]:
     }
 
 
-def macro_scores(matrix: Tensor) -> dict[str, Tensor]:
+def macro_scores(matrix: Tensor, ruled_out: Tensor | int = 0) -> dict[str, Tensor]:
     """Means over the classes that the targets have, so that the predictions do not choose them."""
-    return {f"macro_{name}": each.nanmean().float() for name, each in class_scores(matrix).items()}
+    scores = class_scores(matrix, ruled_out)
+    return {f"macro_{name}": each.nanmean().float() for name, each in scores.items()}
 
 
 def confused_pairs(matrix: Tensor) -> list[tuple[int, int, int]]:
@@ -42,11 +46,15 @@ def confused_pairs(matrix: Tensor) -> list[tuple[int, int, int]]:
 
 
 def write_tables(
-    files: ConfusionTables, matrix: Tensor, soft: Tensor, names: Sequence[str]
+    files: ConfusionTables,
+    matrix: Tensor,
+    soft: Tensor,
+    names: Sequence[str],
+    ruled_out: Tensor | int = 0,
 ) -> None:
     write_lines(files.counts, _matrix_lines(matrix, names, decimals=0), overwrite=True)
     write_lines(files.soft, _matrix_lines(soft, names, decimals=4), overwrite=True)
-    scores = class_scores(matrix) | {"support": matrix.sum(1)}
+    scores = class_scores(matrix, ruled_out) | {"support": matrix.sum(1)}
     columns = [
         ["" if math.isnan(value) else round(value, 6) for value in column.tolist()]
         for column in scores.values()

@@ -25,6 +25,7 @@ from sparselight.datamodules.encoding import restore_data
 from sparselight.datamodules.formats.remarks import Remark, collecting, report
 from sparselight.datamodules.reading.labels import is_label_name
 from sparselight.datamodules.scans import ScanData
+from sparselight.datamodules.scans.mix import MixData
 from sparselight.datamodules.sources.folder_structure import SPLITS
 
 from ..overview import sections
@@ -154,6 +155,8 @@ def _make_data(name: str, root: Path, settings: Mapping[str, Any], project: str 
     kind, config, overrides = data_source(name, project, dict(settings), has_model=False)
     if isinstance(kind, type) and not issubclass(kind, FileData):
         raise ConfigError(f"data={name} reads no folder, so there is nothing to inspect")
+    if isinstance(kind, type) and issubclass(kind, MixData):
+        raise ConfigError(f"data={name} is a mix; inspect the folder of each source by itself")
     with checking("data"):
         config = {**(config or {}), "path": root}
         data: FileData = restore_data(None, kind, config, overrides)

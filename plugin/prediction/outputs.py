@@ -76,6 +76,11 @@ class Views:
             for vote, rows in enumerate(votes)
         ]
 
+    def samples_of_points(self, vote: int = 0) -> Tensor:
+        """Give the number of each point's sample."""
+        samples: Tensor = self.inputs[vote].coords[self._inverses[vote], 0]
+        return samples
+
     def to_data_axes(self, vectors: Tensor, per_point: bool, vote: int = 0) -> Tensor:
         """Take `[rows, D]` vectors from a vote's grid back into the data's axes and units."""
         if self._from_grid is None:
@@ -83,7 +88,7 @@ class Views:
         vectors = vectors if vectors.element_size() >= 4 else vectors.float()
         matrices = self._from_grid[vote].to(vectors)
         if per_point:
-            matrices = matrices[self.inputs[vote].coords[self._inverses[vote], 0]]
+            matrices = matrices[self.samples_of_points(vote)]
         return (matrices * vectors[:, None]).sum(2)  # autocast would round a matrix product
 
 

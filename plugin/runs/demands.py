@@ -108,8 +108,9 @@ def _demands_of_node(key: Key, node: Mapping[Any, Any], whole: Any) -> Iterator[
 
 
 def _demands_of_data(data: Mapping[str, Any]) -> Iterator[Demand]:
-    if cache := data.get("cache_dir"):
-        yield Demand(("data", "cache_dir"), f"write to {cache} (data.cache_dir)", cache)
+    for key, cache in leaves_and_nodes(data, ("data",)):  # each source of a mix may have one
+        if key[-1] == "cache_dir" and cache:
+            yield Demand(key, f"write to {cache} ({dotted(key)})", cache)
     if data.get("dataset") and isinstance(path := data.get("path"), str):
         root = Path(os.path.expanduser(path))
         if not (root.is_file() or any(root.rglob("*idx3*"))):

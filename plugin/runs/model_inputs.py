@@ -29,6 +29,7 @@ _GOES_WITH = (
     *((key, "features") for key in ("feature_mean", "feature_std", "categories")),
     *((key, "any_sensor") for key in ("feature_mean", "feature_std")),
     ("label_map", "label"),
+    ("most_unclassified", "label_map"),
 )
 _TARGETS = {"targets", "vectors", "instance"}
 _NOT_INPUT = {"_target_", "path", "cache_dir", "dataset", "table", "key", "exclude", *_TARGETS}

@@ -27,7 +27,7 @@ from ..models.description import encoding_of
 from ..models.state_keys import uncompiled_name
 from ..tasks import DataView
 from ..utils.errors import ConfigError, warn
-from .config import RunConfig, value_at
+from .config import RunConfig, flatten, value_at
 from .folder import files
 from .hydra_adapter import read_config
 from .parts import content_digest
@@ -113,6 +113,9 @@ class Resumption:
         if differences := input_differences(self.note.get("encoding"), encoding):
             self._refuse("; ".join(differences))
 
+        if _sources_of(config) != _sources_of(self.earlier):
+            self._refuse("data.sources differs in more than paths and weights")
+
         lacks_crs = "crs" not in self._recorded_settings
         if isinstance(kind, ScanData) and lacks_crs and first_turned(kind.index.facts):
             self._refuse("it has learned coordinates as they are written; add data.crs=false")
@@ -164,8 +167,16 @@ def _real_path(config: RunConfig) -> Any:
     return os.path.realpath(path) if isinstance(path, str) else path
 
 
+def _sources_of(config: RunConfig) -> dict[str, Any]:
+    """Give the settings of a mix's sources that decide their labels and splits."""
+    sources = config.data.get("sources")
+    settings = flatten(sources if isinstance(sources, dict) else {})
+    may_change = (".path", ".weight", ".cache_dir")
+    return {key: value for key, value in settings if not key.endswith(may_change)}
+
+
 def _other_files(config: RunConfig) -> str:
-    return f"files in {config.data.get('path')} were edited, added or removed"
+    return f"files in {config.data.get('path') or 'data.sources'} were edited, added or removed"
 
 
 def _shapes(state: dict[str, Any]) -> dict[str, torch.Size]:

@@ -26,7 +26,7 @@ def start_from_model(
 ) -> SavedDecoders:
     """Load the weights that fit, and give the model's decoders for the heads that are kept.
 
-    A head is kept if it gives the same `outputs` as it did in the model.
+    A head is kept if it gives the same `outputs` as it did in the model, or some of its classes.
     """
     saved, description = read_model(path)
     if differences := input_differences(description["encoding"], encoding):
@@ -44,10 +44,31 @@ def start_from_model(
         for plain, key in _by_plain_key({key: key for key in own}).items()
         if plain in saved and _fits(saved[plain], own[key]) and not key.startswith(fresh)
     }
+    classes, before = outputs.get(MAIN) or [], description["classes"] or []
+    if MAIN in changed and set(classes) <= set(before):
+        paths = tuple(f"{path}." for path in _paths_of(network, MAIN, outputs))
+        head = {key: value for key, value in own.items() if key.startswith(paths)}
+        fitting |= _rows_of_classes(head, saved, [before.index(name) for name in classes], before)
     if not fitting.keys() & dict(network.named_parameters()).keys():
         raise ConfigError(f"model: no weight of {path} fits the network")
     _tell_fresh(network.load_state_dict(fitting, strict=False).missing_keys, network, str(path))
     return {head: decoder for head, decoder in decoders.items() if decoder and head not in changed}
+
+
+def _rows_of_classes(
+    head: Mapping[str, Tensor], saved: Mapping[str, Tensor], rows: list[int], before: Sequence[str]
+) -> dict[str, Tensor]:
+    """Take some classes' rows of a saved head. Nothing unless it has just a row for each class."""
+    found = {key: saved.get(plain) for plain, key in _by_plain_key({k: k for k in head}).items()}
+    return (
+        {
+            key: tensor[rows]
+            for key, tensor in found.items()
+            if tensor is not None and tensor.shape == (len(before), *head[key].shape[1:])
+        }
+        if all(tensor.shape[:1] == (len(rows),) for tensor in head.values())
+        else {}
+    )
 
 
 def keep_decoders(task: Task, saved: SavedDecoders) -> None:

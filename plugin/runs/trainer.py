@@ -80,7 +80,10 @@ def _callbacks(
     if not validates and str(nodes.get("best", {}).get("monitor")).startswith("val/"):
         latest = {"monitor": "step", "mode": "max", "save_on_train_epoch_end": True}
         nodes["best"] = nodes["best"] | latest
-    callbacks: list[Callback] = [_Resumable(config.seed, content_digest(data)), LengthReport()]
+    callbacks: list[Callback] = [
+        _Resumable(config.seed, content_digest(data)),
+        LengthReport(not (config.model or config.weights)),
+    ]
     callbacks += [_ValidateLastEpoch(), CloseBarsOnError()]
     for name, node in nodes.items():
         dirpath = str(folder / files.CHECKPOINTS)

@@ -137,4 +137,7 @@ class RunData:
 
     def _agrees(self, other: "RunData", *keys: str) -> bool:
         paths = [key.split(".") for key in keys]
+        sources = value_at(self.config, ["data", "sources"])  # of a mix, each with such settings
+        for name in sources if isinstance(sources, Mapping) else ():
+            paths += [["data", "sources", name, key[5:]] for key in keys if key.startswith("data.")]
         return all(value_at(self.config, path) == value_at(other.config, path) for path in paths)

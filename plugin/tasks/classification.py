@@ -11,12 +11,13 @@ from torch.nn import functional
 from torchmetrics import Metric
 
 from sparselight.datamodules import Classes, DataError, Target
-from sparselight.datamodules.core.targets import IGNORED, LABEL
+from sparselight.datamodules.core.targets import CLASS_SETS, IGNORED, LABEL
 
 from ..prediction.decoders import ClassDecoder, mean_of_votes
 from ..prediction.heads import Decoders
+from .class_sets import ClassesOrSets
 from .data_view import DataView
-from .own_metrics import Accuracy, TakesAllRows
+from .own_metrics import Accuracy, IoU, TakesAllRows
 from .scores import COMPUTED, Sums
 from .supervised import Supervised
 from .task import register_task
@@ -99,6 +100,8 @@ class ClassTask(Supervised):
             raise ValueError("the data has a label for each point; use task=segmentation")
         if self.per_point and not target.per_point:
             raise ValueError("the data has one label for each sample; use task=classification")
+        if self._target_name == LABEL and CLASS_SETS in targets:
+            return ClassesOrSets(target.values, target.per_point, targets[CLASS_SETS].values)
         return target
 
     def score_outputs(self, outputs: Tensor, target: Target, sums: Sums) -> dict[str, Tensor]:
@@ -107,18 +110,22 @@ class ClassTask(Supervised):
             raise ValueError("class_weights=balanced needs a datamodule that has classes")
         if self.classes is not None and len(self.classes) != classes:
             raise ValueError(f"there are {len(self.classes)} classes, but {classes} logits")
+        merged, labels = (
+            target.merged(logits) if isinstance(target, ClassesOrSets) else (logits, targets)
+        )
         try:
             plain = functional.cross_entropy(
-                logits.detach(), targets, ignore_index=IGNORED, reduction="sum"
+                merged.detach(), labels, ignore_index=IGNORED, reduction="sum"
             )
         except IndexError as error:
             last = classes - 1
             raise DataError(f"labels must be from 0 to {last}, or -1 for none: {error}") from error
-        count = (targets != IGNORED).sum()
+        count = (labels != IGNORED).sum()
         sums.add(count=count, loss=plain)
-        self._measure(logits.detach(), targets, sums)
-        loss = self.objective(logits, targets, sums)
-        return {"loss": loss, "logits": logits, "targets": targets}
+        self._measure(logits.detach(), target, sums)
+        loss = self.objective(merged, labels, sums)
+        sets = {"class_sets": target.sets} if isinstance(target, ClassesOrSets) else {}
+        return {"loss": loss, "logits": logits, "targets": targets, **sets}
 
     def decoders(self) -> Decoders:
         unnamed = ClassDecoder(per_point=self.per_point)
@@ -139,14 +146,13 @@ class ClassTask(Supervised):
                     totals[name] = result.where(support > 0, torch.nan)
         return super().scores(totals)
 
-    def _measure(self, logits: Tensor, targets: Tensor, sums: Sums) -> None:
-        decoder = self.output_decoder or ClassDecoder()
-        probabilities = decoder.decode(logits)["probabilities"]
-        if type(decoder) is not ClassDecoder:  # it may rank the classes in another way
-            logits = probabilities
-        if logits.shape[1] == 1:  # torchmetrics needs two classes
-            probabilities = functional.pad(probabilities, (0, 1))
-            logits = probabilities
+    def _measure(self, logits: Tensor, target: Target, sums: Sums) -> None:
+        decoder, targets = self.output_decoder or ClassDecoder(), target.values
+        probabilities = None
+        # Another decoder may rank the classes in another way, and torchmetrics needs two.
+        if type(decoder) is not ClassDecoder or logits.shape[1] == 1:
+            probabilities = decoder.decode(logits)["probabilities"]
+            logits = probabilities = functional.pad(probabilities, (0, int(logits.shape[1] == 1)))
         classes = logits.shape[1]
         if sums.metrics is None:
             own = self.own_metrics(classes)
@@ -155,12 +161,16 @@ class ClassTask(Supervised):
         for name, metric in sums.metrics.items():
             if isinstance(metric, TakesAllRows):
                 sums.measure(name, logits, targets)
+                if isinstance(target, ClassesOrSets) and isinstance(metric, Accuracy | IoU):
+                    metric.update_with_sets(logits[target.set_rows], target.sets[target.set_rows])
                 continue
             if counted is None:  # finding the rows waits for the GPU, so the metrics share them
                 counted = (targets != IGNORED).nonzero()[:, 0]
                 support = targets.new_zeros(classes)
                 support.index_add_(0, targets[counted], torch.ones_like(counted))
                 sums.add(**{_SUPPORT: support})
+            if probabilities is None:
+                probabilities = decoder.decode(logits)["probabilities"]
             predictions = _predictions_for(name, metric, logits, probabilities)
             sums.measure(name, predictions[counted], targets[counted])
 

@@ -112,7 +112,8 @@ class _OverlapLoss(_ClassLoss):
 
     def total(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         counted = targets != IGNORED
-        shares = outputs[counted].softmax(1)
+        # Along the first axis, a CPU takes the softmax of a few classes several times as fast.
+        shares = outputs[counted].T.softmax(0).T
         truth = functional.one_hot(targets[counted], outputs.shape[1]).to(shares)
         weights = self.weights(outputs) * truth.any(0)
         mean = (self.by_class(shares, truth) * weights).sum() / weights.sum().clamp(min=1e-12)

@@ -46,6 +46,10 @@ class Accuracy(TakesAllRows):
         self.right.add_(hits.sum())
         self.rows.add_((targets != IGNORED).sum())
 
+    def update_with_sets(self, logits: Tensor, sets: Tensor) -> None:
+        """Count rows that may each be any of the classes that `sets` marks."""
+        self.update(logits, logits.where(sets, -torch.inf).argmax(1))
+
     def compute(self) -> Tensor:
         return self.right.float() / self.rows.float()
 
@@ -54,20 +58,29 @@ class IoU(TakesAllRows):
     """Each class's intersection over union; NaN for one that no target has."""
 
     counts: Tensor  # a row for the label -1 and one for each class, by the predicted classes
+    outside: Tensor  # predictions of each class where a set of classes rules it out
 
     def __init__(self, classes: int) -> None:
         super().__init__()
         counts = torch.zeros(1 + classes, classes, dtype=torch.int64)
         self.add_state("counts", counts, dist_reduce_fx="sum")
+        self.add_state("outside", torch.zeros_like(counts[0]), dist_reduce_fx="sum")
 
     def update(self, logits: Tensor, targets: Tensor) -> None:
         cells = logits.argmax(1).add_(targets - IGNORED, alpha=self.counts.shape[1])
         self.counts.view(-1).index_add_(0, cells, torch.ones_like(cells))
 
+    def update_with_sets(self, logits: Tensor, sets: Tensor) -> None:
+        """Count a prediction outside its row's set against its class. One inside may be either."""
+        predicted = logits.argmax(1)
+        is_wrong = ~sets.gather(1, predicted[:, None])[:, 0]
+        self.outside.index_add_(0, predicted, is_wrong.long())
+
     def compute(self) -> Tensor:
         confusion = self.counts[1:].float()
         overlap, support = confusion.diagonal(), confusion.sum(1)
-        return (overlap / (confusion.sum(0) + support - overlap)).where(support > 0, torch.nan)
+        union = confusion.sum(0) + self.outside + support - overlap
+        return (overlap / union).where(support > 0, torch.nan)
 
 
 class _SumOverKnown(TakesAllRows):

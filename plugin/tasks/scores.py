@@ -14,6 +14,7 @@ from .own_metrics import TakesAllRows
 # Among the totals, marks a metric's result, which is not to be divided by the count.
 COMPUTED = "computed:"
 HEAD = "head:"  # before the name of a further head, and then the names of its own totals
+_SOURCE = "source:"  # the same for a source of a mix
 _ROWS = "rows:"
 
 
@@ -34,7 +35,7 @@ class Sums:
 
     def __init__(self) -> None:
         self._totals: dict[str, Tensor] = {}
-        self._heads: dict[str, Sums] = {}
+        self._parts: dict[str, Sums] = {}  # by the prefix of their totals
         self.metrics: dict[str, Metric] | None = None
 
     def add(self, **values: Tensor) -> None:
@@ -72,7 +73,15 @@ class Sums:
         Args:
             name: the head's.
         """
-        return self._heads.setdefault(name, Sums())
+        return self._parts.setdefault(f"{HEAD}{name}:", Sums())
+
+    def of_source(self, name: str) -> "Sums":
+        """The sums over the samples of one source of a mix.
+
+        Args:
+            name: the source's.
+        """
+        return self._parts.setdefault(f"{_SOURCE}{name}:", Sums())
 
     def pop_totals(self) -> dict[str, Tensor]:
         """The totals and the metrics' results over all ranks. The next epoch starts afresh."""
@@ -88,8 +97,8 @@ class Sums:
             parts = result.items() if isinstance(result, Mapping) else [("", result)]
             for part, value in parts:
                 totals[COMPUTED + (f"{name}/{part}" if part else name)] = value
-        for head, sums in self._heads.items():
-            totals |= {f"{HEAD}{head}:{name}": total for name, total in sums.pop_totals().items()}
+        for prefix, sums in self._parts.items():
+            totals |= {prefix + name: total for name, total in sums.pop_totals().items()}
         return totals
 
 
@@ -99,6 +108,15 @@ def pop_head(totals: dict[str, Tensor], name: str) -> dict[str, Tensor]:
     return {
         key.removeprefix(prefix): totals.pop(key) for key in list(totals) if key.startswith(prefix)
     }
+
+
+def pop_sources(totals: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
+    """Take the totals of each `Sums.of_source` out of those from `pop_totals`."""
+    sources: dict[str, dict[str, Tensor]] = {}
+    for key in [key for key in totals if key.startswith(_SOURCE)]:
+        _, source, name = key.split(":", 2)
+        sources.setdefault(source, {})[name] = totals.pop(key)
+    return sources
 
 
 def _skip_ranks_without_rows(metric: Metric) -> None:

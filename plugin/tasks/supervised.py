@@ -10,6 +10,7 @@ from torchmetrics import Metric
 
 from sparselight.datamodules import Target, TargetBatch, Vectors
 from sparselight.datamodules.batching.batches import vectors_from_grid
+from sparselight.datamodules.core.targets import SOURCE, Sources
 
 from ..models.units import take_units
 from ..nn.heads import MAIN
@@ -167,9 +168,11 @@ class Supervised(Task):
         inputs, targets, inverse = TargetBatch.of(batch)
         views = Views(inputs, inverse, vectors_from_grid(targets))
         votes = [by_head(self(x), self.heads, self.head) for x in views.inputs]
-        scored = self._score_head([vote[MAIN] for vote in votes], views, targets, sums)
+        parts = [sums, *map(sums.of_source, self._scored_sources(targets))]
+        scored = self._score_head([vote[MAIN] for vote in votes], views, targets, *parts)
         for name, task in self.heads.items():
-            own = task._score_head([v[name] for v in votes], views, targets, sums.of_head(name))
+            of_head = [part.of_head(name) for part in parts]
+            own = task._score_head([vote[name] for vote in votes], views, targets, *of_head)
             scored["loss"] = scored["loss"] + self._head_weights[name] * own.pop("loss")
             scored |= {f"{name}/{key}": rows for key, rows in own.items()}
         return scored
@@ -205,10 +208,23 @@ class Supervised(Task):
                 scores["objective"] = scores["objective"] + share
         return scores
 
+    def _scored_sources(self, targets: Mapping[str, Target]) -> Sequence[str]:
+        """Name the sources of a mix. Random crops would say little about each."""
+        sources = targets.get(SOURCE)
+        names = sources.names if isinstance(sources, Sources) and not self.training else ()
+        if taken := set(names) & set(self.heads):
+            raise ConfigError(f"{min(taken)} is the name of a source and of a head; change one")
+        return names
+
     def _score_head(
-        self, outputs: Sequence[Any], views: Views, targets: Mapping[str, Target], sums: Sums
+        self,
+        outputs: Sequence[Any],
+        views: Views,
+        targets: Mapping[str, Target],
+        sums: Sums,
+        *of_sources: Sums,
     ) -> dict[str, Tensor]:
-        """Score what one head gave for each vote."""
+        """Score what one head gave for each vote, and then each source's rows by themselves."""
         self.check_targets(targets)
         if self.output_decoder is not None and self.output_decoder.has_vectors:
             targets = {name: _in_data_axes(own, views) for name, own in targets.items()}
@@ -220,6 +236,17 @@ class Supervised(Task):
                 f"gave {list(votes[0].shape)}; choose one that ends with a global pool, such as "
                 "network=vgg"
             )
+        if of_sources:
+            sources = targets[SOURCE].values
+            sources = sources[views.samples_of_points()] if target.per_point else sources
+        for number, own in enumerate(of_sources):
+            rows = (sources == number).nonzero()[:, 0]
+            part = (
+                target.select(rows)
+                if target.per_point
+                else replace(target, values=target.values[rows])
+            )
+            self.score_votes([vote[rows] for vote in votes], part, own)
         return self.score_votes(votes, target, sums)
 
     def _pop_objective(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -33,7 +33,7 @@ from .data_view import DataView
 from .loading import load_task
 from .registry import TASKS
 from .restoring import bound, record_training
-from .scores import COMPUTED, Sums
+from .scores import COMPUTED, Sums, pop_sources
 
 # LightningCLI reads from these how many arguments to leave open.
 MakeOptimizer: TypeAlias = Callable[[Iterable[Any]], Optimizer]
@@ -209,6 +209,20 @@ class Task(LightningModule):
             distributed.all_reduce(count)
             count /= distributed.get_world_size()
         return total / count.masked_fill_(count <= 0, 1)
+
+    def pop_scores(self, sums: Sums) -> dict[str, Tensor]:
+        """Give the `scores` of what was added up, and those of a mix's sources as `SOURCE/SCORE`.
+
+        Args:
+            sums: a split's, which start afresh.
+        """
+        totals = sums.pop_totals()
+        sources = pop_sources(totals)
+        scores = self.scores(totals) if totals else {}
+        for source, own in sources.items():
+            if own.get("count", 1) > 0:  # the split may have nothing of it
+                scores |= {f"{source}/{name}": value for name, value in self.scores(own).items()}
+        return scores
 
     def use_recipe(self, recipe: Recipe) -> None:
         """Freeze what it names, and follow it in `configure_optimizers`.
@@ -428,7 +442,6 @@ class Task(LightningModule):
         return {name: result.float().nanmean()} | each
 
     def _log_scores(self, split: str) -> None:
-        totals = self.sums[split].pop_totals()
-        for name, value in self.scores(totals).items() if totals else ():
+        for name, value in self.pop_scores(self.sums[split]).items():
             shown = split == "val" and name in self.headline
             self.log(f"{split}/{name}", value.float(), prog_bar=shown)

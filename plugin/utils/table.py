@@ -19,8 +19,9 @@ def format_table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
 
 def is_share(key: str) -> bool:
     """Whether a metric, with or without its split, is shown in percent."""
-    name = re.sub("^(train|val|test|noise)/", "", key).partition("/")[0]
-    return bool({"accuracy", "iou", "macro"} & set(name.split("_")))
+    name, _, rest = re.sub("^(train|val|test|noise)/", "", key).partition("/")
+    is_of_a_part = re.match(r"(accuracy|mean_iou)$|iou/", rest)  # of a head, or a source of a mix
+    return bool(is_of_a_part or {"accuracy", "iou", "macro"} & set(name.split("_")))
 
 
 def format_value(key: str, value: float) -> str:

@@ -53,7 +53,7 @@ def data_digests(data: DataKind | None) -> dict[str, str]:
     if not content:
         return {}
     # A file that lists a split is no part of the content.
-    named = [source.split for source, _ in data.index.entries] if isinstance(data, FileData) else []
+    named = data.named_splits() if isinstance(data, FileData) else []
     return {
         "content": content,
         "named_splits": hashlib.sha256(repr(named).encode()).hexdigest()[:32],
