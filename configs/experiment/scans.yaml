@@ -28,7 +28,8 @@ data:
       _target_: sparselight.datamodules.transforms.DropFeatures
       features: colour
       probability: 0.3
-    tilt: {_target_: sparselight.datamodules.transforms.Tilt, slope: 1.5}
+    tilt: {_target_: sparselight.datamodules.transforms.Tilt, slope: 1.5, probability: 0.3}
+    terrain: {_target_: sparselight.datamodules.transforms.Terrain, probability: 0.25}
 task:
   loss: [cross_entropy, lovasz]
 network:
