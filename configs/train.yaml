@@ -18,7 +18,7 @@ seed: 0
 test: true  # turn off while choosing a recipe
 compile: false  # run the network through torch.compile
 resume: null  # a run folder to continue
-model: null  # a saved model to start from
+model: null  # a saved model to start from, or aerial
 weights: null  # another library's checkpoint to start from, for network=compat
 trust: false  # let those files import the modules that they name
 imports: []  # modules that register layers, losses and the like

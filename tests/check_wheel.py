@@ -57,6 +57,7 @@ def test_the_wheel_holds_the_package_and_nothing_else(wheel):
         ".py",
         ".yaml",
         ".npz",
+        ".safetensors",
         ".md",
         ".so",
         ".cu",
@@ -64,6 +65,15 @@ def test_the_wheel_holds_the_package_and_nothing_else(wheel):
         ".typed",
     }
     assert "-py3-none-manylinux_" in wheel.name
+
+
+def test_the_packaged_model_predicts(scripts, tmp_path):
+    program = (
+        "import numpy as np, sparselight as sl; model = sl.Predictor('aerial');"
+        "labels = model(np.random.default_rng(0).random((2000, 3)) * (40, 40, 0.05)).labels;"
+        "print(model.classes[np.bincount(labels).argmax()])"
+    )
+    assert run(scripts / "python", "-c", program, cwd=tmp_path) == "ground\n"
 
 
 def test_the_source_distribution_has_all_that_a_build_needs():

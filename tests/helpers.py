@@ -33,7 +33,8 @@ ENGINES = COMPILED_ENGINES if CUDA_MODE else ["reference", *COMPILED_ENGINES]
 
 # The packaged networks that give logits. The VAE is trained with its task.
 _NETWORK_FILES = (Path(__file__).parents[1] / "configs/network").glob("*.yaml")
-FAMILIES = sorted({f.stem for f in _NETWORK_FILES if "compat" not in f.stem} - {"base", "vae"})
+_SPECIAL = {"base", "vae", "aerial"}  # the last has three axes; test_aerial.py has its tests
+FAMILIES = sorted({f.stem for f in _NETWORK_FILES if "compat" not in f.stem} - _SPECIAL)
 PER_SITE = [name for name in FAMILIES if name.startswith(("unet", "fcn", "minkunet", "litept"))]
 
 

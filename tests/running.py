@@ -13,7 +13,9 @@ import pytest
 
 from forked import Forked
 from sparselight.cli import main
+from sparselight.configs.reading import PACKAGED
 from sparselight.runs.cluster import process as run_processes
+from sparselight.utils.yaml_text import read_yaml
 
 SHORT = [
     "trainer.max_epochs=2",
@@ -132,6 +134,14 @@ def shell(start):
 @pytest.fixture
 def own_data():
     return ["--config-dir", str(PROJECT), "~data", "+data._target_=their_data.Lines"]
+
+
+def aerial_on(tiles):
+    """Overrides that leave `experiment=aerial` two made-up scans and the `tiles`."""
+    sources = read_yaml(PACKAGED / "experiment/aerial.yaml")["data"]["sources"]
+    dropped = [f"~data.sources.{name}" for name in sources.keys() - {"simulated", "dense_town"}]
+    few = ["data.sources.simulated.count=2", "data.crops_per_epoch=12"]
+    return [f"data.path={tiles}", "data.sources.dense_town.path=.", *few, *dropped]
 
 
 @pytest.fixture

@@ -87,3 +87,16 @@ def test_the_parts_of_a_prediction_are_all_found(tmp_path, monkeypatch):
     )
     parts = json.loads(printed.splitlines()[-1])
     assert [name for name, seconds in parts.items() if seconds != 0] == list(parts)
+
+
+def test_painted_points_are_a_hundredth_and_are_not_scored(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent)
+    from benchmarks.few_labels import paint
+
+    scan = terrain(30_000, 100, 100)
+    scan.classification = np.resize([2, 5, 6], 30_000)
+    (tmp_path / "painted").mkdir()
+    (truth,) = paint([saved(scan, tmp_path / "a.las")], tmp_path / "painted", 0)
+    kept = np.array(laspy.read(tmp_path / "painted/a.las").classification)
+    assert (kept > 0).mean() == pytest.approx(0.01, rel=0.1)
+    assert np.array_equal(truth, np.where(kept > 0, -1, np.resize([0, 1, 2], 30_000)))

@@ -364,7 +364,7 @@ class ScanData(CloudData):
 
     def prediction_loader(self, samples: Sequence[Any]) -> DataLoader[Any]:
         if scans := scans_in(samples):
-            samples = ConcatDataset([part.whole() for part in scans])
+            samples = MixedScans([part.whole() for part in scans])
         scored = self._for_scoring(samples)
         parts = scored.datasets if isinstance(scored, ConcatDataset) else [scored]
         if any(isinstance(part, ScanTiles) and part.has_cut_scans for part in parts):

@@ -87,16 +87,16 @@ class ScanSamples(Sequence[Sample]):
             labelled = few.total * len(few.marks_in(scan, region)) / len(few.marks)
             of_scan = self.crops.counts[[item is self.items[place] for item in self.items]].sum()
             wanted[place] = of_scan * labelled / len(scan)
-        kept = np.flatnonzero(wanted)
+        kept = np.flatnonzero(wanted).tolist()
         counts = self.crops.counts[kept]
-        if batch_size and len(kept):
+        if batch_size and kept:
             counts = crops_in_an_epoch(wanted[kept], batch_size)
         return replace(
             self,
             items=[self.items[place] for place in kept],
             regions=[self.regions[place] for place in kept],
             crops=self.crops._replace(counts=counts),
-            few={new: self.few[old] for new, old in enumerate(kept.tolist()) if old in self.few},
+            few={new: self.few[old] for new, old in enumerate(kept) if old in self.few},
         )
 
     def class_counts(self, classes: int) -> Array:

@@ -135,7 +135,10 @@ def for_training(
         is_open = fresh.splits[row] is not None and samples.named[row] not in held_out
         if recorded[row] == "train" or (is_open and split in kept):
             splits[row] = split
-    if "train" not in splits:
+    if not any(
+        split == "train" and own in ("train", None)
+        for own, split in zip(recorded, splits, strict=True)
+    ):
         note("The model has only been scored on these samples, so they are divided afresh")
         return fresh
     if draws.folds is not None and any(recorded[row] == "train" for row in fresh.rows_of("val")):

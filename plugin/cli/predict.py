@@ -2,6 +2,7 @@
 
 Predicts labels or values with a saved model, as sparselight.Predictor does.
 
+  model=PATH       a model file or a checkpoint; or aerial, the packaged model for airborne lidar
   input=FILES      files, folders or wildcards. By default those of data.path
   output=PATH      a .csv file with a row for each sample. For scans, a folder, or for one scan a
                    .las, .laz, .ply or .csv file; each keeps every point and field

@@ -15,6 +15,7 @@ from ..utils.randomness import OwnGenerator
 from .checkpoints import is_checkpoint, model_in, read_checkpoint
 from .description import DESCRIBED, Description, describe_trained
 from .errors import ModelFileError, check_version
+from .packaged_models import model_file, packaged_names
 from .state_keys import state_under, unwrapped_state
 from .units import with_units
 from .upgrade import upgrade_description
@@ -35,7 +36,7 @@ def load_model(
     `Predictor` also prepares the input and decodes the output.
 
     Args:
-        path: of a `model.safetensors` file, or of a checkpoint.
+        path: of a `model.safetensors` file, or of a checkpoint. Or `"aerial"`, the packaged model.
         device: where to put the network.
         trust: let the file's spec import modules, by `_target_` or by an entry point.
         into: a module to load the weights into, for one that was not built from a spec.
@@ -108,6 +109,7 @@ def read_model(path: Path) -> tuple[dict[str, Tensor], Description]:
     """Read the weights and the description of a model file or a checkpoint."""
     from safetensors import SafetensorError, safe_open  # the operators alone need only torch
 
+    path = model_file(path)
     if path.is_dir():
         raise ModelFileError(
             f"{path} is a folder; name the model file, as in {path / 'model.safetensors'}"
@@ -131,7 +133,9 @@ def read_model(path: Path) -> tuple[dict[str, Tensor], Description]:
     except ModelFileError:
         raise
     except OSError as error:
-        raise ModelFileError(f"cannot open the model file {path}: {error}") from error
+        is_name = str(path) == path.stem
+        known = f". The packaged models are: {', '.join(packaged_names())}" * is_name
+        raise ModelFileError(f"cannot open the model file {path}: {error}{known}") from error
     except (SafetensorError, ValueError, LookupError, AttributeError, RecursionError) as error:
         raise ModelFileError(f"{path} is truncated or not a model file ({error})") from error
 

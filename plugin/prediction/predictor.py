@@ -58,8 +58,8 @@ class Predictor:
     leaves torch's random generator alone.
 
     Args:
-        path: of a `model.safetensors` file or of a checkpoint. Or a trained task, whose weights are
-            copied as they are now.
+        path: of a `model.safetensors` file or of a checkpoint. Or `"aerial"`, the packaged model.
+            Or a trained task, whose weights are copied as they are now.
         device: where the network runs.
         trust: let the file import the modules that it names, as for `load_model`.
         votes: average the outputs over so many views through the training transforms. The views

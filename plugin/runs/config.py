@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
 from typing import Any, get_origin
 
 from ..models.errors import check_version
+from ..models.packaged_models import model_file
 from ..network.specs import without_builder
 from ..recipe import Recipe
 from ..utils.errors import ConfigError
@@ -94,7 +96,10 @@ class RunConfig:
         given["data"] = _anchored_data(given["data"])
         if "model" in given and "weights" in given:
             raise ConfigError("give model or weights to start from, not both")
-        return RunConfig(**given | {key: _anchored(given.get(key)) for key in ("model", "weights")})
+        for key in given.keys() & {"model", "weights"}:
+            if model_file(given[key]) == Path(given[key]).expanduser():  # and not a packaged one
+                given[key] = _anchored(given[key])
+        return RunConfig(**given)
 
     def to_plain(self) -> dict[str, Any]:
         plain = asdict(self)
@@ -152,6 +157,9 @@ def _anchored(path: Any) -> Any:
 def _anchored_data(data: Node) -> Node:
     data = data | {"path": _anchored(data["path"])} if "path" in data else data
     path, table = data.get("path"), data.get("table")
+    if isinstance(sources := data.get("sources"), dict) and not path:  # of a mix
+        own = {name: _anchored_data(s) for name, s in sources.items() if isinstance(s, dict)}
+        return data | {"sources": sources | own}
     if not (isinstance(path, str) and isinstance(table, str)):
         return data
     folder = os.path.dirname(path) if os.path.isfile(path) else path

@@ -8,6 +8,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 
 from sparselight.datamodules.lightning import kind_of
 from sparselight.datamodules.scans import ScanData
+from sparselight.datamodules.scans.mix import MixData
 
 from ..utils.table import format_table
 
@@ -32,9 +33,11 @@ class LengthReport(Callback):
             rows = [("class", "training", "validation"), *zip(data.classes, *numbers, strict=True)]
             log.warning(f"Few points have labels, so the crops follow them:\n{format_table(rows)}")
         if self.is_from_scratch and 0 < steps < _FEWEST_STEPS:
-            more = (
-                "data.crops_per_scan" if isinstance(data, ScanData) else "a lower data.batch_size"
-            )
+            more = "a lower data.batch_size"
+            if isinstance(data, ScanData):
+                more = (
+                    "data.crops_per_epoch" if isinstance(data, MixData) else "data.crops_per_scan"
+                )
             log.warning(
                 f"Warning: this run has only {steps} optimizer step(s), which may be too few to "
                 f"learn. More trainer.max_epochs or {more} would give more"

@@ -18,6 +18,7 @@ from sparselight.datamodules.lightning import DataModule, kind_of
 from ..callbacks.reporting import inputs_of
 from ..models.description import encoding_of
 from ..models.origins import mark_start
+from ..models.packaged_models import model_file
 from ..models.storage import read_model
 from ..network import build_network
 from ..network.layers import import_target
@@ -156,7 +157,7 @@ def make_task(config: RunConfig, datamodule: LightningDataModule) -> LightningMo
     if config.weights:
         start_from_weights(network, config.weights, config.trust)
     if start := config.model or config.weights:
-        mark_start(network, Path(start))
+        mark_start(network, model_file(start))
     optimizer = prepare("optimizer", config.optimizer)
     with checking("optimizer"):
         optimizer(network.parameters())
@@ -186,4 +187,4 @@ def _try_step(task: Task, batch: Any) -> None:
         warnings.simplefilter("ignore")  # such as a metric's, that one batch lacks a class
         task.eval().step(batch, sums)
         if sums.metrics:
-            task.scores(sums.pop_totals())
+            task.pop_scores(sums)

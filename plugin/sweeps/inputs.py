@@ -11,6 +11,7 @@ from sparselight.datamodules.lightning import kind_of
 
 from ..models import checkpoints
 from ..models.errors import ModelFileError
+from ..models.packaged_models import model_file
 from ..runs.config import RunConfig
 from ..runs.folder import files
 from ..runs.folder.provenance import data_digests, read_provenance
@@ -49,7 +50,8 @@ def are_different(first: Digests, second: Digests) -> bool:
 def starting_digests(config: RunConfig) -> Digests:
     """Of the files whose weights a run starts from."""
     paths = {"model": config.model, "weights": config.weights}
-    return {k: digest_of([Path(p)]) for k, p in paths.items() if p and Path(p).is_file()}
+    found = {key: model_file(path) for key, path in paths.items() if path}
+    return {key: digest_of([path]) for key, path in found.items() if path.is_file()}
 
 
 @dataclass

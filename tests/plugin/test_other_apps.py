@@ -37,14 +37,17 @@ def alone(group, name):
 
 
 def data_node(choice):
-    node = compose(choice).data
+    node = compose(choice, *["+data.sources.a.path=a"] * (choice == "data=mix")).data
+    if choice == "data=simulated":
+        return node
     return OmegaConf.merge(node, {"path": "nowhere"}) if "path" in node.keys() else node  # noqa: SIM118
 
 
 def settings(data):
     """The plain values that the constructor has kept, with those of its encoder and transforms."""
     parts = [(type(part).__name__, vars(part)) for part in [data.encoder, *data.transforms] if part]
-    return json.loads(json.dumps(plain(vars(data) | {"parts": parts})))
+    sources = {name: settings(own) for name, own in getattr(data, "sources", {}).items()}
+    return json.loads(json.dumps(plain(vars(data) | {"parts": parts, "sources": sources})))
 
 
 def for_cli(node):

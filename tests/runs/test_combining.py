@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 import sparselight as sl
 from groves import save_groves
 from helpers import FAMILIES, PER_SITE
-from running import SHORT
+from running import SHORT, aerial_on
 from sparselight.cli import main
 from sparselight.configs import compose
 from sparselight.configs.reading import choices_of
@@ -23,6 +23,8 @@ FOR_SAMPLES = [name for name in FAMILIES if name not in PER_SITE]
 FITTING = dict.fromkeys(choices_of("experiment"), FOR_SAMPLES) | {
     "scans": PER_SITE,
     "aerial_lidar": PER_SITE,
+    "aerial": ["aerial", "unet"],
+    "fine_tune": ["aerial"],
     "instances": PER_SITE,
     "molecules": [name for name in FOR_SAMPLES if name not in DENSE],  # its grid is unbounded
     "pendigits_vae": ["vae"],
@@ -38,7 +40,9 @@ def made_up_data(experiment, request):
     """Overrides that give an experiment a little data of its kind."""
     generator, folder = np.random.default_rng(0), Path("data")
     folder.mkdir()
-    if experiment in ("scans", "aerial_lidar"):
+    if experiment == "aerial":
+        return aerial_on(request.getfixturevalue("tiles"))
+    if experiment in ("scans", "aerial_lidar", "fine_tune"):
         return [f"data.path={request.getfixturevalue('tiles')}"]
     if experiment == "instances":
         return save_groves(folder, columns=2)

@@ -13,6 +13,7 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 
 import sparselight as sl
 from groves import save_groves
+from running import aerial_on
 from sparselight import configs
 from sparselight.cli import main
 
@@ -235,7 +236,7 @@ def test_every_experiment_trains_in_mixed_precision_with_accumulation(
         struct.pack(">HBBI", 0, 8, 1, 40) + bytes([0, 1] * 20)
     )
     paths = {"aerial": tiles, "fashion": "idx", "pendigits_full": "digits.tra"}
-    paths["scans"] = tiles
+    paths["scans"] = paths["fine_tune"] = tiles
     paths["molecules"] = tmp_path / "qm"
     paths["molecules"].mkdir()
     rows = [f"{n},{n}.5,C,{x},0,0" for n in range(40) for x in (0, 1 + n / 9)]
@@ -243,7 +244,9 @@ def test_every_experiment_trains_in_mixed_precision_with_accumulation(
         Path("qm", name).write_text("\n".join(["sample,gap,element,x,y,z", *own]))
     path = [f"data.path={path}" for start, path in paths.items() if experiment.startswith(start)]
     options = "trainer.precision=bf16-mixed trainer.accumulate_grad_batches=2 trainer.max_epochs=1 data.batch_size=4"
-    options += " data.crops_per_scan=12" * (experiment == "scans")
+    options += " data.crops_per_scan=12" * (experiment in ("scans", "fine_tune"))
+    if experiment == "aerial":
+        path = aerial_on(tiles)
     if experiment == "instances":
         path = [*save_groves("groves"), "data.crops_per_scan=6"]
     folder, metrics = train(f"experiment={experiment}", *path, *options.split(), tiny=False)
