@@ -22,7 +22,7 @@ GROUPS = {
     "data": "What is read, how it is split, and how it becomes batches.",
     "network": "The packaged networks, in the [network language](../../networks.md).",
     "task": "What is learned and scored. [Tasks](../../tasks.md) has the rules.",
-    "optimizer": "Any argument of torch's class can be added, as in `+optimizer.eps=1e-6`.",
+    "optimizer": "Any argument of the class can be added, as in `+optimizer.eps=1e-6`.",
     "scheduler": "A scheduler that takes the length of the run is given it.",
     "callbacks": "Choose several, as in `callbacks=[default,noise]`.",
     "logger": "Any argument of Lightning's class can be added.",
