@@ -200,7 +200,9 @@ class ScanData(CloudData):
             return {}
         items, labels = self.index.items, self._classes.labels
         rows = [n for n, item in enumerate(items) if set(item.entry.facts["values"]) - labels]
-        found = {row: FewLabels.of(self._store.scan_of(items[row]), labels) for row in rows}
+        found = {
+            row: FewLabels.of(self._store.scan_of(items[row]), labels, len(rows)) for row in rows
+        }
         return {row: few for row, few in found.items() if few}
 
     @property

@@ -10,7 +10,7 @@ from .boxes import Rectangle
 from .scan import Scan
 
 _FEW = 0.25  # of a scan's points
-_MOST_MARKS = 20_000
+_MOST_MARKS = 200_000  # of all scans together, besides one for each cell
 
 
 class FewLabels(NamedTuple):
@@ -30,13 +30,17 @@ class FewLabels(NamedTuple):
     highs: Array
 
     @staticmethod
-    def of(scan: Scan, labels: Collection[str]) -> "FewLabels | None":
-        """Find the points that have one of these values. None if there are many, or none."""
+    def of(scan: Scan, labels: Collection[str], scans: int) -> "FewLabels | None":
+        """Find the points that have one of these values. None if there are many, or none.
+
+        Args:
+            scans: how many there are, which share the memory for marks.
+        """
         is_label = np.array([value in labels for value in scan.facts["values"]] or [False])
         share = is_label[scan.probe["code"]].mean() if len(scan) else 1
         if share >= _FEW:
             return None
-        step = int(share * len(scan) / _MOST_MARKS) + 1
+        step = int(share * len(scan) * scans / _MOST_MARKS) + 1
         total, marks, cells, bounds = 0, [], [], []
         for cell in range(len(scan.counts)):
             rows = scan.cell_rows([cell])

@@ -1,5 +1,6 @@
 """A split of scans: whole, as random crops for training, or as tiles for scoring."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -82,11 +83,13 @@ class ScanSamples(Sequence[Sample]):
         """Drop the regions without a label. With `batch_size`, share the crops by the labels."""
         assert self.crops is not None
         wanted = self.crops.counts.astype(float)
+        of_scan = Counter[int]()  # a strip may part a scan into two regions
+        for item, count in zip(self.items, self.crops.counts.tolist(), strict=True):
+            of_scan[id(item)] += count
         for place, few in self.few.items():
             scan, region = self.store.scan_of(self.items[place]), self.regions[place]
             labelled = few.total * len(few.marks_in(scan, region)) / len(few.marks)
-            of_scan = self.crops.counts[[item is self.items[place] for item in self.items]].sum()
-            wanted[place] = of_scan * labelled / len(scan)
+            wanted[place] = of_scan[id(self.items[place])] * labelled / len(scan)
         kept = np.flatnonzero(wanted).tolist()
         counts = self.crops.counts[kept]
         if batch_size and kept:
