@@ -85,12 +85,8 @@ def restore_data(
     _build_parts(saved, trust)
     given = checked_arguments("data", kind, {**config, **plain})
     data = kind(**given | {key: value for key, value in saved.items() if key not in plain})
-    if (
-        isinstance(data, FileData)
-        and data.path
-        and not (data.makes_its_files or data.path.exists())
-    ):
-        raise DataError(f"{data.path} does not exist")  # and is not to be downloaded into
+    if isinstance(data, FileData):
+        data.require_path()
     if isinstance(data, ScanData) and encoding and reads_alike(kind, encoding.get("kind")):
         data.compare_with(encoding)
     return data

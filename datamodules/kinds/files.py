@@ -68,7 +68,6 @@ class FileData(DataKind):
     """
 
     suffixes: ClassVar[Sequence[str]] = ()
-    makes_its_files: ClassVar[bool] = False  # so that `path` need not exist beforehand
     _forks_safely = True
     loads_folds = True
 
@@ -236,6 +235,11 @@ class FileData(DataKind):
     def has_files(self) -> bool:
         """False for the data of a saved model, which only predicts."""
         return self.path is not None
+
+    def require_path(self) -> None:
+        """Refuse a `path` that does not exist, before anything is read or downloaded into it."""
+        if self.path and not self.path.exists():
+            raise DataError(f"{self.path} does not exist")
 
     def named_splits(self) -> list[str | None]:
         """The split that the data or the user names for each file."""

@@ -1,5 +1,6 @@
 """Which field of a scan holds its classes, and the class of each value there."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -68,16 +69,26 @@ def class_of_value(label_map: Mapping[str, Any]) -> dict[str, str]:
     return class_of
 
 
+def split_class_name(name: str) -> tuple[bool, list[str]]:
+    """Say whether a name is negated, and list the names that it joins.
+
+    >>> split_class_name("not grass or tree"), split_class_name("Non-ground")
+    ((True, ['grass', 'tree']), (True, ['ground']))
+    """
+    rest, negations = re.subn("^no[tn][ _-]", "", name, flags=re.IGNORECASE)
+    return bool(negations), re.split("[ _]or[ _]", rest, flags=re.IGNORECASE)
+
+
 def classes_meant_by(name: str, classes: Sequence[str]) -> list[str]:
     """Read a name such as `not ground` or `grass or tree`. Any other name is a class by itself.
 
     >>> classes_meant_by("not ground", ["ground", "tree", "roof"])
     ['tree', 'roof']
     """
-    listed = name.removeprefix("not ").split(" or ")
+    is_negated, listed = split_class_name(name)
     if name in classes or not set(listed) <= set(classes):
         return [name]
-    return [own for own in classes if (own in listed) != name.startswith("not ")] or [name]
+    return [own for own in classes if (own in listed) != is_negated] or [name]
 
 
 def advice_if_reversed(label_map: Mapping[Any, Any]) -> str:

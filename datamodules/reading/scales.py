@@ -37,13 +37,17 @@ class Scales(NamedTuple):
         """As `data.units` takes it."""
         return self.metres and unit_setting(self.metres)
 
-    def completed(self, files: Sequence[Facts]) -> "Scales":
-        """Where nothing is given: metres if any file states its unit, and the finest colours."""
+    def completed(self, files: Sequence[Facts], setting: str | None = None) -> "Scales":
+        """Where nothing is given: metres if any file states its unit, and the finest colours.
+
+        Args:
+            setting: the one to advise for files that state no unit, if not `data.file_units`.
+        """
         lengths = {facts["metres"] and facts["metres"][0] for facts in files}
         if self.metres is None and None in lengths and (others := lengths - {None, 1}):
             raise DataError(
                 f"some files are in {unit_name(min(others))}, and others state no unit. Say what "
-                f"those are in, as with data.file_units={unit_name(min(others))}"
+                f"those are in, as with {setting or 'data.file_units'}={unit_name(min(others))}"
             )
         metres = 1.0 if lengths - {None} else None
         colour_max = max(filter(None, (facts["colour_max"] for facts in files)), default=None)

@@ -3,11 +3,19 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from ..core.errors import DataError, note
+from ..core.targets import CLASS_SETS, IGNORED, LABEL
 from ..reading.labels import advice_if_reversed, classes_meant_by, unlabelled_values
 from ..reading.scales import Facts
 from ..sources.folder_structure import natural_key
 from ..sources.items import Item
+from .boxes import EVERYWHERE
+from .sampler import ScanSamples
+from .store import ScanStore
+
+_UNCLASSIFIED = "1"  # in LAS
 
 
 class ScanClasses:
@@ -62,6 +70,45 @@ class ScanClasses:
         values = [facts["values"][code] for code in facts["codes"][item.row] if facts["values"]]
         found = {self.of_value[value] for value in values if value in self.of_value}
         return found.union(*(self.several_of_value.get(value, ()) for value in values))
+
+    def in_samples(self, samples: ScanSamples, classes: Sequence[str]) -> set[str]:
+        """The classes that occur in a split, or may. Only scans that a strip divides are read."""
+        if all(region is EVERYWHERE for region in samples.regions):
+            return set().union(*map(self.in_scan, samples.items))
+        numbers = set[int]()
+        for targets in samples.all_targets():
+            numbers.update(np.unique(targets[LABEL].values).tolist())
+            if CLASS_SETS in targets:
+                numbers.update(np.flatnonzero(targets[CLASS_SETS].values.any(axis=0)).tolist())
+            if len(numbers - {IGNORED}) == len(classes):
+                break
+        return {classes[number] for number in numbers - {IGNORED}}
+
+    def unlabelled_rows(self, items: Sequence[Item]) -> list[int]:
+        """List the scans that have no label, unless they are named as held out."""
+        rows = [
+            row
+            for row, item in enumerate(items)
+            if item.split in (None, "train") and not self.in_scan(item)
+        ]
+        if rows:
+            first = items[rows[0]].source.path
+            note(f"Left out {len(rows):,} scan(s) without any label, such as {first}")
+        return rows
+
+    def ignore_unclassified(self, items: Sequence[Item], store: ScanStore, most: float) -> None:
+        """Take the value 1 for no label, if over the share `most` of any scan has it."""
+        scans = (store.scan_of(i) for i in items if _UNCLASSIFIED in i.entry.facts["values"])
+        if _UNCLASSIFIED in self.of_value and any(
+            np.mean(scan.probe["code"] == scan.facts["values"].index(_UNCLASSIFIED)) > most
+            for scan in scans
+            if len(scan)
+        ):
+            name = self.of_value.pop(_UNCLASSIFIED)
+            note(
+                f"The code 1 is taken for no label, and not for {name}, since much of a scan has "
+                "it. data.most_unclassified=null changes that"
+            )
 
     def check(self) -> None:
         """Refuse data in which no point has a class."""

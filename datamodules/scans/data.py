@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from torch.utils.data import ConcatDataset, DataLoader
 from sparselight.ops.common.geometry import whole_number
 from sparselight.utils.containers import with_plain_arguments
 
+from ..batching.balance import class_counts
 from ..core.errors import DataError, note
 from ..core.registries import register_data
 from ..core.samples import Array
-from ..core.targets import CLASS_SETS, IGNORED, LABEL, Target
+from ..core.targets import Target
 from ..encoders.grid import Encoder, VoxelEncoder, is_auto
 from ..formats.cloud import Cloud
 from ..formats.guards import reading
@@ -36,10 +38,9 @@ from ..sources.target_columns import TargetColumns
 from ..splits.record import Strip
 from ..splits.splitting import Splits, checked_fraction
 from . import choices
-from .boxes import EVERYWHERE
 from .classes import ScanClasses
 from .drift import Drift, profile_of
-from .few_labels import FewLabels
+from .few_labels import FewLabels, find_few_labels
 from .inputs import ScanInputs
 from .mixed_samples import MixedScans, scans_in
 from .object_choices import resolve_by_objects
@@ -164,6 +165,12 @@ class ScanData(CloudData):
     def parse(self, path: Path) -> Parsed:
         return self.reader.parse(path, self.folder.table)
 
+    def _read_as(self, mix: "ScanData") -> None:
+        """Become a source of a mix, whose features and batches all sources share."""
+        self.features, self._finds_features = mix.features, False
+        self.any_sensor, self._given_coding = mix.any_sensor, mix._given_coding
+        self.batch_size, self.splitter = mix.batch_size, mix.splitter.for_part()
+
     @cached_property
     def _store(self) -> ScanStore:
         self.scales = self.scales.completed([facts for _, facts in self.index.facts])
@@ -175,35 +182,16 @@ class ScanData(CloudData):
     @cached_property
     def _classes(self) -> ScanClasses:
         classes = ScanClasses(self.index.facts, self.label_map, self.given_classes)
-        if "1" in classes.of_value and self._is_mostly_unclassified():
-            name = classes.of_value.pop("1")
-            note(
-                f"The code 1 is taken for no label, and not for {name}, since much of a scan has "
-                "it. data.most_unclassified=null changes that"
-            )
+        if self.most_unclassified is not None:
+            classes.ignore_unclassified(self.index.items, self._store, self.most_unclassified)
         return classes
-
-    def _is_mostly_unclassified(self) -> bool:
-        if self.most_unclassified is None:
-            return False
-        items = (item for item in self.index.items if "1" in item.entry.facts["values"])
-        return any(
-            np.mean(scan.probe["code"] == scan.facts["values"].index("1")) > self.most_unclassified
-            for scan in map(self._store.scan_of, items)
-            if len(scan)
-        )
 
     @cached_property
     def _few_labels(self) -> dict[int, FewLabels]:
         """By their rows, the scans that have few labels and nothing else to learn."""
         if not self._has_only_classes:
             return {}
-        items, labels = self.index.items, self._classes.labels
-        rows = [n for n, item in enumerate(items) if set(item.entry.facts["values"]) - labels]
-        found = {
-            row: FewLabels.of(self._store.scan_of(items[row]), labels, len(rows)) for row in rows
-        }
-        return {row: few for row, few in found.items() if few}
+        return find_few_labels(self.index.items, self._store, self._classes.labels)
 
     @property
     def _has_only_classes(self) -> bool:
@@ -218,7 +206,7 @@ class ScanData(CloudData):
             samples = replace(samples, contents=list(map(self._contents_of, items)))
         if self._has_only_classes:
             self._classes.check()
-            samples = replace(samples, unlabelled=self._unlabelled_rows())
+            samples = replace(samples, unlabelled=self._classes.unlabelled_rows(items))
         if not self.weight:
             named = [split if split == "test" else "val" for split in samples.named]
             samples = replace(samples, named=named)
@@ -226,18 +214,6 @@ class ScanData(CloudData):
         if not (table and table.values):
             samples = replace(samples, strips_of=self._choose_strips)
         return self._divide(samples)
-
-    def _unlabelled_rows(self) -> list[int]:
-        """List the scans that have no label, unless they are named as held out."""
-        rows = [
-            row
-            for row, item in enumerate(self.index.items)
-            if item.split in (None, "train") and not self._classes.in_scan(item)
-        ]
-        if rows:
-            first = self.index.items[rows[0]].source.path
-            note(f"Left out {len(rows):,} scan(s) without any label, such as {first}")
-        return rows
 
     def _contents_of(self, item: Item) -> set[str | None]:
         """What both training and validation should have: a scan's classes, and None for objects."""
@@ -355,9 +331,8 @@ class ScanData(CloudData):
         splits = {name: scans_in(getattr(self.splits, name)) or [] for name in ("train", "val")}
         if not any(part.few for parts in splits.values() for part in parts):
             return {}
-        zeros = np.zeros(len(self.classes), int)
         return {
-            name: sum((part.class_counts(len(zeros)) for part in parts), zeros)
+            name: class_counts(chain(*(part.all_labels() for part in parts)), len(self.classes))
             for name, parts in splits.items()
         }
 
@@ -398,20 +373,7 @@ class ScanData(CloudData):
         samples = getattr(self.splits, split)
         if not isinstance(samples, ScanSamples):
             return DataKind._found_classes(self, split)
-        return self._classes_in(samples)
-
-    def _classes_in(self, samples: ScanSamples) -> set[str]:
-        """The classes that occur, or may occur. Only scans that a strip divides are read."""
-        if all(region is EVERYWHERE for region in samples.regions):
-            return set().union(*map(self._classes.in_scan, samples.items))
-        numbers, classes = set[int](), self.given_classes or self.classes
-        for targets in samples.all_targets():
-            numbers.update(np.unique(targets[LABEL].values).tolist())
-            if CLASS_SETS in targets:
-                numbers.update(np.flatnonzero(targets[CLASS_SETS].values.any(axis=0)).tolist())
-            if len(numbers - {IGNORED}) == len(classes):
-                break
-        return {classes[number] for number in numbers - {IGNORED}}
+        return self._classes.in_samples(samples, self.classes)
 
     def _advice_on_one_class(self, name: str) -> str:
         if self.label_map:

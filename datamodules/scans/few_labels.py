@@ -1,13 +1,15 @@
 """Scans in which few points have a label, as after someone has painted some patches by hand."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.samples import Array
+from ..sources.items import Item
 from .boxes import Rectangle
 from .scan import Scan
+from .store import ScanStore
 
 _FEW = 0.25  # of a scan's points
 _MOST_MARKS = 200_000  # of all scans together, besides one for each cell
@@ -30,7 +32,7 @@ class FewLabels(NamedTuple):
     highs: Array
 
     @staticmethod
-    def of(scan: Scan, labels: Collection[str], scans: int) -> "FewLabels | None":
+    def of(scan: Scan, labels: Set[str], scans: int) -> "FewLabels | None":
         """Find the points that have one of these values. None if there are many, or none.
 
         Args:
@@ -69,3 +71,12 @@ class FewLabels(NamedTuple):
             return None
         low, high = self.lows[meets].min(axis=0), self.highs[meets].max(axis=0)
         return Rectangle.holding(low, high).within(box)
+
+
+def find_few_labels(
+    items: Sequence[Item], store: ScanStore, labels: Set[str]
+) -> dict[int, FewLabels]:
+    """Find the scans in which few points have one of these values. The keys are their rows."""
+    rows = [row for row, item in enumerate(items) if set(item.entry.facts["values"]) - labels]
+    found = {row: FewLabels.of(store.scan_of(items[row]), labels, len(rows)) for row in rows}
+    return {row: few for row, few in found.items() if few}

@@ -19,7 +19,7 @@ from ..core.errors import DataError, noting_for
 from ..core.registries import KINDS, register_data
 from ..core.targets import Sources
 from ..encoders.grid import VoxelEncoder, is_auto
-from ..reading.labels import class_of_value, classes_meant_by
+from ..reading.labels import class_of_value, classes_meant_by, split_class_name
 from ..reading.scales import Facts
 from ..sources.folder_structure import natural_key
 from ..sources.items import ListedSample, ids_of
@@ -96,12 +96,6 @@ class MixData(ScanData):
     def has_files(self) -> bool:
         return True
 
-    def _check_paths(self) -> None:
-        """Name a missing folder before the long work on the other sources."""
-        for name, source in self.sources.items():
-            if source.path and not (source.makes_its_files or source.path.exists()):
-                raise DataError(f"in the source {name}: {source.path} does not exist")
-
     @cached_property
     def features(self) -> list[str]:
         if not self._finds_features:
@@ -116,22 +110,18 @@ class MixData(ScanData):
     @cached_property
     def _joined(self) -> dict[str, ScanData]:
         """The sources, parsed with the shared settings, and in one unit."""
-        self._check_paths()
-        facts: dict[str, list[Facts]] = {}
-        for name, source in self.sources.items():
-            source.features, source.any_sensor = self.features, self.any_sensor
-            source._given_coding, source._finds_features = self._given_coding, False
-            source.batch_size, source.splitter = self.batch_size, self.splitter.for_part()
+        for name, source in self.sources.items():  # before the long work on any of them
             with _in_source(name):
-                facts[name] = [own for _, own in source.index.facts]
-        try:
-            self.scales = self.scales.completed([file for own in facts.values() for file in own])
-        except DataError as error:
-            unstated = [name for name, own in facts.items() if not all(f["metres"] for f in own)]
-            advice = str(error).replace(
-                "data.file_units", f"+data.sources.{unstated[0]}.file_units"
-            )
-            raise DataError(advice) from error
+                source.require_path()
+        facts: list[Facts] = []
+        setting = None  # where to state the unit of the first source that has none
+        for name, source in self.sources.items():
+            source._read_as(self)
+            with _in_source(name):
+                facts += [own for _, own in source.index.facts]
+            if not all(own["metres"] for own in facts):
+                setting = setting or f"+data.sources.{name}.file_units"
+        self.scales = self.scales.completed(facts, setting)
         classes = self.given_classes or _classes_of(list(self.sources.values()), self.label_map)
         for name, source in self.sources.items():
             source.scales, source.given_classes = self.scales, classes
@@ -209,8 +199,8 @@ class MixData(ScanData):
 
     def _found_classes(self, split: str) -> set[str]:
         parts = zip(self._joined.values(), getattr(self.splits, split).parts, strict=True)
-        found = (own._classes_in(part) for own, part in parts if own.weight or split != "train")
-        return set().union(*found)
+        used = ((own._classes, part) for own, part in parts if own.weight or split != "train")
+        return set().union(*(classes.in_samples(part, self.classes) for classes, part in used))
 
     def _advice_on_one_class(self, name: str) -> str:
         return "check each source's label_map against the labels that `sparselight inspect` counts"
@@ -283,10 +273,10 @@ def _classes_of(sources: Sequence[ScanData], label_map: Mapping[str, str] | None
         else:
             names += sorted(ScanClasses(source.index.facts, None, None).names, key=natural_key)
     names = list(dict.fromkeys(names))
-    plain = [name for name in names if not re.search("^not | or ", name)]
+    plain = [name for name in names if split_class_name(name) == (False, [name])]
     classes = [name for name in names if classes_meant_by(name, plain) == [name]]
     for name in (name for name in classes if name not in plain):
-        if not set(name.removeprefix("not ").split(" or ")) <= set(plain):
+        if not set(split_class_name(name)[1]) <= set(plain):
             raise DataError(
                 f"{name!r} stands for no class among {', '.join(plain)}. If it is one by itself, "
                 "list all classes in data.classes"

@@ -102,12 +102,6 @@ class ScanSamples(Sequence[Sample]):
             few={new: self.few[old] for new, old in enumerate(kept) if old in self.few},
         )
 
-    def class_counts(self, classes: int) -> Array:
-        """Count the points of each class."""
-        parts = (targets[LABEL].values for targets in self.all_targets())
-        counts = (np.bincount(labels[labels >= 0], minlength=classes) for labels in parts)
-        return sum(counts, np.zeros(classes, int))
-
     def tiles(self, tiling: TileSettings) -> "ScanTiles":
         """Cut the scans into tiles that score each point once. Margins have no targets."""
         tiles: list[_Tile] = []
@@ -131,6 +125,9 @@ class ScanSamples(Sequence[Sample]):
             pieces = few.pieces(scan, region) if few else scan.pieces(region)
             for rows in pieces if self.maker.has_point_targets else [scan.probe[:0]]:
                 yield self.maker.targets(item, scan, rows)
+
+    def all_labels(self) -> Iterator[Array]:
+        return (targets[LABEL].as_rows() for targets in self.all_targets())
 
     @cached_property
     def chances(self) -> Array:
@@ -198,8 +195,8 @@ class ScanSamples(Sequence[Sample]):
 
     @cached_property
     def _class_rarities(self) -> Array:
-        labels = (targets[LABEL].as_rows() for targets in self.all_targets())
-        return class_rarities(labels, max((self.maker.numbers or {}).values(), default=-1) + 1)
+        classes = max((self.maker.numbers or {}).values(), default=-1) + 1
+        return class_rarities(self.all_labels(), classes)
 
     def _rarities(self, scan: Scan, region: Rectangle, rows: Array) -> Array:
         rarities: Array = self._class_rarities[labels_of(self.maker.numbers, scan, rows)]

@@ -42,8 +42,6 @@ class SimulatedData(ScanData):
         seed: another one gives other scans.
     """
 
-    makes_its_files = True
-
     @with_plain_arguments
     def __init__(
         self,
@@ -61,6 +59,9 @@ class SimulatedData(ScanData):
         self.count, self.seed = whole_number("count", count), whole_number("seed", seed, least=0)
         code = digest_of([Path(relief.__file__), *sorted(Path(__file__).parent.glob("*.py"))])
         self.path: Path = self.cache_dir / "simulated" / f"{code[:8]}-{seed}-{count}"
+
+    def require_path(self) -> None:
+        """Do nothing, since `folder` writes the files."""
 
     @cached_property
     def folder(self) -> Folder:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sparselight.ops.common.geometry import whole_number
 
+from ..tasks.class_sets import count_ruled_out
 from ..utils.lightning_bases import Callback
 from ..utils.pictures import render, tile
 from ..utils.result_files import confusion_tables
@@ -91,8 +92,7 @@ class Confusion(Callback):
         places = (targets[counted], predicted[counted])
         self.matrix.index_put_(places, torch.ones_like(places[0]), accumulate=True)
         if (sets := outputs.get("class_sets")) is not None:
-            is_wrong = sets.any(1) & ~sets.gather(1, predicted[:, None])[:, 0]
-            self._ruled_out.index_add_(0, predicted, is_wrong.long())
+            self._ruled_out += count_ruled_out(predicted, sets)
         # Summed by itself first, or float32 would stop counting at 16 million points.
         present, rows = places[0].unique(return_inverse=True)
         shares = logits[counted].softmax(1)

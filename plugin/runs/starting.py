@@ -39,36 +39,24 @@ def start_from_model(
     ]
     fresh = tuple(f"{name}." for head in changed for name in _paths_of(network, head, outputs))
     own, saved = network.state_dict(), _by_plain_key(saved)
-    fitting = {
+    offered = {
         key: saved[plain]
         for plain, key in _by_plain_key({key: key for key in own}).items()
-        if plain in saved and _fits(saved[plain], own[key]) and not key.startswith(fresh)
+        if plain in saved
     }
     classes, before = outputs.get(MAIN) or [], description["classes"] or []
+    fitting = {k: t for k, t in offered.items() if _fits(t, own[k]) and not k.startswith(fresh)}
     if MAIN in changed and set(classes) <= set(before):
         paths = tuple(f"{path}." for path in _paths_of(network, MAIN, outputs))
-        head = {key: value for key, value in own.items() if key.startswith(paths)}
-        fitting |= _rows_of_classes(head, saved, [before.index(name) for name in classes], before)
+        head = {key: tensor for key, tensor in offered.items() if key.startswith(paths)}
+        # Only a head that has just a row for each class can give some of its rows.
+        if all(tensor.shape[:1] == (len(before),) for tensor in head.values()):
+            rows = [before.index(name) for name in classes]
+            fitting |= {k: t[rows] for k, t in head.items() if _fits(t[rows], own[k])}
     if not fitting.keys() & dict(network.named_parameters()).keys():
         raise ConfigError(f"model: no weight of {path} fits the network")
     _tell_fresh(network.load_state_dict(fitting, strict=False).missing_keys, network, str(path))
     return {head: decoder for head, decoder in decoders.items() if decoder and head not in changed}
-
-
-def _rows_of_classes(
-    head: Mapping[str, Tensor], saved: Mapping[str, Tensor], rows: list[int], before: Sequence[str]
-) -> dict[str, Tensor]:
-    """Take some classes' rows of a saved head. Nothing unless it has just a row for each class."""
-    found = {key: saved.get(plain) for plain, key in _by_plain_key({k: k for k in head}).items()}
-    return (
-        {
-            key: tensor[rows]
-            for key, tensor in found.items()
-            if tensor is not None and tensor.shape == (len(before), *head[key].shape[1:])
-        }
-        if all(tensor.shape[:1] == (len(rows),) for tensor in head.values())
-        else {}
-    )
 
 
 def keep_decoders(task: Task, saved: SavedDecoders) -> None:

@@ -12,6 +12,12 @@ from sparselight.datamodules import Classes
 _NEGLIGIBLE = 20.0  # a logit so far below another adds nothing to a softmax in float32
 
 
+def count_ruled_out(predicted: Tensor, sets: Tensor) -> Tensor:
+    """Count each class's predictions in rows that have a set without that class."""
+    is_wrong = sets.any(1) & ~sets.gather(1, predicted[:, None])[:, 0]
+    return predicted.new_zeros(sets.shape[1]).index_add_(0, predicted, is_wrong.long())
+
+
 @dataclass(frozen=True)
 class ClassesOrSets(Classes):
     """Labels, with `[rows, classes]` marks of the classes that the rows without one may be."""

@@ -10,6 +10,8 @@ from torchmetrics import MeanAbsoluteError, MeanSquaredError, Metric, R2Score
 
 from sparselight.datamodules.core.targets import IGNORED
 
+from .class_sets import count_ruled_out
+
 
 class TakesAllRows(Metric):
     """Marks a metric that ignores the label -1 or the value NaN, and is NaN with nothing else."""
@@ -58,13 +60,13 @@ class IoU(TakesAllRows):
     """Each class's intersection over union; NaN for one that no target has."""
 
     counts: Tensor  # a row for the label -1 and one for each class, by the predicted classes
-    outside: Tensor  # predictions of each class where a set of classes rules it out
+    ruled_out: Tensor
 
     def __init__(self, classes: int) -> None:
         super().__init__()
         counts = torch.zeros(1 + classes, classes, dtype=torch.int64)
         self.add_state("counts", counts, dist_reduce_fx="sum")
-        self.add_state("outside", torch.zeros_like(counts[0]), dist_reduce_fx="sum")
+        self.add_state("ruled_out", torch.zeros_like(counts[0]), dist_reduce_fx="sum")
 
     def update(self, logits: Tensor, targets: Tensor) -> None:
         cells = logits.argmax(1).add_(targets - IGNORED, alpha=self.counts.shape[1])
@@ -72,14 +74,12 @@ class IoU(TakesAllRows):
 
     def update_with_sets(self, logits: Tensor, sets: Tensor) -> None:
         """Count a prediction outside its row's set against its class. One inside may be either."""
-        predicted = logits.argmax(1)
-        is_wrong = ~sets.gather(1, predicted[:, None])[:, 0]
-        self.outside.index_add_(0, predicted, is_wrong.long())
+        self.ruled_out.add_(count_ruled_out(logits.argmax(1), sets))
 
     def compute(self) -> Tensor:
         confusion = self.counts[1:].float()
         overlap, support = confusion.diagonal(), confusion.sum(1)
-        union = confusion.sum(0) + self.outside + support - overlap
+        union = confusion.sum(0) + self.ruled_out + support - overlap
         return (overlap / union).where(support > 0, torch.nan)
 
 

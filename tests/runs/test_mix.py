@@ -89,6 +89,13 @@ def test_each_source_has_its_own_labels_units_and_share():
     assert not town.targets[CLASS_SETS].values.any()
 
 
+@pytest.mark.parametrize("name", ["Not tree", "not_tree", "non-tree", "ground_or_roof"])
+def test_a_label_for_several_classes_may_be_typed_in_other_ways(name):
+    data = mix({"hills": {"label_map": {"tree": 2, name: 1}}})
+    assert data.classes == ["ground", "tree", "roof"]
+    assert data.splits.test[1].targets[CLASS_SETS].values.any(0).tolist() == [True, False, True]
+
+
 def test_features_are_standardised_over_all_training_scans():
     data = mix(features=["z"])
     heights = np.concatenate([layers(seed)[0][:, 2] for seed in (0, 1, 10, 11)])
