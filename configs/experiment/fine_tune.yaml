@@ -14,8 +14,9 @@ data:
   test_fraction: 0
 task:
   loss: [cross_entropy, {type: lovasz, weight: 0.5}]
+monitor: {metric: val/loss, mode: min}  # the IoU of so few points often ties, or jumps
 optimizer:
-  lr: 0.0007
+  lr: 0.0003
   weight_decay: 0.0
 trainer:
   max_epochs: 5
