@@ -40,7 +40,6 @@ class ScanClasses:
         named: Sequence[str] | None,
     ) -> None:
         self._found = {value for _, facts in files for value in facts["values"]}
-        self._has_map = bool(label_map)
         if not label_map:
             ignored = unlabelled_values(files) - set(named or ())
             label_map = {value: value for value in self._found - ignored}
@@ -114,10 +113,9 @@ class ScanClasses:
         """Refuse data in which no point has a class."""
         if not self._found & self.labels:
             labels = ", ".join(sorted(self._found, key=natural_key))
-            is_unclassified = self._found == {"0"} and not self._has_map
-            why = ", which in LAS means never classified" * is_unclassified
-            if self._has_map:
-                why = advice_if_reversed({name: value for value, name in self.of_value.items()})
+            why = advice_if_reversed({name: value for value, name in self.of_value.items()})
+            if self._found == {"0"}:
+                why = why or ", which in LAS means never classified"
             raise DataError(f"no point has a class: the labels are {labels[:200]}{why}")
 
     def report(self) -> None:

@@ -29,7 +29,7 @@ from sparselight.datamodules.scans.mix import MixData
 from sparselight.datamodules.sources.folder_structure import SPLITS
 
 from ..overview import sections
-from ..overview.advice import objects_command, training_command
+from ..overview.advice import classifying_command, objects_command, training_command
 from ..overview.fields import FieldRange, add_ranges, read_unlabelled
 from ..overview.guess import guess_data
 from ..overview.objects import ObjectFields
@@ -97,6 +97,8 @@ def run(words: Sequence[str]) -> int:
         print(f"\nTo find each object:\n  {finding}")
     if refusal is None and not data.targets.instance:
         print(f"\nTo train:\n  {command}")
+    if refusal and isinstance(data, ScanData) and "classification" in fields and len(classes) < 2:
+        print(f"\nTo classify airborne lidar without training:\n  {classifying_command(root)}")
     if picture:
         drawn = [draw_samples(panels, classes, data)]
         if numbered and isinstance(data, ScanData):

@@ -1,8 +1,9 @@
-"""A command that would train on the data, with a grid that suits it."""
+"""Commands to go on with, such as one that trains on the data with a grid that suits it."""
 
 import math
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,12 @@ def objects_command(
     if data.label or getattr(data, "label_map", None):
         words.append("task.things=[CLASSES_WITH_OBJECTS]")
     return _command(words, imports, project)
+
+
+def classifying_command(root: Path) -> str:
+    """Give the command that classifies airborne lidar with the packaged model."""
+    words = ["model=aerial", f"input={root}", "output=classified/", "field=classification"]
+    return shlex.join(["sparselight", "predict", *words])
 
 
 def _data_words(data: FileData, settings: Mapping[str, Any]) -> list[str]:

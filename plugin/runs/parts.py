@@ -11,7 +11,7 @@ from pytorch_lightning import LightningDataModule, LightningModule
 from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import nn
 
-from sparselight.datamodules import DataError, DataKind, FileData
+from sparselight.datamodules import DataError, DataKind, FileData, TargetBatch
 from sparselight.datamodules.kinds.inputs import shape_of
 from sparselight.datamodules.lightning import DataModule, kind_of
 
@@ -20,7 +20,7 @@ from ..models.description import encoding_of
 from ..models.origins import mark_start
 from ..models.packaged_models import model_file
 from ..models.storage import read_model
-from ..network import build_network
+from ..network import NetworkError, build_network
 from ..network.layers import import_target
 from ..nn.heads import MAIN
 from ..recipe import Recipe
@@ -144,7 +144,17 @@ def make_network(
 ) -> nn.Module:
     shape = shape_of(example_inputs(data))._asdict()
     widths = {head: len(names) for head, names in outputs.items() if names}
-    return build_network(config.network, **shape, num_classes=widths.pop(MAIN, None), heads=widths)
+    classes = widths.pop(MAIN, None)
+    try:
+        return build_network(config.network, **shape, num_classes=classes, heads=widths)
+    except NetworkError as error:
+        saved = read_model(Path(config.model))[1]["network"] if config.model else None
+        if not saved or saved["dim"] == shape["dim"]:
+            raise
+        raise ConfigError(
+            f"the model {config.model} takes {saved['dim']} axes, and the data has {shape['dim']}. "
+            "Name data like its own, as with data=scans data.path=FOLDER"
+        ) from error
 
 
 def make_task(config: RunConfig, datamodule: LightningDataModule) -> LightningModule:
@@ -172,12 +182,23 @@ def make_task(config: RunConfig, datamodule: LightningDataModule) -> LightningMo
         return task.train()
     if has_recipe:
         task.use_recipe(config.recipe)
+    _check_precision(config, data.example)
     with checking("the network does not fit the data or task"):
         task.adapt_once(data)
         keep_decoders(task, kept_decoders)
         _try_step(task, data.example)
     task.train()
     return task
+
+
+def _check_precision(config: RunConfig, batch: Any) -> None:
+    """Refuse a precision at which Lightning converts whole batches, if it cannot convert these."""
+    precision = str(config.trainer.get("precision"))
+    if isinstance(batch, TargetBatch) and precision in ("bf16-true", "16-true", "64-true", "64"):
+        raise ConfigError(
+            f"trainer.precision={precision} cannot convert this data's targets; use bf16-mixed "
+            "or 32-true"
+        )
 
 
 def _try_step(task: Task, batch: Any) -> None:

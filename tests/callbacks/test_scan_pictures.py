@@ -120,6 +120,7 @@ def test_inspect_shades_an_unclassified_tile_by_height_and_says_that_it_cannot_t
     assert "It cannot train yet" in printed.err
     assert "intensity" in printed.out
     assert "To train" not in printed.out
+    assert "sparselight predict model=aerial input=a.las output=" in printed.out
     roof, ground = (colour_at(figures[0].axes[0], 770_003, y) for y in (6_277_003, 6_277_012))
     assert sum(roof) > sum(ground) + 0.5
 

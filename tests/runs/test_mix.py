@@ -149,6 +149,11 @@ def test_mistakes_are_named(changes, words):
         mix(changes).splits  # noqa: B018
 
 
+@pytest.mark.parametrize("precision", ["bf16-true", "64"])
+def test_a_precision_that_lightning_cannot_give_the_targets_is_refused(fails, precision):
+    assert "use bf16-mixed" in fails("train", *WORDS, f"trainer.precision={precision}")
+
+
 def test_a_mix_needs_sources():
     with pytest.raises(DataError, match="data.sources names each set of scans"):
         Mix(sources={})

@@ -129,6 +129,7 @@ def test_the_inspection_switches(train, capsys):
     [
         ("sumary", "did you mean 'summary'"),
         ("summary network.act=rleu", "did you mean 'relu'"),
+        ("summary model=aerial", "the model aerial takes 3 axes, and the data has 2"),
         ("train data.path=tiles", "needs a kind of data that reads files, such as data=scans"),
         ("train -m seed=0,1 --cfg job", "give only one of -m, --cfg and --info"),
         ("train optimizer.rl=1", "unknown key 'optimizer.rl'; did you mean 'optimizer.lr'"),

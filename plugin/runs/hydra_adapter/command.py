@@ -260,7 +260,8 @@ class Command:
         if key == "data.path" and not self.is_multirun:
             return (
                 "data.path needs a kind of data that reads files, such as data=scans; "
-                "`sparselight inspect FOLDER` says which"
+                "`sparselight inspect FOLDER` says which. To adapt a model of scans, add "
+                "experiment=fine_tune"
             )
         known = self._known_keys()
         advice = f"+{key}=... would add it"
