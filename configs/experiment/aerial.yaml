@@ -23,10 +23,10 @@ data:
   sources:
     simulated:
       type: simulated
-      count: 2000
-      val_fraction: 0.02
+      count: 4000
+      val_fraction: 0.01
       crop_size: null
-      weight: 10
+      weight: 13
     dense_town:
       path: aerial-lidar
       test: '*77060*'
@@ -93,5 +93,5 @@ scheduler:
 callbacks:
   sanitation: {half: true}
 trainer:
-  max_epochs: 22
-  check_val_every_n_epoch: 2
+  max_epochs: 30
+  check_val_every_n_epoch: 3

@@ -129,8 +129,8 @@ def _landform(places: Array, side: float, generator: Generator) -> Array:
         heights += (benches - heights) * covered
     for _ in range(generator.integers(4)):
         heights += relief.step(places, generator, side / 2, 4 + 20 * steepness)
-    if steepness > 0.3 and generator.random() < 0.4:  # a crag
-        heights += relief.step(places, generator, side / 2, 90)
+    if steepness > 0.25 and generator.random() < 0.5:
+        heights += _crags(places, side, generator)
     roughness = generator.random() ** 2 * (0.02 + 0.5 * steepness)
     rocks = sum(
         relief.wave(places, generator, wavelength) * (roughness * wavelength / 12)
@@ -141,3 +141,22 @@ def _landform(places: Array, side: float, generator: Generator) -> Array:
         relief.wave(places, generator, log_uniform(generator, 40, 400)) + 0.5, 0.8
     )
     return np.asarray(heights + rocks * is_rocky, np.float32)
+
+
+def _crags(places: Array, side: float, generator: Generator) -> Array:
+    """Make bands of cliffs, whose edges are broken into buttresses, ledges and gullies."""
+    heights = np.zeros(places.shape[:-1], np.float32)
+    for _ in range(generator.integers(1, 4)):
+        distances = relief.beside_a_line(places, generator, side / 2)
+        ledges, rise = generator.integers(1, 5), log_uniform(generator, 4, 60)
+        # Most bands die out along their length.
+        along = relief.wave(places, generator, log_uniform(generator, 50, 400))
+        rises = relief.ramp(along + generator.uniform(0, 2), 1) * (rise / ledges)
+        raggedness = generator.uniform(0, 0.14)
+        for _ in range(ledges):
+            for wavelength in (log_uniform(generator, 3, 30) for _ in range(4)):
+                distances += relief.wave(places, generator, wavelength) * (wavelength * raggedness)
+            width = rise / ledges * log_uniform(generator, 0.08, 1)
+            heights += relief.ramp(distances, width) * rises
+            distances -= width + generator.uniform(0, 6)
+    return heights

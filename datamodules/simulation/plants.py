@@ -35,7 +35,7 @@ def grow_plants(land: Land, generator: Generator) -> Crowns:
     stands = []
     for low, high in ((8, 35), (3, 20), (1.5, 6), (0.5, 2.5)):
         height = log_uniform(generator, low, high)
-        has_cones = height > 4 and generator.random() < 0.35
+        has_cones = height > 2 and generator.random() < 0.35
         radius = height**0.7 * generator.uniform(0.35, 0.9) * (0.7 if has_cones else 1)
         is_closed = generator.random() < 0.3
         cover = generator.uniform(0.5, 2) if is_closed else generator.random() ** 2 * 0.25
