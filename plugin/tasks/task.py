@@ -184,6 +184,8 @@ class Task(LightningModule):
     def scores(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:
         """What is logged at an epoch's end. With nothing counted it is NaN, and not a perfect 0.
 
+        It is called again for each source of a mix, with only what `score_outputs` has added.
+
         Args:
             totals: the epoch's sums over all ranks, with its metrics' results.
         """
