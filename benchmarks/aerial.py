@@ -89,6 +89,11 @@ def heights(survey: Survey, is_ground: Array, pdal: str) -> Array:
     )
 
 
+def renumbered(labels: Array, predictor: sl.Predictor) -> Array:
+    """Turn a model's labels into places among `CLASSES`."""
+    return np.array([CLASSES.index(name) for name in predictor.classes or ()])[labels]
+
+
 def ious(labels: Array, allowed: Array) -> list[float]:
     """Give each class's IoU, over the points of which the label says whether they have it."""
     is_single = allowed.sum(axis=1) == 1
@@ -102,8 +107,7 @@ def ious(labels: Array, allowed: Array) -> list[float]:
 
 
 def scores(survey: Survey, predictor: sl.Predictor, pdal: str) -> Iterator[list[str]]:
-    names = np.array(predictor.classes)[predictor(survey.points).labels]
-    labels = (names[:, None] == CLASSES).argmax(axis=1)
+    labels = renumbered(predictor(survey.points).labels, predictor)
     is_ground = survey.allowed[:, 0] & (survey.allowed.sum(axis=1) == 1)
     is_known = is_ground | (survey.allowed.any(axis=1) & ~survey.allowed[:, 0])
     each = ["" if np.isnan(iou) else f"{iou:.3f}" for iou in ious(labels, survey.allowed)]

@@ -20,6 +20,8 @@ import sparselight as sl
 from sparselight.datamodules.core.samples import Array
 from sparselight.utils.table import format_table
 
+from .aerial import CLASSES, ious, renumbered
+
 CODES = {"ground": [2], "vegetation": [3, 4, 5], "building": [6]}
 _SHARE, _PATCHES = 0.01, 12
 
@@ -46,13 +48,12 @@ def paint(files: Sequence[Path], folder: Path, seed: int) -> list[Array]:
     return np.split(truth, edges)
 
 
-def ious(model: str | Path, files: Sequence[Path], truths: Sequence[Array]) -> list[float]:
+def scores(model: str | Path, files: Sequence[Path], truths: Sequence[Array]) -> list[float]:
+    """Give a model's IoU for each class in `CODES`."""
     predictor = sl.Predictor(model)
     labels = np.concatenate([prediction.labels for prediction in predictor(list(files))])
-    truth = np.concatenate(truths)
-    names, truth = np.array(predictor.classes)[labels[truth >= 0]], truth[truth >= 0]
-    pairs = ((names == name, truth == number) for number, name in enumerate(CODES))
-    return [(found & true).sum() / (found | true).sum() for found, true in pairs]
+    allowed = np.concatenate(truths)[:, None] == np.arange(len(CLASSES))
+    return ious(renumbered(labels, predictor), allowed)[: len(CODES)]
 
 
 def train(folder: Path, *words: str) -> Path:
@@ -88,7 +89,7 @@ def main() -> None:
             "from scratch": train(Path(scratch, "fresh"), "experiment=scans", codes, *data),
         }
         for name, model in models.items():
-            each = ious(model, arguments.files, truths)
+            each = scores(model, arguments.files, truths)
             rows.append([name, *(f"{iou:.3f}" for iou in (np.mean(each), *each))])
     print(format_table(rows))
 
