@@ -45,8 +45,6 @@ class PartSegmentation(Segmentation):
         return scored
 
     def scores(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:
-        if _SHAPES not in totals:  # those of one source of a mix
-            return super().scores(totals)
         ious, shapes = totals.pop(_IOU_SUMS), totals.pop(_SHAPES)
         means = ious / shapes
         pairs = zip(self._categories[0], means, strict=True)

@@ -111,11 +111,16 @@ def pop_head(totals: dict[str, Tensor], name: str) -> dict[str, Tensor]:
 
 
 def pop_sources(totals: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
-    """Take the totals of each `Sums.of_source` out of those from `pop_totals`."""
+    """Take the totals of each `Sums.of_source` out of those from `pop_totals`.
+
+    Each source gets all the names that the whole split has, with NaN for those that it lacks.
+    """
     sources: dict[str, dict[str, Tensor]] = {}
     for key in [key for key in totals if key.startswith(_SOURCE)]:
         _, source, name = key.split(":", 2)
         sources.setdefault(source, {})[name] = totals.pop(key)
+    for own in sources.values():
+        own |= {name: total * torch.nan for name, total in totals.items() if name not in own}
     return sources
 
 

@@ -184,7 +184,8 @@ class Task(LightningModule):
     def scores(self, totals: dict[str, Tensor]) -> dict[str, Tensor]:
         """What is logged at an epoch's end. With nothing counted it is NaN, and not a perfect 0.
 
-        It is called again for each source of a mix, with only what `score_outputs` has added.
+        It is called again for each source of a mix. There, a total that `step` has added for the
+        whole batch is NaN, and what follows from it is not logged.
 
         Args:
             totals: the epoch's sums over all ranks, with its metrics' results.
@@ -223,7 +224,10 @@ class Task(LightningModule):
         scores = self.scores(totals) if totals else {}
         for source, own in sources.items():
             if own.get("count", 1) > 0:  # the split may have nothing of it
-                scores |= {f"{source}/{name}": value for name, value in self.scores(own).items()}
+                for name, value in self.scores(own).items():
+                    # A network that has diverged gives NaN for the whole split too.
+                    if not value.isnan() or scores.get(name, value).isnan():
+                        scores[f"{source}/{name}"] = value
         return scores
 
     def use_recipe(self, recipe: Recipe) -> None:
