@@ -158,11 +158,11 @@ class MixData(ScanData):
     def resolved(self) -> choices.Resolved:
         """An `auto` voxel is the median of those that the sources would choose by themselves."""
         encoder, found = self._given.encoder, dict[str, Any]()
-        if not self._trained:
-            raise DataError("there are no training samples")
         if self._finds_features:
             found["features"] = self.features
         if isinstance(encoder, VoxelEncoder) and is_auto(encoder.voxel_size):
+            if not self._trained:
+                raise DataError("there are no training samples")
             sizes = []
             for source in self._trained.values():
                 source._given = source._given._replace(encoder=encoder)
@@ -172,6 +172,8 @@ class MixData(ScanData):
             encoder = replace(encoder, voxel_size=found["encoder.voxel_size"])
         for source in self._joined.values():
             source._given = source._given._replace(encoder=encoder)
+        if not self._trained:  # a model is being scored on scans that are all new to it
+            return choices.Resolved(encoder, choices.Crops(None, np.array([0])), found)
         wanted = sum(source.resolved.crops.counts.sum() for source in self._trained.values())
         crops = choices.crops_in_an_epoch(np.array([wanted]), self.batch_size)
         if self._crops is None:

@@ -26,7 +26,7 @@ class MixedScans(Sequence[Sample]):
     def drawn(parts: Sequence[ScanSamples], weights: Sequence[float], total: int) -> "MixedScans":
         """Share about `total` samples among the parts. Each with a weight gets at least one."""
         shares = np.array(weights, float) * [len(part) > 0 for part in parts]
-        counts = np.maximum(np.rint(shares / shares.sum() * total), shares > 0)
+        counts = np.maximum(np.rint(shares / (shares.sum() or 1) * total), shares > 0)
         return MixedScans(parts, counts.astype(int).tolist())
 
     def __len__(self) -> int:

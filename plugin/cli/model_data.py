@@ -78,6 +78,8 @@ def _from_config(
     for key, value in overrides.items():
         *parents, last = key.split(".")
         holder: Any = node
+        if len(parents) > 1 and parents[0] == "sources" and isinstance(node.get("sources"), dict):
+            node["sources"].setdefault(parents[1], {})  # a key may name a new source of a mix
         for parent in parents:
             holder = holder.get(parent) if isinstance(holder, dict) else None
         is_models = has_model and parents[:1] == ["encoder"]
