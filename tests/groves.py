@@ -38,7 +38,7 @@ def save(path, points, numbers=None, codes=None, crs="EPSG:32611", scale=0.001):
         las["tree"] = numbers
     if codes is not None:
         las.classification = codes
-    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     las.write(path)
     return Path(path)
 

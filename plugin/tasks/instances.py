@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from sparselight.datamodules import Classes, Target, TargetBatch
 from sparselight.datamodules.core.objects import INSTANCE, PLACE
+from sparselight.datamodules.core.targets import SOURCE
 from sparselight.datamodules.sources.target_columns import listed_names
 
 from ..prediction.objects.decoders import (
@@ -19,13 +20,14 @@ from ..prediction.objects.decoders import (
 )
 from ..prediction.objects.grouping import Grouping
 from ..prediction.objects.numbering import instances_of_batch
+from ..prediction.outputs import Views
 from ..utils.containers import plain_spec
 from ..utils.signatures import AsWritten
 from ..utils.spelling import unknown
 from .centres import object_target
 from .data_view import DataView
 from .grouping_choices import GroupingChoices
-from .object_scores import ObjectScores
+from .object_scores import ObjectScores, SourceObjectScores
 from .scores import COMPUTED, Sums, pop_head
 from .segmentation import Segmentation
 from .task import register_task
@@ -117,11 +119,16 @@ class InstanceSegmentation(Segmentation):
         scored = super().step(batch, sums)
         if self.training:  # crops show parts of objects, which say little
             return scored
-        own = sums.of_head(_OBJECTS)
-        own.metrics = own.metrics or {"": self._new_scores()}
-        places = TargetBatch.of(batch).targets[PLACE].values.cpu().numpy()
-        labels = scored["targets"].cpu().numpy()
-        own.metrics[""].update(self._decoder.arrays_of(scored), places, labels)
+        inputs, targets, inverse = TargetBatch.of(batch)
+        own, names = sums.of_head(_OBJECTS), self._scored_sources(targets)
+        if not own.metrics:
+            own.metrics = {"": (of_all := self._new_scores())}
+            for number, part in enumerate(map(sums.of_source, names)):
+                part.of_head(_OBJECTS).metrics = {"": SourceObjectScores(of_all, number)}
+        rows = [targets[PLACE].values, scored["targets"]]
+        if names:
+            rows.append(targets[SOURCE].values[Views(inputs, inverse).samples_of_points()])
+        own.metrics[""].update(self._decoder.arrays_of(scored), *(x.cpu().numpy() for x in rows))
         return scored
 
     def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Any:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,29 +63,49 @@ class ObjectScores(TakesAllRows):
         self._decoder, self._has_stuff, self._on_chosen = decoder, has_stuff, on_chosen
         self._choices = np.array([[[decoder.settings]]]) if choices is None else choices
         self._counted = Grouping(cell or decoder.settings.cell)
-        self._parts: list[tuple[float, _Part]] = []
+        self._parts: list[tuple[tuple[int, float], _Part]] = []  # with their source and scan
 
-    def update(self, arrays: Mapping[str, Array], places: Array, labels: Array) -> None:
-        """Add a batch's decoded outputs, with its `ScanPlaces` and its true classes."""
-        for scan in np.unique(places[~np.isnan(places[:, 0]), 0]):
-            rows = np.flatnonzero(places[:, 0] == scan)
-            own = {key: array[rows] for key, array in arrays.items()}
-            self._parts.append((scan, self._part(own, places[rows], labels[rows])))
+    def update(
+        self, arrays: Mapping[str, Array], places: Array, labels: Array, sources: Array | int = 0
+    ) -> None:
+        """Add a batch's decoded outputs, with its `ScanPlaces` and its true classes.
+
+        `sources` has the number of each point's source in a mix.
+        """
+        for source in np.unique(sources).tolist():
+            scans = np.where(sources == source, places[:, 0], np.nan)
+            for scan in np.unique(scans[~np.isnan(scans)]):
+                rows = np.flatnonzero(scans == scan)
+                own = {key: array[rows] for key, array in arrays.items()}
+                self._parts.append(((source, scan), self._part(own, places[rows], labels[rows])))
 
     def compute(self) -> dict[str, Tensor]:
+        return self.scores_over(list(self._counts_by_source))
+
+    def scores_over(self, sources: Sequence[int]) -> dict[str, Tensor]:
+        """Score the scans of some sources, after the last `update`."""
+        counts = np.zeros((5, len(self._decoder.names)))
+        for source in sources:
+            counts += self._counts_by_source.get(source, 0)
+        scores = self._scores(counts)
+        return {name: torch.tensor(score, device=self.device) for name, score in scores.items()}
+
+    @cached_property
+    def _counts_by_source(self) -> dict[int, _Counts]:
+        """Count the matches under the grouping that is best for all sources together."""
         by_scan = defaultdict(list)
         for scan, part in _of_all_ranks(self._parts):
             by_scan[scan].append(part)
         shape = (*self._choices.shape, 5, len(self._decoder.names))
-        counts = np.zeros(shape)
-        for scan in sorted(by_scan):
-            counts += np.reshape(list(self._counts_in(by_scan[scan])), shape)
+        by_source = defaultdict[int, Array](lambda: np.zeros(shape))
+        for source, scan in sorted(by_scan):
+            by_source[source] += np.reshape(list(self._counts_in(by_scan[source, scan])), shape)
+        counts = sum(by_source.values(), np.zeros(shape))
         of_things = np.moveaxis(counts[..., self._decoder.thing_numbers].sum(axis=-1), -1, 0)
         best = best_choice(_quality(of_things))
         if of_things[_RIGHT].any():  # or nothing tells them apart
             self._on_chosen(self._choices[best])
-        scores = self._scores(counts[best])
-        return {name: torch.tensor(score, device=self.device) for name, score in scores.items()}
+        return {source: own[best] for source, own in by_source.items()}
 
     def _part(self, arrays: Mapping[str, Array], places: Array, labels: Array) -> _Part:
         true = true_objects(labels, places[:, 1], self._decoder.thing_numbers)
@@ -164,6 +185,20 @@ class ObjectScores(TakesAllRows):
         if self._has_stuff:
             scores |= {f"panoptic_quality/{name}": own for name, own in qualities.items()}
         return {name: float(score) for name, score in scores.items()}
+
+
+class SourceObjectScores(TakesAllRows):
+    """One source's part of the `ObjectScores` of a mix, which collect the votes for it."""
+
+    def __init__(self, of_all: ObjectScores, source: int) -> None:
+        super().__init__()
+        self._scores_over, self._source = of_all.scores_over, source
+
+    def update(self) -> None:
+        raise NotImplementedError("update the scores of the whole mix")
+
+    def compute(self) -> dict[str, Tensor]:
+        return self._scores_over([self._source])
 
 
 def _quality(counts: _Counts) -> Any:

@@ -34,6 +34,11 @@ def evaluate(name, *words):
     return json.loads(Path(name, "metrics.json").read_text())
 
 
+def mix_of(*names):
+    sources = (f"+data.sources.{name}.path={name}" for name in names)
+    return ["data=mix", CLASSES, "data.instance=tree", *sources]
+
+
 def test_evaluate_scores_what_predictor_finds_whole_or_in_tiles(small_pieces):
     points, numbers, codes = grove(8, 4, seed=5)
     numbers[numbers == 14] = 7
@@ -45,6 +50,23 @@ def test_evaluate_scores_what_predictor_finds_whole_or_in_tiles(small_pieces):
     for scores in (evaluate("whole"), evaluate("tiled", "data.tile_points=900")):
         assert scores["test/recall"] == pytest.approx(matching.is_found.mean())
         assert scores["test/mean_coverage"] == pytest.approx(matching.ious.mean())
+
+
+def test_each_source_of_a_mix_scores_as_it_does_alone():
+    for name, seed, joined in (("a", 5, [14]), ("b", 6, [21, 35, 63])):
+        points, numbers, codes = grove(seed=seed)
+        numbers[np.isin(numbers, joined)] = 7
+        save(f"scans/{name}/plot.laz", points + CORNER, numbers, codes)
+    points, numbers, codes = grove(count=0)
+    save("scans/bare/plot.laz", points + CORNER, numbers, codes)
+    both = evaluate("mixed", *mix_of("a", "b", "bare"), "data.tile_points=900")
+    for name in "ab":
+        alone = evaluate(name, f"data.path=scans/{name}")
+        for score in ("f1", "precision", "recall", "mean_coverage", "panoptic_quality/tree"):
+            assert both[f"test/{name}/{score}"] == pytest.approx(alone[f"test/{score}"])
+    assert both["test/b/f1"] < both["test/f1"] < both["test/a/f1"]
+    assert "test/bare/f1" not in both
+    assert both["test/bare/accuracy"] > 0.9
 
 
 def test_a_run_on_scans_with_no_or_one_object_shows_them_and_stores_its_choice(train):
