@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from sparselight.datamodules import Classes, Target, TargetBatch
 from sparselight.datamodules.core.objects import INSTANCE, PLACE
-from sparselight.datamodules.core.targets import SOURCE
 from sparselight.datamodules.sources.target_columns import listed_names
 
 from ..prediction.objects.decoders import (
@@ -30,6 +29,7 @@ from .grouping_choices import GroupingChoices
 from .object_scores import ObjectScores, SourceObjectScores
 from .scores import COMPUTED, Sums, pop_head
 from .segmentation import Segmentation
+from .supervised import sources_of_rows
 from .task import register_task
 
 _OBJECTS = "found objects"  # among the sums, as no head can be named
@@ -125,10 +125,10 @@ class InstanceSegmentation(Segmentation):
             own.metrics = {"": (of_all := self._new_scores())}
             for number, part in enumerate(map(sums.of_source, names)):
                 part.of_head(_OBJECTS).metrics = {"": SourceObjectScores(of_all, number)}
-        rows = [targets[PLACE].values, scored["targets"]]
-        if names:
-            rows.append(targets[SOURCE].values[Views(inputs, inverse).samples_of_points()])
-        own.metrics[""].update(self._decoder.arrays_of(scored), *(x.cpu().numpy() for x in rows))
+        places, labels = targets[PLACE].values.cpu().numpy(), scored["targets"].cpu().numpy()
+        views = Views(inputs, inverse)
+        sources = sources_of_rows(targets, views, per_point=True).cpu().numpy() if names else 0
+        own.metrics[""].update(self._decoder.arrays_of(scored), places, labels, sources)
         return scored
 
     def predict_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> Any:

@@ -124,6 +124,20 @@ def pop_sources(totals: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
     return sources
 
 
+def source_scores(
+    source: str, own: Mapping[str, Tensor], whole: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """Name a source's scores `SOURCE/SCORE`, and leave out those that it has nothing for.
+
+    Those are NaN for it alone. A network that has diverged gives NaN for the `whole` split too.
+    """
+    return {
+        f"{source}/{name}": value
+        for name, value in own.items()
+        if not value.isnan() or whole.get(name, value).isnan()
+    }
+
+
 def _skip_ranks_without_rows(metric: Metric) -> None:
     """Make a user's metric merge only the states of the ranks that updated it.
 

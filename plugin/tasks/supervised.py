@@ -237,8 +237,7 @@ class Supervised(Task):
                 "network=vgg"
             )
         if of_sources:
-            sources = targets[SOURCE].values
-            sources = sources[views.samples_of_points()] if target.per_point else sources
+            sources = sources_of_rows(targets, views, target.per_point)
         for number, own in enumerate(of_sources):
             rows = (sources == number).nonzero()[:, 0]
             part = (
@@ -260,6 +259,12 @@ class Supervised(Task):
         if len(means) > 1:
             scores |= {f"objective/{n}": mean for n, mean in zip(terms.names, means, strict=True)}
         return scores
+
+
+def sources_of_rows(targets: Mapping[str, Target], views: Views, per_point: bool) -> Tensor:
+    """Give the number of each point's or each sample's source, in a batch of a mix."""
+    sources: Tensor = targets[SOURCE].values
+    return sources[views.samples_of_points()] if per_point else sources
 
 
 def _in_data_axes(target: Target, views: Views) -> Target:

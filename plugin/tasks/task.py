@@ -33,7 +33,7 @@ from .data_view import DataView
 from .loading import load_task
 from .registry import TASKS
 from .restoring import bound, record_training
-from .scores import COMPUTED, Sums, pop_sources
+from .scores import COMPUTED, Sums, pop_sources, source_scores
 
 # LightningCLI reads from these how many arguments to leave open.
 MakeOptimizer: TypeAlias = Callable[[Iterable[Any]], Optimizer]
@@ -224,10 +224,7 @@ class Task(LightningModule):
         scores = self.scores(totals) if totals else {}
         for source, own in sources.items():
             if own.get("count", 1) > 0:  # the split may have nothing of it
-                for name, value in self.scores(own).items():
-                    # A network that has diverged gives NaN for the whole split too.
-                    if not value.isnan() or scores.get(name, value).isnan():
-                        scores[f"{source}/{name}"] = value
+                scores |= source_scores(source, self.scores(own), scores)
         return scores
 
     def use_recipe(self, recipe: Recipe) -> None:
